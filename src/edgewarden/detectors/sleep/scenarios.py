@@ -1,0 +1,90 @@
+"""What happens to a simulated network over a run: its traffic, its mishaps and its attacks."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edgewarden.detectors.sleep.network import SINK, Attack, Counts, Network
+from edgewarden.detectors.sleep.records import CLASSES
+
+THREATS = CLASSES[1:]
+_STRETCH_S = 60.0  # conditions hold for this long, or for one report if that is longer
+_REROUTE_GAP_S = 400.0  # on a link that loses everything; a clean link keeps its parent
+
+
+@dataclass(frozen=True)
+class Episode:
+    attack: Attack
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    network: Network
+    duration_s: float
+    episodes: list[Episode] = field(default_factory=list)
+    surge: tuple[float, float, float] = (0.0, 0.0, 1.0)  # start, end, and how much more is sent
+
+    def play(self, period_s: float, rng: np.random.Generator) -> Counts:
+        """Every report of the run, as (reports, motes, counters)."""
+        network, (surge_start_s, surge_end_s, factor) = self.network, self.surge
+        edges_s = [
+            *np.arange(0, self.duration_s, _STRETCH_S),
+            *(time for one in self.episodes for time in (one.start_s, one.end_s)),
+            *(surge_start_s, surge_end_s, self.duration_s),
+        ]
+        edges = np.unique((np.minimum(edges_s, self.duration_s) / period_s).round().astype(int))
+        usual_gap_s, stretches = network.report_gap_s, []
+        for first, reports in zip(edges[:-1], np.diff(edges), strict=True):
+            now_s = (first + 0.5) * period_s
+            surging = surge_start_s <= now_s < surge_end_s
+            network.report_gap_s = usual_gap_s / (factor if surging else 1)
+            attacks = [one.attack for one in self.episodes if one.start_s <= now_s < one.end_s]
+            stretches.append(network.run(reports, period_s, attacks))
+            unsettled = network.loss * reports * period_s / _REROUTE_GAP_S
+            for mote in np.flatnonzero(rng.random(len(unsettled) - 1) < unsettled[1:]):
+                network.reroute(mote + 1)
+        network.report_gap_s = usual_gap_s
+        return np.concatenate(stretches)
+
+
+def draw_attack(network: Network, threat: str, rng: np.random.Generator, weakest: float) -> Attack:
+    """An attack on a few motes. `weakest` runs from 0, barely there, to 1, always full strength."""
+    motes = len(network.neighbours)
+    strength = rng.uniform(weakest, 1)
+    attacker = int(rng.integers(motes)) if threat == "udp_flood" and rng.random() < 0.75 else SINK
+    reach = np.flatnonzero(network.neighbours[attacker] | (attacker == SINK))
+    if not len(reach := reach[reach != SINK]):
+        attacker, reach = SINK, np.arange(1, motes)
+    count = rng.integers(1, max(1, min(len(reach), 3, motes // 2)) + 1)
+    victims = tuple(sorted(rng.choice(reach, count, replace=False).tolist()))
+    if threat == "wormhole":
+        return Attack(threat, victims, None, unacked=min(1.0, 0.35 + 1.2 * strength))
+    slowest_s, fastest_s = (2.0, 0.15) if threat == "udp_flood" else (5.0, 0.8)  # for each victim
+    return Attack(
+        threat, victims, attacker, slowest_s * (fastest_s / slowest_s) ** strength / count
+    )
+
+
+def varied_scenario(rng: np.random.Generator, duration_s: float, threat: str | None) -> Scenario:
+    """A network with any mix of quiet or heavy traffic, polls, lossy links and a surge."""
+    motes = int(rng.integers(5, 13))
+    network = Network(motes, rng)
+    network.report_gap_s *= np.exp(rng.uniform(np.log(0.45 if threat else 0.25), np.log(4)))
+    if rng.random() < 0.4:
+        network.poll_gap_s = rng.uniform(15, 60)
+    lossy = rng.random() < (0.4 if threat else 0.6)
+    network.loss = rng.random(motes) * (
+        rng.uniform(0.15, 0.4 if threat else 0.7) if lossy else 0.05
+    )
+    if rng.random() < 0.3:
+        network.uptime_s += 3_600
+
+    start_s = rng.uniform(0.15, 0.5) * duration_s
+    end_s = start_s + rng.uniform(0.25, 0.45) * duration_s
+    if threat is None:
+        surge = (start_s, end_s, rng.uniform(2, 6) if rng.random() < 0.4 else 1.0)
+        return Scenario(network=network, duration_s=duration_s, surge=surge)
+    episode = Episode(draw_attack(network, threat, rng, weakest=0.0), start_s, end_s)
+    return Scenario(network=network, duration_s=duration_s, episodes=[episode])
