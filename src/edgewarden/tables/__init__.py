@@ -1,0 +1,17 @@
+"""The one reader and writer of tables: CSV, Parquet, Excel and data frames, as people save them."""
+
+from edgewarden.tables.columns import LINE, Column
+from edgewarden.tables.containers import UnsuitableError
+from edgewarden.tables.reading import Table, agree_on_dates, read_table
+from edgewarden.tables.writing import table_extension, write_table
+
+__all__ = [
+    "LINE",
+    "Column",
+    "Table",
+    "UnsuitableError",
+    "agree_on_dates",
+    "read_table",
+    "table_extension",
+    "write_table",
+]

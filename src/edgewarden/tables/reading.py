@@ -1,0 +1,231 @@
+"""A table read by role: typed columns, with every fault counted where it lies."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from difflib import get_close_matches
+
+import polars as pl
+
+from edgewarden.errors import InputError
+from edgewarden.sources import PLACES_SHOWN, Intake, Source
+from edgewarden.tables.columns import LINE, Column, match, position_of, unit_of
+from edgewarden.tables.containers import UnsuitableError, open_container
+from edgewarden.tables.dates import ORDERS, DateOrder, continuous_order, needs_order, proven_order
+from edgewarden.tables.numbers import AMBIGUOUS, BLANKS, as_text, decimal_mark, parse_numbers
+from edgewarden.tables.times import CLOCK_ALONE, parse_times, written_dates
+from edgewarden.tables.writing import FORMULA_START
+
+_NAMES_SHOWN = 20
+_DATE = Column("date of the time", "text", ("date", "day", "local date"))
+_YEAR_LAST = re.compile(r"\s*\d\d?[-/. ] ?\d\d?[-/. ] ?\d\d")
+_DTYPES = {"text": pl.String, "number": pl.Float64, "time": pl.Float64}
+
+
+class Table:
+    """An opened table: which of the wanted columns it has, and its rows in batches.
+
+    `renamed` maps roles to the user's own column names, and is the user's `--column` options
+    unless given. `unnamed` names the columns of a file that starts with numbers and no header.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        columns: Sequence[Column],
+        intake: Intake,
+        *,
+        renamed: Mapping[str, str] | None = None,
+        unnamed: Sequence[str] = (),
+    ) -> None:
+        chosen = intake.columns if renamed is None else renamed
+        self.source, self._intake, self._can_rename = source, intake, renamed is None
+        self._container = open_container(source, lambda n: len(match(columns, n, chosen)), unnamed)
+        self.names = self._container.names
+        self._positions = match(columns, self.names, chosen)
+        self._columns = [column for column in columns if column.role in self._positions]
+        self.found = {role: self.names[position] for role, position in self._positions.items()}
+        for column in columns:
+            if column.role in chosen and position_of(chosen[column.role], self.names) is None:
+                raise UnsuitableError(
+                    f"{source.name} has no column {chosen[column.role]}, which --column names as "
+                    f"its {column.role}.\nFound: {self._listing()}."
+                )
+            if column.required and column.role not in self.found:
+                raise self.missing(column.role)
+        self._times = [column.role for column in self._columns if column.holds == "time"]
+        self._pair_date_with_clock()
+        numbers = (column.role for column in self._columns if column.holds == "number")
+        self._mark = decimal_mark(cell for role in numbers for cell in self.sample(role))
+        if self._mark is None and self._container.separator == ";":
+            self._mark = ","  # spreadsheets choose semicolons because the comma is taken
+        self.date_order: DateOrder | None = intake.date_order
+
+    def missing(self, role: str, needed_by: str = "") -> InputError:
+        """The error for a column that is needed and was not found."""
+        spare = [name for name in self.names if name and name not in self.found.values()]
+        guess = next(iter(get_close_matches(role, spare, n=1, cutoff=0.3)), "NAME")
+        step = f"Name it with --column {shlex.quote(f'{role}={guess}')}."
+        return UnsuitableError(
+            f"{self.source.name} has no {role} column{needed_by and f', which {needed_by} needs'}."
+            f"\nFound: {self._listing()}. {step if self._can_rename else 'Add or rename one.'}"
+        )
+
+    def unit(self, role: str) -> str:
+        """The unit in the name of a role's column, in lower case, or ""."""
+        return unit_of(self.found[role])
+
+    def sample(self, role: str) -> list[str]:
+        """The first cells of a role's column, if the table holds them as text."""
+        return self._container.sample(self._positions[role])
+
+    def place(self, line: int) -> str:
+        """A row's place, for a message."""
+        return f"{self.source.name} {'line' if self._container.separator else 'row'} {line}"
+
+    def skip(self, cause: str, lines: pl.Series) -> None:
+        """Count the rows on these lines as left out."""
+        shown = lines.head(PLACES_SHOWN)
+        for index, line in enumerate(shown):
+            self._intake.skip(cause, self.place(line), 1 if index else len(lines) - len(shown) + 1)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        """The columns that were found, under their roles, and LINE. Times are epoch seconds."""
+        agree_on_dates([self], self._intake)
+        numbers = [column.role for column in self._columns if column.holds == "number"]
+        for cells in self._container.frames(
+            self._positions,
+            numbers if self._mark != "," else (),
+            lambda cause, line: self._intake.skip(cause, self.place(line)),
+        ):
+            if (batch := self._understand(cells)).height:
+                yield batch
+
+    def unordered_dates(self) -> set[str]:
+        """The dates whose meaning hangs on an order, up to the batch that proves one."""
+        positions = {role: self._positions[role] for role in self._times}
+        if _DATE.role in self._positions:
+            positions[self._times[0]] = self._positions[_DATE.role]
+        samples = (cell for at in positions.values() for cell in self._container.sample(at))
+        dates: set[str] = set()
+        if any(map(_YEAR_LAST.match, samples)):
+            for cells in self._container.frames(positions, (), lambda cause, line: None):
+                for role in positions:
+                    dates.update(written_dates(as_text(cells[role])))
+                if proven_order(dates):
+                    break
+        return dates
+
+    def _listing(self) -> str:
+        shown = [name if name.isprintable() else "?" for name in self.names if name]
+        more = ", ..." if len(shown) > _NAMES_SHOWN else ""
+        return ", ".join(name[:40] for name in shown[:_NAMES_SHOWN]) + more or "no header"
+
+    def _pair_date_with_clock(self) -> None:
+        """Find the date column of a table that keeps it apart from the time of day."""
+        if not self._times:
+            return
+        cells = pl.Series(self.sample(self._times[0]), dtype=pl.String)
+        if cells.str.contains(CLOCK_ALONE).any():
+            self._positions |= match([_DATE], self.names, {})
+
+    def _understand(self, cells: pl.DataFrame) -> pl.DataFrame:
+        if _DATE.role in cells.columns:
+            time = self._times[0]
+            cells = cells.with_columns(
+                (
+                    as_text(cells[_DATE.role]).str.strip_suffix(" 00:00:00") + " " + cells[time]
+                ).alias(time)
+            )
+        values = pl.DataFrame([*(self._parse(c, cells) for c in self._columns), cells[LINE]])
+        for column in self._columns:
+            needed = column.required or column.holds == "time"
+            if needed and values[column.role].has_nulls():
+                unusable = values[column.role].is_null()
+                filled = cells.filter(unusable).filter(_says_something(cells))
+                self.skip(f"no readable {column.role}", filled[LINE])
+                values, cells = values.filter(~unusable), cells.filter(~unusable)
+        if all(values[column.role].has_nulls() for column in self._columns):
+            values = values.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+        return values
+
+    def _parse(self, column: Column, cells: pl.DataFrame) -> pl.Series:
+        raw = cells[column.role]
+        if column.holds == "text":
+            return _tidy_text(as_text(raw))
+        if column.holds == "time":
+            return parse_times(raw, self.date_order, self._mark, self.unit(column.role))
+        numbers = parse_numbers(raw, self._mark)
+        if raw.dtype == pl.String and numbers.null_count() > raw.null_count():
+            text = raw.str.strip_chars()
+            unread = numbers.is_null() & ~text.str.to_lowercase().is_in(BLANKS)
+            if (unclear := (unread & text.str.contains(AMBIGUOUS)).arg_true()).len():
+                raise InputError(
+                    f"{self.place(cells[LINE][unclear[0]])}: the comma in {text[unclear[0]]} may "
+                    "be a decimal mark or part thousands. Save the numbers without commas."
+                )
+            if not column.required:
+                cause = f"{column.role} cells that are not numbers, but not the rest of their rows"
+                self.skip(cause, cells[LINE].filter(unread))
+        return numbers
+
+
+def _says_something(cells: pl.DataFrame) -> pl.Expr:
+    """Whether a row is more than separators and spaces."""
+    return pl.any_horizontal(
+        pl.col(name).str.strip_chars() != "" if dtype == pl.String else pl.col(name).is_not_null()
+        for name, dtype in cells.schema.items()
+        if name != LINE
+    )
+
+
+def _tidy_text(cells: pl.Series) -> pl.Series:
+    """Text without the spaces, escapes and ways of composing accents that saving adds."""
+    distinct = cells.unique()
+    if not distinct.str.contains(r"^$|^[ ']| $|[^ -~]").any():
+        return cells
+    tidy = distinct.str.normalize("NFC").str.strip_chars(" \t\n\0\xa0\ufeff")
+    tidy = tidy.str.replace(f"^'('*{FORMULA_START})", "$1").replace("", None)
+    return cells.replace_strict(distinct, tidy, return_dtype=pl.String)
+
+
+def agree_on_dates(tables: Iterable[Table], intake: Intake) -> None:
+    """Settle whether day or month comes first. Tables that cannot tell alone decide together."""
+    dates = {table: table.unordered_dates() for table in tables if table.date_order is None}
+    pooled = set[str]().union(*dates.values())
+    for table, own in dates.items():
+        unclear = sorted(filter(needs_order, own))
+        table.date_order = proven_order(own) if unclear else "dmy"
+        if table.date_order is None:
+            table.date_order = proven_order(pooled) or continuous_order(pooled)
+            if table.date_order is None:
+                raise InputError(
+                    f"{table.source.name} has dates such as {unclear[0]}, and does not show "
+                    "whether the day or the month comes first. Give --date-order dmy or mdy."
+                )
+            where = table.source.name if len(dates) == 1 else "the tables"
+            intake.note(
+                f"Ambiguous dates in {where} were read {ORDERS[table.date_order]}, which makes "
+                "the log continuous. --date-order overrides this."
+            )
+
+
+def read_table(
+    source: Source,
+    columns: Sequence[Column],
+    intake: Intake,
+    *,
+    renamed: Mapping[str, str] | None = None,
+) -> pl.DataFrame:
+    """A whole table: one column per role, null where the table lacks it, and LINE.
+
+    >>> sheet = pl.DataFrame({"Mote ID": [3], "Start (s)": ["1,5"]})
+    >>> wanted = [Column("mote", "text", ("mote id",)), Column("start"), Column("end")]
+    >>> read_table(Source("spans", frame=sheet), wanted, Intake()).rows()
+    [('3', 1.5, None, 1)]
+    """
+    schema = {column.role: _DTYPES[column.holds] for column in columns} | {LINE: pl.Int64}
+    table = Table(source, columns, intake, renamed=renamed)
+    if not table.found:
+        raise table.missing(columns[0].role)
+    return pl.concat([pl.DataFrame(schema=schema), *table.batches()], how="diagonal")

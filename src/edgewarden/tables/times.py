@@ -1,0 +1,109 @@
+"""Times as epoch seconds, from numbers, native types and text. A time with no zone is UTC."""
+
+import polars as pl
+
+from edgewarden.tables.dates import DateOrder, epoch_day
+from edgewarden.tables.numbers import DecimalMark, as_text, parse_numbers
+
+_DAY_S = 86_400
+_CLOCK = (
+    r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>(?:[0-5]\d|60)(?:[.,]\d+)?))?"
+    r" ?(?P<half>[ap])?(?:\.?m\.?)? ?(?P<zone>[a-z]{1,4})? ?"
+    r"(?:(?P<sign>[-+])(?P<zone_h>\d\d?):?(?P<zone_min>\d\d)?)?(?: [a-z]{1,4}| \(.*\))?"
+)
+_PARTS = rf"^(?P<date>[^:]*?\d[^\d:]??)(?:(?:t|_|,? (?:at |- )?){_CLOCK})?$"
+CLOCK_ALONE = rf"(?i)^\s*{_CLOCK}\s*$"
+# Hours east of UTC. Names with several meanings, such as IST and CST, are left unread.
+_ZONES = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2}
+_ZONES |= {"eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11, "edt": -4, "est": -5}
+_ZONES |= {"cdt": -5, "mdt": -6, "mst": -7, "pdt": -7, "pst": -8}
+_UNITS_PER_SECOND = {"ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def parse_times(
+    cells: pl.Series, order: DateOrder | None = None, mark: DecimalMark | None = ".", unit: str = ""
+) -> pl.Series:
+    """Read a column as Float64 seconds. What is not a time becomes null.
+
+    Numbers are in `unit` if that is ms, us or ns; otherwise their size tells.
+
+    >>> times = pl.Series(["1970-01-02T01:00:00+01:00", "2 Jan 1970 12:01 AM", "1700000000123"])
+    >>> parse_times(times).to_list()
+    [86400.0, 86460.0, 1700000000.123]
+    """
+    if cells.dtype == pl.Date:
+        return cells.to_physical().cast(pl.Float64) * _DAY_S
+    if isinstance(cells.dtype, pl.Datetime | pl.Duration):
+        return _seconds(cells.dt.cast_time_unit("us"))
+    if cells.dtype.is_numeric():
+        return _epoch_seconds(parse_numbers(cells), unit)
+    cells = as_text(cells)
+    # Each spelling is tried on what the faster ones left. The first cell picks the fastest.
+    readers = [
+        rfc3339_seconds,
+        lambda rest: _epoch_seconds(parse_numbers(rest, mark), unit),
+        lambda rest: _written_seconds(rest, order),
+    ]
+    first = cells.first(ignore_nulls=True)
+    if isinstance(first, str) and first[10:11] != "T":
+        readers.insert(0, readers.pop(2 if ":" in first else 1))
+    seconds = readers[0](cells)
+    for reader in readers[1:]:
+        if seconds.null_count() == cells.null_count():
+            break
+        unread = (seconds.is_null() & cells.is_not_null()).arg_true()
+        seconds = seconds.scatter(unread, reader(cells.gather(unread)))
+    return seconds.alias(cells.name)
+
+
+def rfc3339_seconds(cells: pl.Series) -> pl.Series:
+    """Read times as machines write them, with any number of fraction digits."""
+    return _seconds(cells.str.to_datetime("%+", time_unit="us", strict=False, cache=False))
+
+
+def written_dates(cells: pl.Series) -> list[str]:
+    """The different dates in a column of text, without their times of day."""
+    return _parts(cells.unique())["date"].drop_nulls().unique().to_list()
+
+
+def _seconds(microseconds: pl.Series) -> pl.Series:
+    # Polars would multiply by 1e-6, which does not give the float nearest to the time.
+    seconds = microseconds.to_physical().to_numpy() / 1e6
+    return pl.Series(microseconds.name, seconds, nan_to_null=True)
+
+
+def _epoch_seconds(numbers: pl.Series, unit: str) -> pl.Series:
+    # 1e11 s is the year 5138 and 1e11 ms is 1973, so the units' ranges do not meet.
+    values = numbers.to_numpy()
+    per_second = _UNITS_PER_SECOND.get(unit) or 1e3 ** sum(
+        (values >= limit) * 1 for limit in (1e11, 1e14, 1e17)
+    )
+    return pl.Series(numbers.name, values / per_second, nan_to_null=True)
+
+
+def _parts(cells: pl.Series) -> pl.DataFrame:
+    text = cells.str.normalize("NFKC").str.strip_chars().str.to_lowercase()
+    return text.str.replace_all(r"\s{2,}", " ").str.extract_groups(_PARTS).struct.unnest()
+
+
+def _written_seconds(cells: pl.Series, order: DateOrder | None) -> pl.Series:
+    distinct = cells.drop_nulls().unique()
+    parts = _parts(distinct)
+    dates = parts["date"].drop_nulls().unique()
+    days = pl.Series([epoch_day(text, order) for text in dates], dtype=pl.Float64)
+    hour, minute, second, zone_h, zone_min = (
+        pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).fill_null(0)
+        for name in ("hour", "minute", "second", "zone_h", "zone_min")
+    )
+    half = pl.col("half")
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + (half == "p") * 12)
+    east_min = (
+        pl.when(pl.col("sign").is_null())
+        .then(pl.col("zone").fill_null("z").replace_strict(_ZONES, default=None) * 60)
+        .otherwise((zone_h * 60 + zone_min) * (1 - 2 * (pl.col("sign") == "-")))
+    )
+    day = pl.col("date").replace_strict(dates, days, default=None, return_dtype=pl.Float64)
+    seconds = parts.select(day * _DAY_S + (hour * 60 + minute - east_min) * 60 + second)
+    return cells.replace_strict(
+        distinct, seconds.to_series(), default=None, return_dtype=pl.Float64
+    )
