@@ -1,0 +1,22 @@
+"""The detectors. Adding one is a new folder that offers `protocol.Plugin`, and a name here."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from edgewarden.errors import InputError
+
+if TYPE_CHECKING:
+    from edgewarden.detectors.protocol import Plugin
+
+DETECTORS = ("lorawan", "sleep", "drone")
+
+
+def plugin(detector: str) -> "Plugin":
+    if detector not in DETECTORS:
+        raise InputError(f'There is no detector "{detector}". Choose {", ".join(DETECTORS)}.')
+    return cast("Plugin", import_module(f"{__name__}.{detector}"))
+
+
+def default_model_path(detector: str) -> Path:
+    return Path(__file__).parent / detector / "default.ewm"

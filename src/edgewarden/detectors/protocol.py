@@ -1,0 +1,93 @@
+"""What every detector offers to the API, the command line and the gateway."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import polars as pl
+
+from edgewarden.incidents import Verdict
+from edgewarden.models.model import Floats, Model
+from edgewarden.sources import Intake, Source
+from edgewarden.training.examples import Examples
+from edgewarden.training.fitting import Fitter
+from edgewarden.training.options import SimulateOptions, TrainOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Input on one clock, which one fresh detector judges: a network's logs, a run or a clip."""
+
+    name: str  # empty where all the input is one recording
+    batches: Iterable[Any]  # in time order
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    keys: pl.DataFrame  # `device` and `time` (seconds), or `file`
+    scores: Floats  # (rows, classes)
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    """One table about the fleet, with its columns named for people."""
+
+    title: str
+    table: pl.DataFrame
+    note: str = ""
+
+
+class Detector(Protocol):
+    """Judges records in time order. How they are cut into batches never changes the verdicts."""
+
+    def feed(self, batch: Any) -> list[Verdict]:
+        """Judge the next records: a Polars frame with `time` and `device`, or video frames."""
+
+    def tick(self, now: float) -> list[Verdict]:
+        """Time has reached `now` with no more records. A file's end is not a tick."""
+
+    def outage(self, start: float, end: float) -> None:
+        """Our own feed was down over this span, so what is missing from it proves nothing."""
+
+    def forget(self, device: str, now: float) -> list[Verdict]:
+        """Drop a retired device's state, and end the cases that were about it alone."""
+
+    def devices(self) -> pl.DataFrame:
+        """A row a device: `device`, `last_seen` (seconds), `learning`, and more to show."""
+
+    def overview(self) -> list[Overview]:
+        """The state of the fleet, for a report."""
+
+    def save(self) -> bytes:
+        """All state but the model, with a format version: the gateway stores it."""
+
+    def restore(self, state: bytes) -> None:
+        """Go on from saved state, which may have been made under another model."""
+
+
+class Plugin(Protocol):
+    """The functions of a detector's package."""
+
+    def start(self, model: Model, intake: Intake) -> Detector: ...
+
+    def recordings(
+        self, model: Model, sources: Sequence[Source], intake: Intake
+    ) -> Iterator[Recording]:
+        """Read the input for `Detector.feed`, without its labels."""
+
+    def predict(
+        self, model: Model, sources: Sequence[Source], intake: Intake
+    ) -> Iterator[Predictions]: ...
+
+    def examples(self, model: Model, sources: Sequence[Source], intake: Intake) -> Examples:
+        """The input as this model's features and classes, UNLABELLED where it has no label."""
+
+    def train(
+        self, sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter
+    ) -> Model: ...
+
+    def simulate(
+        self, sources: Sequence[Source], output: Path, options: SimulateOptions, intake: Intake
+    ) -> str:
+        """Write labelled attacks, on the sources if there are any. Returns a line about them."""

@@ -1,0 +1,156 @@
+"""Verdicts become incidents, which open, update and close."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any, Literal, get_args
+
+import msgspec
+
+Scope = Literal["device", "channel", "gateway", "camera"]
+Severity = Literal["low", "medium", "high"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+# No log's own clock has run for 20 years, and no sensor network is older than 1990.
+CALENDAR_FROM_S = 631_152_000.0
+
+
+class Chart(msgspec.Struct, frozen=True):
+    """A short series that shows an incident's subject against its baseline."""
+
+    quantity: str  # with its unit, such as "Frames lost (%)"
+    times: tuple[float, ...]
+    values: tuple[float, ...]
+    baseline: float | None = None
+
+
+class Verdict(msgspec.Struct, frozen=True, kw_only=True):
+    """A detector's word on one case, given when the case starts, changes or ends."""
+
+    case: str  # verdicts on the same case make one incident, until one is not `ongoing`
+    time: float  # when this could be told, in the records' time
+    ongoing: bool = True
+    threat: str
+    scope: Scope
+    subject: str
+    devices: tuple[str, ...]
+    start: float  # when the trouble began
+    severity: Severity
+    score: float
+    evidence: str  # a sentence with numbers, then what to check next
+    chart: Chart | None = None
+    snapshot: bytes | None = None  # JPEG
+    details: dict[str, Any] = {}  # more JSON keys, such as a drone's box
+
+
+class Incident(msgspec.Struct, frozen=True, kw_only=True):
+    """A suspicion with its reason. Times are seconds: since 1970, or on the input's own clock."""
+
+    id: str
+    detector: str
+    threat: str
+    scope: Scope
+    subject: str
+    devices: tuple[str, ...]
+    start: float
+    raised: float
+    end: float | None
+    severity: Severity
+    score: float
+    evidence: str
+    source: str = ""  # the recording or feed, where several are judged apart
+    chart: Chart | None = None
+    snapshot: bytes | None = None
+    details: dict[str, Any] = {}
+
+    def as_json(self) -> dict[str, Any]:
+        """The documented keys. The chart and snapshot are for pages."""
+        fields = msgspec.structs.asdict(self)
+        del fields["chart"], fields["snapshot"], fields["details"]
+        times = {key: json_time(fields[key]) for key in ("start", "raised", "end")}
+        return fields | times | {k: v for k, v in self.details.items() if k not in fields}
+
+
+class Change(msgspec.Struct, frozen=True):
+    kind: Literal["opened", "updated", "closed"]
+    incident: Incident
+
+
+class IncidentBook:
+    """The open incidents of one detector. The same verdicts always give the same ids."""
+
+    def __init__(self, detector: str, source: str = "") -> None:
+        self.detector = detector
+        self.source = source
+        self.open: dict[str, Incident] = {}  # by case
+
+    def apply(self, verdicts: Iterable[Verdict]) -> list[Change]:
+        changes = []
+        for verdict in verdicts:
+            before = self.open.get(verdict.case)
+            if before is None and not verdict.ongoing:
+                continue
+            incident = self._incident(verdict, before)
+            if not verdict.ongoing:
+                del self.open[verdict.case]
+                changes.append(Change("closed", incident))
+            elif incident != before:
+                self.open[verdict.case] = incident
+                changes.append(Change("updated" if before else "opened", incident))
+        return changes
+
+    def save(self) -> bytes:
+        return msgspec.msgpack.encode(self.open)
+
+    def restore(self, state: bytes) -> None:
+        self.open = msgspec.msgpack.decode(state, type=dict[str, Incident])
+
+    def _incident(self, verdict: Verdict, before: Incident | None) -> Incident:
+        """The latest verdict describes the incident; victims and the worst severity add up."""
+        name = f"{self.detector}\0{self.source}\0{verdict.case}\0{verdict.time:.6f}"
+        past = before or verdict
+        return Incident(
+            id=before.id if before else hashlib.sha256(name.encode()).hexdigest()[:16],
+            detector=self.detector,
+            threat=verdict.threat,
+            scope=verdict.scope,
+            subject=verdict.subject,
+            devices=tuple(sorted({*past.devices, *verdict.devices})),
+            start=float(min(past.start, verdict.start)),
+            raised=before.raised if before else float(verdict.time),
+            end=None if verdict.ongoing else float(verdict.time),
+            severity=max(past.severity, verdict.severity, key=SEVERITIES.index),
+            score=round(float(max(past.score, verdict.score)), 4),
+            evidence=verdict.evidence or past.evidence,
+            source=self.source,
+            chart=verdict.chart or past.chart,
+            snapshot=verdict.snapshot or past.snapshot,
+            details=past.details | verdict.details,
+        )
+
+
+def json_time(seconds: float | None) -> str | float | None:
+    """RFC 3339 in UTC, or plain seconds where the input has only its own clock."""
+    if seconds is None:
+        return None
+    if seconds < CALENDAR_FROM_S:
+        return round(seconds, 3)
+    moment = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+    return moment.removesuffix("+00:00").removesuffix(".000") + "Z"
+
+
+def spoken_time(seconds: float) -> str:
+    if seconds < CALENDAR_FROM_S:
+        return f"{seconds:,.1f} s"
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def spoken_duration(seconds: float) -> str:
+    """A span as a person would say it: "45 s", "18 min", "3.5 h", "12 days"."""
+    if seconds < 90:
+        return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    if seconds < 48 * 3600:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 86400:,.0f} days"

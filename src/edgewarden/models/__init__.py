@@ -1,0 +1,1 @@
+"""Models and the model file. Inference only."""

@@ -1,0 +1,1 @@
+"""Splits, distillation, trainers, tuning and metrics."""

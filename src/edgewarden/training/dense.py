@@ -1,0 +1,135 @@
+"""Train a dense model: several starts, Adam, and the weights that validate best."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from edgewarden.models.dense import Dense
+from edgewarden.models.model import Floats
+from edgewarden.training.backprop import run_epoch
+from edgewarden.training.distillation import SMALLEST_PROBABILITY, Targets
+from edgewarden.training.metrics import macro_f1
+from edgewarden.training.splits import Split
+
+NARROW_UNITS = 16  # up to here a network often starts with the units it needs switched off
+TRIAL_EPOCHS = 4  # enough to tell a start that is stuck
+MIN_STEPS_PER_EPOCH = 150  # a small table gets smaller batches, then several passes an epoch
+MIN_BATCH_ROWS, MAX_BATCH_ROWS = 64, 1024
+MIN_GAIN = 1e-4  # scikit-learn's tolerance
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """How to train. What is left as None is chosen from the size of the network and the data."""
+
+    learning_rate: float | None = None
+    batch_rows: int | None = None
+    starts: int | None = None
+    epochs: int = 60
+    patience: int = 6  # epochs with no gain before stopping
+    cooling: float = 0.6  # what an epoch with no gain does to the learning rate
+    l2: float = 0.0
+    watch: Literal["validation_f1", "training_loss"] = "validation_f1"
+    initial_weights: Literal["torch", "glorot"] = "glorot"
+    class_weights: tuple[float, ...] | None = None
+
+
+def fit_dense(
+    split: Split, hidden: tuple[int, ...], targets: Targets, schedule: Schedule, seed: int
+) -> Dense:
+    """Scaling comes from the training part alone, and the test part is never read."""
+    narrow = 0 < min(hidden, default=0) <= NARROW_UNITS
+    rate = schedule.learning_rate or (0.03 if max(hidden, default=0) <= NARROW_UNITS else 0.01)
+    lesson = Lesson(split, targets, schedule)
+    random = np.random.default_rng(seed)
+    runs = [
+        Run(lesson, lesson.new_network(hidden, random), rate, random)
+        for _ in range(schedule.starts or (8 if narrow else 1))
+    ]
+    for run in runs:
+        run.train(until_epoch=min(TRIAL_EPOCHS, schedule.epochs))
+    leader = max(runs, key=lambda run: run.best_score)
+    leader.train(until_epoch=schedule.epochs)
+    return leader.best
+
+
+class Lesson:
+    """The data as the kernels take it, shared by every start."""
+
+    def __init__(self, split: Split, targets: Targets, schedule: Schedule) -> None:
+        self.split, self.targets, self.schedule = split, targets, schedule
+        x = split.train.x
+        columns = np.ascontiguousarray(x.T)
+        self.mean = columns.mean(axis=1, dtype=np.float64).astype(np.float32)
+        spread = columns.std(axis=1, dtype=np.float64).astype(np.float32)
+        self.scale = np.where(spread > 1e-6 * np.abs(self.mean) + 1e-30, spread, np.float32(1))
+        weights = np.array(schedule.class_weights or [1.0] * len(split.train.classes), np.float32)
+        row_weights = weights[targets.labels]
+        soft = [] if targets.soft is None else [targets.soft]
+        taught = np.column_stack([row_weights / row_weights.mean(), targets.labels, *soft])
+        self.table: Floats = np.concatenate([x, taught], axis=1, dtype=np.float32)
+        fitting = min(max(len(x) // MIN_STEPS_PER_EPOCH, MIN_BATCH_ROWS), MAX_BATCH_ROWS)
+        self.batch_rows = schedule.batch_rows or fitting - fitting % MIN_BATCH_ROWS
+        wanted_rows = MIN_STEPS_PER_EPOCH * MIN_BATCH_ROWS
+        self.passes = 1 if schedule.batch_rows else -(-wanted_rows // max(len(x), MIN_BATCH_ROWS))
+
+    def new_network(self, hidden: tuple[int, ...], random: np.random.Generator) -> Dense:
+        weights, biases = [], []
+        for n, m in pairwise((len(self.mean), *hidden, len(self.split.train.classes))):
+            bound = n**-0.5 if self.schedule.initial_weights == "torch" else (6 / (n + m)) ** 0.5
+            weights.append(random.uniform(-bound, bound, (n, m)).astype(np.float32))
+            biases.append(random.uniform(-bound, bound, m).astype(np.float32))
+        return Dense(self.mean, self.scale, weights, biases)
+
+    def score(self, network: Dense) -> float:
+        """Higher is better."""
+        if self.schedule.watch == "validation_f1":
+            part = self.split.validation
+            return macro_f1(part.y, network.predict(part.x), len(part.classes))
+        scores = network.scores(self.split.train.x)
+        chances = np.take_along_axis(scores, self.targets.labels[:, None], axis=1)
+        return float(np.log(np.maximum(chances, SMALLEST_PROBABILITY)).mean())
+
+
+class Run:
+    """One start, which can be trained a few epochs at a time."""
+
+    def __init__(
+        self, lesson: Lesson, network: Dense, rate: float, random: np.random.Generator
+    ) -> None:
+        self.lesson, self.rate, self.random = lesson, rate, random
+        self.best, self.best_score = network, -np.inf
+        self.packed = network.packed.copy()
+        self.moments = np.zeros((2, network.parameters), np.float32)
+        self.steps = self.epochs = self.stale_epochs = 0
+
+    def epoch(self) -> None:
+        lesson = self.lesson
+        for _ in range(lesson.passes):
+            self.steps = run_epoch(
+                self.packed,
+                self.moments,
+                self.steps,
+                lesson.table,
+                self.random.permutation(len(lesson.table)),
+                lesson.batch_rows,
+                float(lesson.targets.alpha),
+                float(lesson.targets.temperature),
+                float(self.rate),
+                float(lesson.schedule.l2),
+            )
+        self.epochs += 1
+
+    def train(self, until_epoch: int) -> None:
+        schedule = self.lesson.schedule
+        while self.epochs < until_epoch and self.stale_epochs < schedule.patience:
+            self.epoch()
+            network = self.best.with_packed(self.packed)
+            score = self.lesson.score(network)
+            gained = score > self.best_score + MIN_GAIN
+            self.stale_epochs = 0 if gained else self.stale_epochs + 1
+            self.rate *= 1 if gained else schedule.cooling
+            if score > self.best_score:
+                self.best, self.best_score = network, score

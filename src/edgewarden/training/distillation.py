@@ -1,0 +1,53 @@
+"""What a student is taught, for every detector and trainer.
+
+    loss = alpha * CE(z, labels) + (1 - alpha) * T^2 * KL(soft || softmax(z / T))
+
+These are equations 2 to 8 of the LoRaWAN paper. Alpha always weighs the ground truth.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgewarden.errors import InputError
+from edgewarden.models.model import Floats, Labels, softmax
+from edgewarden.training.options import Strategy
+
+PAPER_ALPHA = 0.5
+PAPER_TEMPERATURE = 3.0
+SMALLEST_PROBABILITY = 1e-12  # a forest gives exact zeros, which have no logarithm
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    labels: Labels
+    soft: Floats | None = None  # (rows, classes), already at `temperature`
+    alpha: float = 1.0
+    temperature: float = 1.0
+
+
+def soften(probabilities: Floats, temperature: float) -> Floats:
+    return softmax(np.log(np.maximum(probabilities, SMALLEST_PROBABILITY)) / temperature)
+
+
+def targets_for(
+    strategy: Strategy,
+    truth: Labels,
+    teacher_scores: Floats | None = None,
+    alpha: float | None = None,
+    temperature: float | None = None,
+) -> Targets:
+    """The targets for rows with this truth, to which the teacher gave these probabilities."""
+    alpha = PAPER_ALPHA if alpha is None else alpha
+    temperature = PAPER_TEMPERATURE if temperature is None else temperature
+    if not 0 <= alpha <= 1:
+        raise InputError(f"Alpha must be from 0 to 1, not {alpha}.")
+    if not 0 < temperature < np.inf:
+        raise InputError(f"The temperature must be above 0, not {temperature}.")
+    if strategy == "direct":
+        return Targets(truth)
+    if teacher_scores is None:
+        raise ValueError(f"The {strategy} strategy needs a teacher's scores.")
+    if strategy == "hard":
+        return Targets(teacher_scores.argmax(axis=1))
+    return Targets(truth, soften(teacher_scores, temperature), alpha, temperature)
