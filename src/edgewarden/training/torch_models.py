@@ -1,0 +1,186 @@
+"""What every PyTorch model shares: the distillation loss, the training loop, the way to ONNX."""
+
+import copy
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+from torch import nn
+from torch.nn import functional
+
+OPSET = 18
+WARM_UP_SHARE = 0.1  # Adam's first steps are large enough to wreck pretrained weights
+INFERENCE_ROWS = 32  # keeps a wide convolution's activations to a few hundred MB
+
+
+class Batch(NamedTuple):
+    """Inputs, their true classes, and the teacher's logits when there is a teacher."""
+
+    inputs: NDArray[Any]
+    labels: NDArray[Any]
+    teacher_logits: NDArray[Any] | None = None
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One point of a learning curve."""
+
+    loss: float
+    accuracy: float
+    validation_loss: float
+    validation_accuracy: float
+
+
+def best_device() -> torch.device:
+    """The GPU if there is one, else the CPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def distillation_loss(
+    logits: torch.Tensor,
+    labels: torch.Tensor,
+    teacher_logits: torch.Tensor | None,
+    alpha: float,
+    temperature: float,
+    class_weights: torch.Tensor | None = None,
+) -> torch.Tensor:
+    """alpha * cross-entropy with the truth + (1 - alpha) * T^2 * KL(teacher || student) at T."""
+    truth = functional.cross_entropy(logits, labels, weight=class_weights)
+    if teacher_logits is None:
+        return truth
+    divergence = functional.kl_div(
+        functional.log_softmax(logits / temperature, dim=1),
+        functional.log_softmax(teacher_logits / temperature, dim=1),
+        reduction="batchmean",
+        log_target=True,
+    )
+    return alpha * truth + (1 - alpha) * temperature**2 * divergence
+
+
+def infer(network: nn.Module, inputs: NDArray[Any]) -> NDArray[np.float32]:
+    """The network's outputs, in evaluation mode."""
+    device = next(network.parameters()).device
+    network.eval()
+    with torch.no_grad():
+        parts = torch.tensor(inputs).split(INFERENCE_ROWS)
+        return torch.cat([network(part.to(device)).cpu() for part in parts]).numpy()
+
+
+def fit_network(
+    network: nn.Module,
+    batches: Callable[[int], Iterable[Batch]],
+    validation: Batch,
+    *,
+    epochs: int,
+    batches_per_epoch: int,
+    learning_rate: float,
+    weight_decay: float = 0.01,
+    alpha: float = 1.0,
+    temperature: float = 1.0,
+    keep_best: bool = True,
+    groups: list[dict[str, Any]] | None = None,
+    on_epoch: Callable[[Epoch], None] | None = None,
+) -> list[Epoch]:
+    """Train in place with AdamW under a cosine schedule, and return the learning curve.
+
+    `batches(epoch)` yields one epoch. `keep_best` ends on the epoch with the best validation
+    accuracy, not the last. `groups` gives parts of the network their own learning rates.
+    """
+    device = best_device()
+    network.to(device)
+    optimizer = torch.optim.AdamW(
+        groups or network.parameters(), learning_rate, weight_decay=weight_decay, fused=True
+    )
+    schedule = torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: _rate_factor((step + 1) / (epochs * batches_per_epoch + 1))
+    )
+    curve: list[Epoch] = []
+    best_weights = None
+    for epoch in range(epochs):
+        network.train()
+        total_loss, correct, rows = 0.0, 0, 0
+        for batch in batches(epoch):
+            logits = network(torch.as_tensor(batch.inputs, device=device))
+            labels = torch.as_tensor(batch.labels, device=device).long()
+            soft = batch.teacher_logits
+            teacher = None if soft is None else torch.as_tensor(soft, device=device).float()
+            loss = distillation_loss(logits, labels, teacher, alpha, temperature)
+            optimizer.zero_grad()
+            torch.autograd.backward(loss)
+            optimizer.step()
+            schedule.step()
+            total_loss += loss.item() * len(labels)
+            correct += int((logits.argmax(dim=1) == labels).sum())
+            rows += len(labels)
+        curve.append(Epoch(total_loss / rows, correct / rows, *_validate(network, validation)))
+        best = max(curve, key=lambda point: (point.validation_accuracy, -point.validation_loss))
+        if keep_best and best is curve[-1]:
+            best_weights = copy.deepcopy(network.state_dict())
+        if on_epoch:
+            on_epoch(curve[-1])
+    if best_weights:
+        network.load_state_dict(best_weights)
+    network.cpu().eval()
+    return curve
+
+
+def _rate_factor(progress: float) -> float:
+    return min(1.0, progress / WARM_UP_SHARE) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def _validate(network: nn.Module, validation: Batch) -> tuple[float, float]:
+    logits = torch.from_numpy(infer(network, validation.inputs))
+    labels = torch.as_tensor(validation.labels).long()
+    accuracy = (logits.argmax(dim=1) == labels).float().mean()
+    return functional.cross_entropy(logits, labels).item(), accuracy.item()
+
+
+def to_onnx(network: nn.Module, example: NDArray[Any], *, int8_weights: bool = False) -> bytes:
+    """A graph from "input", any number of rows shaped like `example`'s, to "probabilities".
+
+    `network` gives logits. `int8_weights` stores a weight in one byte; the runtime widens them
+    as it loads the graph, so the arithmetic and the speed stay those of float32.
+    """
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter warns that it is the older one. The newer one takes ten times as
+        # long, and writes stack traces with the paths of the user's machine into the graph.
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            nn.Sequential(network, nn.Softmax(dim=1)).cpu().eval(),
+            (torch.tensor(example[:1]),),
+            file,  # type: ignore[arg-type]
+            input_names=["input"],
+            output_names=["probabilities"],
+            dynamic_axes={"input": {0: "rows"}, "probabilities": {0: "rows"}},
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(file.getvalue())
+    if int8_weights:
+        _store_weights_as_int8(model.graph)
+    return bytes(model.SerializeToString())
+
+
+def _store_weights_as_int8(graph: onnx.GraphProto) -> None:
+    """One scale per output channel. Cast and Mul are folded at load; DequantizeLinear is not."""
+    weighted = {node.input[1] for node in graph.node if node.op_type in ("Conv", "Gemm")}
+    for tensor in [tensor for tensor in graph.initializer if tensor.name in weighted]:
+        name, weights = tensor.name, numpy_helper.to_array(tensor)
+        peak = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True)
+        scale = np.where(peak > 0, peak / 127, 1).astype(np.float32)
+        steps = np.rint(weights / scale).astype(np.int8)
+        tensor.CopyFrom(numpy_helper.from_array(steps, f"{name}.q"))
+        graph.initializer.append(numpy_helper.from_array(scale, f"{name}.s"))
+        graph.node.insert(0, helper.make_node("Mul", [f"{name}.f", f"{name}.s"], [name]))
+        graph.node.insert(
+            0, helper.make_node("Cast", [f"{name}.q"], [f"{name}.f"], to=onnx.TensorProto.FLOAT)
+        )
