@@ -1,0 +1,113 @@
+"""A model as C99 or ONNX, written only once it has been seen to answer as Python does."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from msgspec import structs
+
+from edgewarden.errors import InputError
+from edgewarden.export.agreement import fidelity, require_faithful
+from edgewarden.export.c_export import export_c
+from edgewarden.export.c_program import program_for
+from edgewarden.export.c_source import CSource
+from edgewarden.export.front_end import FrontEnd
+from edgewarden.export.probes import probe_rows, ranges_of
+from edgewarden.export.quantization import quantize
+from edgewarden.export.result import Exported
+from edgewarden.extras import require
+from edgewarden.models.dense import Dense
+from edgewarden.models.file import encode_model
+from edgewarden.models.model import Model
+from edgewarden.output import whole_folder
+from edgewarden.training.examples import Examples
+
+__all__ = ["Exported", "export_model"]
+
+
+def export_model(
+    model: Model,
+    output: Path,
+    *,
+    to: Literal["c", "onnx"],
+    int8: bool = False,
+    examples: Examples | None = None,
+    name: str | None = None,
+    front_end: FrontEnd | None = None,
+) -> Exported:
+    """Write the model's files into the folder `output`, or raise and leave nothing.
+
+    `examples` are real rows to check on, with or without labels. `name` starts the name of every
+    file and C symbol.
+    """
+    name = name or f"ew_{model.detector}"
+    if not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,31}", name):
+        raise InputError(f"The name {name!r} must be a letter, then up to 31 letters, digits or _.")
+    if to not in ("c", "onnx"):
+        raise InputError(f"Cannot export to {to!r}. Choose c or onnx.")
+    if examples is not None and not len(examples):
+        raise InputError("The data gives no rows to check the export on. Give a longer log.")
+    result = Exported()
+    with whole_folder(output) as folder:
+        final = model
+        if int8 and isinstance(model.predictor, Dense):
+            final = _int8_form(model, model.predictor, examples, result)
+            (folder / f"{name}_int8.ewm").write_bytes(encode_model(final))
+        if to == "c":
+            source = _c_source(name, final, int8, front_end)
+            _check_rounded_inputs(source, examples, result)
+            probes = probe_rows(model.predictor, ranges_of(model))
+            export_c(source, folder, probes, None if examples is None else examples.x, result)
+        else:
+            require("train", "Exporting to ONNX")
+            from edgewarden.export.onnx_export import export_onnx
+
+            export_onnx(name, final, int8, folder, examples, result)
+        result.files = [output / path.name for path in sorted(folder.iterdir())]
+    return result
+
+
+def _int8_form(model: Model, dense: Dense, examples: Examples | None, result: Exported) -> Model:
+    ranges = ranges_of(model)
+    quantized = quantize(dense, ranges, None if examples is None else examples.x)
+    if examples is None:
+        result.notes.append(
+            "Give --data to compare the int8 form with the float model on real rows."
+        )
+    else:
+        labels = dense.predict(examples.x), quantized.predict(examples.x)
+        result.fidelity = require_faithful(fidelity(examples, *labels))
+    return replace(
+        model,
+        predictor=quantized,
+        ranges=tuple(map(tuple, ranges.tolist())),
+        # The stored test figures are the float model's.
+        origin=structs.replace(model.origin, test=None),
+    )
+
+
+def _c_source(name: str, model: Model, int8: bool, front_end: FrontEnd | None) -> CSource:
+    program = program_for(model.predictor, int8)
+    if program is None and model.features:
+        raise InputError(
+            f"A model of kind {model.arch} has no C form. Distil it into one that has: `edgewarden "
+            f"train {model.detector} DATA --teacher {model.arch} --budget 4KB`. Or use --to onnx."
+        )
+    if program is None:
+        raise InputError(
+            "An image model has no C form, even when distilled: one picture takes more RAM than "
+            "these parts have. Use --to onnx, with --int8 for a smaller file."
+        )
+    if front_end and front_end.columns(model.features) is None:
+        front_end = None
+    return CSource(name, model, program, front_end)
+
+
+def _check_rounded_inputs(source: CSource, examples: Examples | None, result: Exported) -> None:
+    """Integer trees keep their thresholds, but their input is rounded to fixed point."""
+    program = source.program
+    if examples is not None and program.integer and program.predictor.kind == "trees":
+        rounded, _ = program.python_answers(program.encode(examples.x))
+        exact = program.predictor.predict(examples.x)
+        result.fidelity = require_faithful(fidelity(examples, exact, rounded))

@@ -1,0 +1,115 @@
+"""Write a model as C, then compile and run it here and on every board whose tools are installed."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgewarden.export.agreement import Answers, MismatchError, require_same
+from edgewarden.export.boards import BOARDS, Board, image_size, run_trial
+from edgewarden.export.c_source import TEST_READINGS, VECTOR_BYTES, CSource
+from edgewarden.export.compiler import Call, host_compiler, run_on_host
+from edgewarden.export.front_end import NO_VERDICT
+from edgewarden.export.result import Exported, Footprint
+from edgewarden.models.model import Floats
+from edgewarden.models.quantized import CERTAIN
+
+STATE = "static @_state state;"
+SPARE_RAM_BYTES = 400  # for saved registers, a front end's state and the trial itself
+TIMED_ROWS = 64
+
+
+def export_c(
+    source: CSource, folder: Path, probes: Floats, rows: Floats | None, result: Exported
+) -> None:
+    program = source.program
+    inputs = program.encode(probes)
+    if program.integer and program.predictor.kind == "trees":
+        inputs = np.vstack([inputs, inputs - np.sign(inputs), inputs + (np.abs(inputs) < 2**30)])
+    source.write(folder, inputs)
+    with ThreadPoolExecutor() as pool:
+        boards = [board for board in BOARDS if _can_try(board, source, result)]
+        trials = [pool.submit(_try_on, board, source, folder, inputs) for board in boards]
+        if compiler := host_compiler():
+            real = inputs[:0] if rows is None else program.encode(rows)
+            _check_on_host(compiler, source, folder, inputs, real, result)
+        else:
+            result.notes.append(
+                "The check did not run: no C compiler was found. Install gcc or clang, or set CC; "
+                f"or call {source.name}_self_test() on the board."
+            )
+        result.footprints = [trial.result() for trial in trials]
+    result.passed += [f"The self-test passes on an emulated {board.name}." for board in boards]
+
+
+def _check_on_host(
+    compiler: list[str],
+    source: CSource,
+    folder: Path,
+    probes: NDArray[Any],
+    real: NDArray[Any],
+    result: Exported,
+) -> None:
+    program = source.program
+
+    def answers(call: Call) -> Answers:
+        found = run_on_host(compiler, call, program.score_type)
+        return found["label"], found["scores"] / np.float32(CERTAIN if program.integer else 1)
+
+    rows = np.vstack([probes, real])
+    # A label of -2 where the two functions disagree with each other.
+    both = "@_predict(input) == @_scores(input, scores) ? @_predict(input) : -2"
+    got = answers(source.call(folder, both, rows))
+    require_same("The compiled C", got, program.python_answers(rows), source.tolerance)
+    given = f" and {len(real):,} rows of your data" if len(real) else ""
+    result.passed.append(f"The compiled C answers as Python does on {len(probes):,} probes{given}.")
+    if source.front_end:
+        readings = source.front_end.sample()
+        got = answers(source.call(folder, "@_update(&state, input, scores)", readings, STATE))
+        expected = source.stream_answers(readings)
+        ready = expected[0] != NO_VERDICT
+        if len(got[0]) == len(ready):
+            got = got[0], got[1] * ready[:, None]
+        require_same("The C fed with counters", got, expected, source.tolerance)
+        result.passed.append(f"So it does from raw counters, over {len(readings):,} readings.")
+    result.checked = True
+
+
+def _can_try(board: Board, source: CSource, result: Exported) -> bool:
+    program = source.program
+    if missing := board.missing_tools:
+        result.notes.append(f"Not tried on the {board.name}: that needs {' and '.join(missing)}.")
+    elif (
+        program.table_bytes > board.table_bytes
+        or program.array_ram_bytes + SPARE_RAM_BYTES > board.ram_bytes
+    ):
+        result.notes.append(
+            f"Too large to try on the {board.name}. `train --budget` can shrink it."
+        )
+    else:
+        return True
+    return False
+
+
+def _try_on(board: Board, source: CSource, folder: Path, probes: NDArray[Any]) -> Footprint:
+    self_test = source.call(folder, "@_self_test()", np.zeros((1, 1), np.int32))
+    if wrong := run_trial(board, self_test).answers[0]:
+        raise MismatchError(
+            f"The self-test got {wrong} wrong answers on the emulated {board.name}, so nothing "
+            "was written. Please report this."
+        )
+    if source.front_end:
+        readings = source.front_end.sample()[:TEST_READINGS]
+        call = source.call(folder, "@_update(&state, input, 0)", readings, STATE)
+    else:
+        count = min(TIMED_ROWS, max(VECTOR_BYTES // probes[0].nbytes, 1))
+        call = source.call(folder, "@_predict(input)", probes[:: len(probes) // count][:count])
+    return footprint(board, call)
+
+
+def footprint(board: Board, call: Call) -> Footprint:
+    size, trial = image_size(board, call), run_trial(board, call)
+    ram_bytes = size.static_ram_bytes + trial.stack_bytes
+    return Footprint(board.name, size.flash_bytes, ram_bytes, int(trial.ticks.max()), board.tick)

@@ -1,0 +1,119 @@
+"""The three files of a C export: the header, the model, and its self-test."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgewarden.export.agreement import EXACT, ROUNDING, Tolerance
+from edgewarden.export.c_program import Program
+from edgewarden.export.c_text import C_TYPES, environment, identifiers, render
+from edgewarden.export.compiler import STRICT, Call
+from edgewarden.export.front_end import NO_VERDICT, FrontEnd, Readings
+from edgewarden.models.model import Labels, Model
+from edgewarden.models.quantized import CERTAIN, Quantized
+
+MAX_VECTORS = 48
+VECTOR_BYTES = 2048  # of inputs, so that the self-test fits beside the model on a small part
+TEST_READINGS = 64
+CLEAR_MARGIN = 0.01  # a vector's label must not hang on how another compiler rounds
+
+
+@dataclass(frozen=True, eq=False)
+class CSource:
+    name: str
+    model: Model
+    program: Program
+    front_end: FrontEnd | None = None  # one that computes all of the model's features
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return EXACT if isinstance(self.program.predictor, Quantized) else ROUNDING
+
+    def write(self, folder: Path, probes: NDArray[Any]) -> None:
+        """`probes` are encoded rows to draw the test vectors from."""
+        values = self._values
+        files = {
+            ".h": render("model.h.j2", **values),
+            ".c": render("model.c.j2", **values, **self.program.tables),
+            "_test.c": render("self_test.c.j2", **values, **self._vectors(probes)),
+        }
+        for ending, text in files.items():
+            (folder / f"{self.name}{ending}").write_text(text, "ascii")
+
+    def call(self, folder: Path, expression: str, rows: NDArray[Any], prelude: str = "") -> Call:
+        """A call into the files in `folder`. In the texts, `@` stands for the name."""
+        sources = [folder / f"{self.name}.c"]
+        if "self_test" in expression:
+            sources.append(folder / f"{self.name}_test.c")
+        return Call(
+            expression.replace("@", self.name),
+            f'#include "@.h"\n{prelude}'.replace("@", self.name),
+            ("-iquote", folder, *STRICT, *sources),
+            rows,
+        )
+
+    def stream_answers(self, readings: Readings) -> tuple[Labels, NDArray[np.float32]]:
+        """The label and scores that Python gives each reading; NO_VERDICT and zeros for none."""
+        assert self.front_end
+        features, ready = self.front_end.reference(readings)
+        x = np.ascontiguousarray(features[:, self._columns], np.float32)
+        labels, scores = self.program.python_answers(self.program.encode(x))
+        return np.where(ready, labels, NO_VERDICT), scores * ready[:, None]
+
+    @property
+    def _columns(self) -> list[int] | None:
+        return self.front_end.columns(self.model.features) if self.front_end else None
+
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        model, program = self.model, self.program
+        names = {"name": self.name, "NAME": self.name.upper()}
+        values = {
+            **names,
+            **program.kernel_values,
+            "kernel": f"{program.predictor.kind}.c.j2",
+            "features": model.features,
+            "classes": model.classes,
+            "feature_endings": identifiers(model.features),
+            "class_endings": identifiers(model.classes),
+            "integer": program.integer,
+            "input_scales": program.input_scales,
+            "input_type": "int32_t" if program.integer else "float",
+            "score_type": C_TYPES[program.score_type.base],
+            "certain": CERTAIN,
+            "front_end": None,
+        }
+        if front := self.front_end:
+            texts = {"declarations": front.declarations, "definitions": front.definitions}
+            values["front_end"] = {
+                part: environment().from_string(text).render(**names, **front.constants)
+                for part, text in texts.items()
+            }
+            values |= {"columns": self._columns, "computed": len(front.features)}
+        return values
+
+    def _vectors(self, probes: NDArray[Any]) -> dict[str, Any]:
+        labels, scores = self.program.python_answers(probes)
+        top_two = np.sort(scores, axis=1)[:, -2:]
+        clear = np.flatnonzero(top_two[:, -1] - top_two[:, 0] > CLEAR_MARGIN)
+        order = np.random.default_rng(0).permutation(clear if len(clear) else len(probes))
+        # Each class in turn, however rare it is among the probes.
+        turn = np.cumsum(labels[order, None] == np.arange(scores.shape[1]), axis=0)
+        order = order[np.argsort(turn[np.arange(len(order)), labels[order]], kind="stable")]
+        chosen = order[: min(MAX_VECTORS, max(VECTOR_BYTES // probes[0].nbytes, 4))]
+        scale = CERTAIN if self.program.integer else 1
+        score_type = self.program.score_type.base.type
+        vectors = {
+            "inputs": probes[chosen],
+            "labels": labels[chosen],
+            "scores": score_type(scores[chosen] * scale),
+            "tolerance": score_type(self.tolerance.score * scale),
+        }
+        if self.front_end:
+            stream = self.front_end.sample()[:TEST_READINGS]
+            vectors |= {"stream": stream, "stream_answers": self.stream_answers(stream)[0]}
+        return vectors

@@ -1,0 +1,70 @@
+"""Running compilers and what they build."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from edgewarden.errors import InputError
+from edgewarden.export.c_text import C_TYPES, render
+
+STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
+TOOL_TIMEOUT_S = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """A C expression of type int, to evaluate with each of `rows` in an array named `input`."""
+
+    expression: str
+    prelude: str  # includes and declarations
+    arguments: tuple[str | Path, ...]  # for the compiler: sources and flags
+    rows: np.ndarray
+
+
+def host_compiler() -> list[str] | None:
+    """The command in $CC, or else the usual compiler."""
+    if named := shlex.split(os.environ.get("CC", "")):
+        return named if shutil.which(named[0]) else None
+    return next(([name] for name in ("cc", "gcc", "clang") if shutil.which(name)), None)
+
+
+def run_tool(command: Sequence[str | Path]) -> subprocess.CompletedProcess[bytes]:
+    tool = Path(command[0]).name
+    try:
+        done = subprocess.run(command, input=b"", capture_output=True, timeout=TOOL_TIMEOUT_S)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"{tool} did not run to its end: {error}") from error
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").splitlines()
+        cause = next((line for line in lines if "error" in line), f"status {done.returncode}")
+        raise InputError(f"{tool} failed on the exported code: {cause}")
+    return done
+
+
+def run_on_host(compiler: list[str], call: Call, scores: np.dtype) -> np.ndarray:
+    """Each row's `label`, and the `scores` of this type that the call left in an array so named."""
+    answer = np.dtype([("label", np.int32), ("scores", scores)])
+    with tempfile.TemporaryDirectory() as folder:
+        stem = Path(folder, "check")
+        source, binary, rows, answers = map(stem.with_suffix, (".c", ".exe", ".in", ".out"))
+        source.write_text(
+            render(
+                "host.c.j2",
+                call=call,
+                input_type=C_TYPES[call.rows.dtype],
+                width=call.rows.shape[1],
+                score_type=C_TYPES[scores.base],
+                classes=scores.shape[0],
+            )
+        )
+        call.rows.tofile(rows)
+        run_tool([*compiler, "-O2", source, *call.arguments, "-o", binary])
+        run_tool([binary, rows, answers])
+        return np.fromfile(answers, answer)

@@ -1,0 +1,37 @@
+"""A detector's own feature code, which it hands down so that the export can include it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Readings = NDArray[np.uint32]  # (readings, counters) of one device, in order
+
+NO_VERDICT = -1  # what `update` returns for a reading that yields no features
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FrontEnd:
+    """C that turns one device's readings into integer features, and the Python it must match.
+
+    Both texts are Jinja templates, given `name`, `NAME` and `constants`. `declarations` defines
+    the type `{name}_state`, fresh when all zero, and the macro `{NAME}_COUNTERS`. `definitions`
+    defines `static int advance({name}_state *, const uint32_t *counters, int16_t *features)`,
+    which returns whether it filled in the features.
+    """
+
+    features: tuple[str, ...]
+    declarations: str
+    definitions: str
+    constants: Mapping[str, Any]
+    flash_bytes: int  # no less than `advance` takes on any board
+    sample: Callable[[], Readings]  # made up to reach every branch, the first few dozen already
+    reference: Callable[[Readings], tuple[NDArray[np.int16], NDArray[np.bool_]]]
+
+    def columns(self, features: tuple[str, ...]) -> list[int] | None:
+        """Where each of a model's features lies among these, or None if one is not computed."""
+        if not set(features) <= set(self.features):
+            return None
+        return [self.features.index(name) for name in features]

@@ -1,0 +1,122 @@
+"""Trees as the table of bytes that templates/trees.c.j2 walks, which also describes its layout."""
+
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgewarden.errors import InputError
+from edgewarden.models.trees import LEAF, Trees
+
+MAX_TABLE_BYTES = 32 << 20  # beyond any microcontroller, and near what a compiler takes in a minute
+MAX_TREES = 1 << 16  # each needs a vote of 15 bits, and their sum has 32
+MOVE_BITS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class TreeTable:
+    forest: Trees
+    input_scales: NDArray[np.float64] | None = None  # given where the input is fixed point
+
+    @property
+    def tag_bytes(self) -> int:
+        return 1 if self.forest.inputs + 2 * self.forest.outputs <= 256 else 2
+
+    @property
+    def more_moves(self) -> int:
+        """A move's flag, above the bits that name its class."""
+        return 1 << max(7, self.forest.outputs.bit_length())
+
+    @property
+    def vote(self) -> int:
+        """What one tree casts: as fine as a float32 near 1, unless the sum would overflow."""
+        share_bits = MOVE_BITS - self.more_moves.bit_length()
+        return 1 << min(share_bits, MOVE_BITS - len(self.forest.roots).bit_length())
+
+    @cached_property
+    def leaves(self) -> list[bytes]:
+        return [self._leaf(shares) for shares in self.forest.leaves]
+
+    @property
+    def mixed(self) -> bool:
+        return any(len(leaf) > self.tag_bytes for leaf in self.leaves)
+
+    @cached_property
+    def skip_bytes(self) -> int:
+        """The narrowest number that can hold the length of every tree."""
+        forest = self.forest
+        features, children = forest.feature.tolist(), forest.child.tolist()
+        splits, leaf_bytes = [0.0] * len(features), [0.0] * len(features)
+        for node in reversed(range(len(features))):
+            left = children[node]
+            if features[node] == LEAF:
+                leaf_bytes[node] = len(self.leaves[left])
+            else:
+                splits[node] = 1 + splits[left] + splits[left + 1]
+                leaf_bytes[node] = leaf_bytes[left] + leaf_bytes[left + 1]
+        for width in (1, 2, 4):
+            lengths = [
+                splits[n] * (self.tag_bytes + 4 + width) + leaf_bytes[n] for n in forest.roots
+            ]
+            if max(lengths) < 256**width:
+                break
+        if sum(lengths) > MAX_TABLE_BYTES or len(lengths) > MAX_TREES:
+            raise InputError(
+                f"This forest is over the limit for C, {MAX_TABLE_BYTES >> 20} MB or "
+                f"{MAX_TREES:,} trees. Distil it: `edgewarden train --teacher forest --budget 32KB`."
+            )
+        return width
+
+    @cached_property
+    def whole(self) -> bytes:
+        trees = self._trees(self.leaves)
+        return b"".join(len(tree).to_bytes(self.skip_bytes, "little") + tree for tree in trees)
+
+    @cached_property
+    def pruned(self) -> bytes:
+        """For a lone tree with mixed leaves, a smaller one that gives only its class."""
+        if len(self.forest.roots) > 1 or not self.mixed:
+            return b""
+        return self._trees([self._tag(int(top)) for top in self.forest.leaves.argmax(axis=1)])[0]
+
+    def _trees(self, leaves: list[bytes]) -> list[bytes]:
+        forest, width = self.forest, self.skip_bytes
+        features, children = forest.feature.tolist(), forest.child.tolist()
+        thresholds = self._thresholds().tolist()
+        branches = [b""] * len(features)
+        for node in reversed(range(len(features))):
+            if features[node] == LEAF:
+                branches[node] = leaves[children[node]]
+                continue
+            left, right = branches[children[node] : children[node] + 2]
+            split = features[node].to_bytes(self.tag_bytes, "little")
+            split += struct.pack("<i", thresholds[node]) + len(left).to_bytes(width, "little")
+            branches[node] = left if left == right else split + left + right
+        return [branches[root] for root in forest.roots]
+
+    def _thresholds(self) -> NDArray[np.int32]:
+        limits = self.forest.threshold + np.float32(0)  # turns -0 into 0, which orders like it
+        if self.input_scales is None:
+            return limits.view(np.int32)
+        # The greatest integer whose raw value, once rounded to float32, is within the threshold.
+        scales = self.input_scales[self.forest.feature]
+        edges = (limits.astype(np.float64) + np.nextafter(limits, np.float32(np.inf))) / 2
+        whole = np.floor(edges * scales) + 1
+        for _ in range(2):
+            whole -= (whole / scales).astype(np.float32) > limits
+        return np.asarray(np.where(self.forest.feature == LEAF, 0, whole), np.int32)
+
+    def _tag(self, leaf_kind: int) -> bytes:
+        return (self.forest.inputs + leaf_kind).to_bytes(self.tag_bytes, "little")
+
+    def _leaf(self, shares: NDArray[np.float64]) -> bytes:
+        top, vote, flag = int(shares.argmax()), self.vote, self.more_moves
+        # Rounded down, so that what stays with the likeliest class is never less than a move.
+        parts = [(k, int(share * vote)) for k, share in enumerate(shares.tolist()) if k != top]
+        moves = [part * 2 * flag + flag + k for k, part in parts if part]
+        if not moves:
+            return self._tag(top)
+        moves[-1] -= flag
+        return self._tag(self.forest.outputs + top) + struct.pack(f"<{len(moves)}I", *moves)
