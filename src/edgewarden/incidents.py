@@ -1,7 +1,8 @@
 """Verdicts become incidents, which open, update and close."""
 
 import hashlib
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args
 
@@ -127,6 +128,15 @@ class IncidentBook:
             snapshot=verdict.snapshot or past.snapshot,
             details=past.details | verdict.details,
         )
+
+
+def tally(incidents: Sequence[Incident]) -> str:
+    """As in "3 incidents: 2 silence, 1 jamming."."""
+    if not incidents:
+        return "No incidents."
+    threats = Counter(incident.threat for incident in incidents).most_common()
+    counts = ", ".join(f"{count} {threat}" for threat, count in threats)
+    return f"{len(incidents):,} incident{'s' * (len(incidents) > 1)}: {counts}."
 
 
 def json_time(seconds: float | None) -> str | float | None:

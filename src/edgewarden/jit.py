@@ -4,8 +4,28 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
+
+from edgewarden.progress import announce
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class _FirstCompile(event.Listener):
+    """Explains the one slow start after an install."""
+
+    told = False
+
+    def on_start(self, _: event.Event) -> None:
+        if not self.told:
+            self.told = True
+            announce("Compiling for this machine, once. Later runs start at once.")
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompile())
 
 
 def kernel(function: Function) -> Function:

@@ -3,11 +3,20 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from edgewarden.errors import InputError
+from edgewarden.sources import Source
+
+
+def check_writable(target: Path, sources: Iterable[Source]) -> None:
+    """Refuse, before any long work, a target that cannot be written or is one of the inputs."""
+    if target.is_file() and any(one.path and one.path.samefile(target) for one in sources):
+        raise InputError(f"{target} is an input, and would be overwritten. Choose another name.")
+    with _staging(target / "draft" if target.is_dir() else target):
+        pass
 
 
 @contextmanager

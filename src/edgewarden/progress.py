@@ -1,8 +1,8 @@
 """Progress bars. The library is silent unless the command line turns them on."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
-from contextvars import ContextVar
+from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -11,41 +11,49 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 
-_bars: ContextVar["Progress | None"] = ContextVar("bars", default=None)
+_console: Callable[[], "Console"] | None = None  # a function, as Rich takes a while to import
 
 
 @contextmanager
-def shown_on(console: "Console") -> Iterator[None]:
-    from rich.progress import Progress
-
-    bars = Progress(console=console, transient=True, redirect_stdout=False)
-    token = _bars.set(bars)
+def shown_on(console: Callable[[], "Console"]) -> Iterator[None]:
+    global _console
+    _console = console
     try:
         yield
     finally:
-        _bars.reset(token)
+        _console = None
+
+
+@cache
+def _bars(console: "Console") -> "Progress":
+    from rich.progress import Progress
+
+    return Progress(console=console, transient=True, redirect_stdout=False)
+
+
+def announce(sentence: str) -> None:
+    if _console:
+        _console().print(sentence, style="dim", soft_wrap=True)
 
 
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items, under a bar on a terminal and after one line anywhere else."""
-    bars = _bars.get()
-    if bars is None:
+    if not (_console and _console().is_terminal):
+        announce(f"{description}...")
         yield from items
-    elif not bars.console.is_terminal:
-        bars.console.print(f"{description}...", markup=False)
-        yield from items
-    else:
-        from rich.markup import escape
+        return
+    from rich.markup import escape
 
-        task = bars.add_task(
-            escape(description), total=len(items) if isinstance(items, Sized) else total
-        )
-        bars.start()
-        try:
-            for item in items:
-                yield item
-                bars.advance(task)
-        finally:
-            bars.remove_task(task)
-            if not bars.tasks:
-                bars.stop()
+    bars = _bars(_console())
+    task = bars.add_task(
+        escape(description), total=len(items) if isinstance(items, Sized) else total
+    )
+    bars.start()
+    try:
+        for item in items:
+            yield item
+            bars.advance(task)
+    finally:
+        bars.remove_task(task)
+        if not bars.tasks:
+            bars.stop()

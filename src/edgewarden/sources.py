@@ -180,8 +180,15 @@ def _as_polars(frame: Any) -> "pl.DataFrame":
 
     if isinstance(frame, pl.DataFrame):
         return frame
+    if isinstance(frame, Mapping) or getattr(getattr(frame, "dtype", None), "names", None):
+        try:
+            return pl.DataFrame(frame)
+        except (TypeError, pl.exceptions.PolarsError) as error:
+            raise InputError(f"The arrays do not make a table: {error}.") from error
     if not hasattr(frame, "iloc"):
-        raise InputError(f"Expected a path or a data frame, not {type(frame).__name__}.")
+        raise InputError(
+            f"Expected a path, a data frame or named arrays, not {type(frame).__name__}."
+        )
     if any(frame.index.names):
         frame = frame.reset_index()
     # Column by column, because pl.from_pandas needs pyarrow for text.

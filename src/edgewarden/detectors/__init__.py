@@ -13,9 +13,9 @@ DETECTORS = ("lorawan", "sleep", "drone")
 
 
 def plugin(detector: str) -> "Plugin":
-    if detector not in DETECTORS:
+    if detector.lower() not in DETECTORS:
         raise InputError(f'There is no detector "{detector}". Choose {", ".join(DETECTORS)}.')
-    return cast("Plugin", import_module(f"{__name__}.{detector}"))
+    return cast("Plugin", import_module(f"{__name__}.{detector.lower()}"))
 
 
 def default_model_path(detector: str) -> Path:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edgewarden.models.model import NOT_FINITE, Floats, Labels, Tensors
 
 BATCH_VALUES = 1 << 20  # input values per run, which bounds the memory that activations take
-MAX_BATCH_ROWS = 1024  # kNN and SVM build a (rows, training rows) matrix
+MAX_BATCH_ROWS = 64  # kNN and SVM build a (rows, training rows) matrix
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgewarden.errors import InputError
 from edgewarden.models.model import Floats, Labels, softmax
 from edgewarden.training.options import Strategy
 
@@ -40,10 +39,6 @@ def targets_for(
     """The targets for rows with this truth, to which the teacher gave these probabilities."""
     alpha = PAPER_ALPHA if alpha is None else alpha
     temperature = PAPER_TEMPERATURE if temperature is None else temperature
-    if not 0 <= alpha <= 1:
-        raise InputError(f"Alpha must be from 0 to 1, not {alpha}.")
-    if not 0 < temperature < np.inf:
-        raise InputError(f"The temperature must be above 0, not {temperature}.")
     if strategy == "direct":
         return Targets(truth)
     if teacher_scores is None:

@@ -1,0 +1,3 @@
+from edgewarden.cli import main
+
+main()

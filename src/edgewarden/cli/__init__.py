@@ -1,0 +1,46 @@
+"""The command line: parse, call, print. Commands import their work late, to keep `--help` quick."""
+
+import os
+import sys
+
+import typer
+
+from edgewarden.cli import demo, judge, learn
+from edgewarden.cli.printing import complain, errors
+from edgewarden.errors import InputError
+from edgewarden.progress import shown_on
+
+BAD_INPUT = 2
+
+app = typer.Typer(
+    help="Tells the people who run IoT sites when they are under attack.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (
+    demo.demo,
+    judge.detect,
+    learn.simulate,
+    learn.train,
+    judge.evaluate,
+    judge.predict,
+    learn.study,
+    judge.info,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        with shown_on(errors):
+            app(prog_name="edgewarden")
+    except InputError as error:
+        complain(str(error))
+        sys.exit(BAD_INPUT)
+    except OSError as error:
+        place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
+        complain(f"{place}{error.strerror or error}.")
+        sys.exit(BAD_INPUT)

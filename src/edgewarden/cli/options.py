@@ -1,0 +1,66 @@
+"""Arguments and options that several commands share."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from edgewarden.cli.printing import remark
+from edgewarden.errors import InputError
+
+if TYPE_CHECKING:
+    from edgewarden.sources import Intake
+
+ModelName = Annotated[
+    str,
+    Argument(metavar="MODEL", help="A model file, or lorawan, sleep or drone for its default."),
+]
+DetectorName = Annotated[str, Argument(metavar="DETECTOR", help="lorawan, sleep or drone.")]
+Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files (also .gz), folders, or -.")]
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Files (also .gz), folders, or -.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
+Seed = Annotated[int, Option(metavar="N", help="The same seed gives the same result.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="ROLE=NAME", help="Name a column, as in battery=vbat_raw."),
+]
+DateOrder = Annotated[
+    Literal["dmy", "mdy"] | None,
+    Option(case_sensitive=False, help="How to read 01/02/2024, where the file cannot tell."),
+]
+Platform = Annotated[str, Option(metavar="NAME", help="The motes' power profile.")]
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+
+
+def seconds(text: str | None) -> float | None:
+    """A span such as 90s, 30m, 6h or 7d."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", text.strip().lower())
+    if not match or match[2] not in _SECONDS:
+        raise InputError(f'"{text}" is not a span of time. Write it as 90s, 30m, 6h or 7d.')
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+@contextmanager
+def reading(
+    columns: list[str] | None, date_order: Literal["dmy", "mdy"] | None, platform: str = "sky"
+) -> Iterator["Intake"]:
+    """Yield the reading options, and afterwards tell what was assumed or left out."""
+    from edgewarden.sources import Intake
+
+    roles = {}
+    for pair in columns or ():
+        role, _, name = pair.partition("=")
+        if not role.strip() or not name.strip():
+            raise InputError(f'--column takes role=name, as in battery=vbat_raw, not "{pair}".')
+        roles[role.strip().lower()] = name.strip()
+    intake = Intake(columns=roles, date_order=date_order, platform=platform)
+    try:
+        yield intake
+    finally:
+        for sentence in intake.account():
+            remark(sentence)

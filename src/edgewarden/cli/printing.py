@@ -1,0 +1,140 @@
+"""Results go to standard output, as Rich tables or JSON lines. All else goes to standard error."""
+
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from edgewarden.incidents import Incident
+    from edgewarden.models.model import Metrics, Model
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_TONES = {"high": "bold red", "medium": "bold yellow", "low": "bold"}
+DEVICES_SHOWN = 12
+
+
+@cache
+def _console(stderr: bool) -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+def errors() -> "Console":
+    return _console(stderr=True)
+
+
+def _plain(text: str) -> str:
+    """A device's name must not be able to drive the terminal."""
+    return _CONTROL.sub("?", text)
+
+
+def say(text: str, style: str | None = None) -> None:
+    _console(stderr=False).print(_plain(text), style=style, soft_wrap=True)
+
+
+def remark(text: str) -> None:
+    print(_plain(text), file=sys.stderr)
+
+
+def complain(text: str) -> None:
+    errors().print(_plain(text), style="red", soft_wrap=True)
+
+
+def print_json(value: Any) -> None:
+    import msgspec
+
+    line = msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
+    sys.stdout.buffer.write(line + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
+    from rich.table import Column, Table
+
+    rows = list(rows)
+    columns = [Column(_plain(name), overflow="fold") for name in header or [""] * len(rows[0])]
+    table = Table(*columns, box=None, show_header=header is not None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(_plain(str(value)) for value in row))
+    _console(stderr=False).print(table)
+
+
+def print_incidents(incidents: Sequence["Incident"], as_json: bool) -> None:
+    from edgewarden.incidents import spoken_time, tally
+
+    if as_json:
+        for incident in incidents:
+            print_json(incident.as_json())
+        return
+    several_sources = len({incident.source for incident in incidents}) > 1
+    for one in incidents:
+        where = f" in {one.source}" if several_sources else ""
+        title = f"{one.severity.upper():6} {one.threat}: {one.scope} {one.subject}{where}"
+        say(title, _TONES[one.severity])
+        end = "still open" if one.end is None else f"ended {spoken_time(one.end)}"
+        rows = [
+            ("  when", f"{spoken_time(one.start)}, raised {spoken_time(one.raised)}, {end}"),
+            ("  why", one.evidence),
+        ]
+        if set(one.devices) - {one.subject}:
+            more = len(one.devices) - DEVICES_SHOWN
+            names = ", ".join(one.devices[:DEVICES_SHOWN])
+            rows.append(("  who", names + (f" and {more} more" if more > 0 else "")))
+        print_table(None, rows)
+    say(tally(incidents), "bold")
+
+
+def print_metrics(metrics: "Metrics") -> None:
+    area = "" if metrics.macro_auc is None else f", macro AUC {metrics.macro_auc:.4f}"
+    say(
+        f"{metrics.rows:,} rows: accuracy {metrics.accuracy:.4f}, "
+        f"macro F1 {metrics.macro_f1:.4f}{area}",
+        "bold",
+    )
+    print_table(
+        ("class", "rows", "precision", "recall", "F1", "called, in class order"),
+        (
+            (
+                name,
+                f"{one.rows:,}",
+                *(f"{share:.4f}" for share in (one.precision, one.recall, one.f1)),
+                " ".join(map(str, called)),
+            )
+            for (name, one), called in zip(
+                metrics.per_class.items(), metrics.confusion, strict=True
+            )
+        ),
+    )
+
+
+def print_model(model: "Model", as_json: bool, card: bool = False) -> None:
+    import msgspec
+
+    from edgewarden.models.file import encode_model
+
+    origin, size = model.origin, len(encode_model(model))
+    if as_json:
+        facts = {name: getattr(model, name) for name in ("detector", "arch", "parameters")}
+        meaning = {"features": model.features, "classes": model.classes, "settings": model.settings}
+        print_json(facts | {"bytes": size} | meaning | msgspec.structs.asdict(origin))
+        return
+    rows = {
+        "detector": model.detector,
+        "arch": f"{model.arch}, {model.parameters:,} parameters, {size:,} bytes",
+        "features": ", ".join(model.features) or "pixels",
+        "strategy": origin.strategy,
+        "split": f"{origin.split}; seed {origin.seed}",
+        "data": f"digest {origin.data_digest[:16]}; the file holds "
+        + ("rows of the training data" if origin.holds_training_rows else "no rows of it"),
+    }
+    print_table(None, rows.items())
+    if origin.test:
+        say("\nOn the test part:")
+        print_metrics(origin.test)
+    if card and origin.card:
+        say(f"\n{origin.card}")

@@ -1,0 +1,1 @@
+"""HTML and charts, shared by the live page, `detect --report` and the studies."""

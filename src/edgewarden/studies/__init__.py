@@ -1,0 +1,1 @@
+"""Each paper's experiments, as tables and figures."""
