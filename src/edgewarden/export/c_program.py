@@ -94,8 +94,7 @@ class Program:
         """An upper bound for the whole of the smallest firmware, on either board."""
         if isinstance(self.predictor, Trees):
             return self.table_bytes + CODE_BYTES[f"{'integer' if self.integer else 'float'} trees"]
-        hidden_code = BYTES_PER_HIDDEN_LAYER * (len(self.predictor.widths) - 2)
-        return self.table_bytes + CODE_BYTES[self.predictor.kind] + hidden_code
+        return layered_flash_bytes(self.predictor.widths, self.integer)
 
     @property
     def array_ram_bytes(self) -> int:
@@ -128,6 +127,14 @@ def program_for(predictor: Predictor, int8: bool) -> Program | None:
     return Program(
         predictor, isinstance(predictor, Quantized) or (int8 and isinstance(predictor, Trees))
     )
+
+
+def layered_flash_bytes(widths: tuple[int, ...], integer: bool) -> int:
+    """`Program.flash_bytes` for a dense model, which its shape settles before it is trained."""
+    weights = sum(n * m for n, m in pairwise(widths))
+    tables = weights + 5 * sum(widths) if integer else 4 * (weights + sum(widths) + widths[0])
+    code = CODE_BYTES["quantized" if integer else "dense"]
+    return tables + code + BYTES_PER_HIDDEN_LAYER * (len(widths) - 2)
 
 
 def _layer_values(widths: tuple[int, ...]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Readings = NDArray[np.uint32]  # (readings, counters) of one device, in order
 
 NO_VERDICT = -1  # what `update` returns for a reading that yields no features
+UPDATE_BYTES, UPDATE_BYTES_PER_FEATURE = 300, 5  # the code that joins it to a model
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +30,12 @@ class FrontEnd:
     flash_bytes: int  # no less than `advance` takes on any board
     sample: Callable[[], Readings]  # made up to reach every branch, the first few dozen already
     reference: Callable[[Readings], tuple[NDArray[np.int16], NDArray[np.bool_]]]
+
+    def flash_bytes_for(self, features: tuple[str, ...]) -> int:
+        """What it adds to the export of a model with these features."""
+        if self.columns(features) is None:
+            return 0
+        return self.flash_bytes + UPDATE_BYTES + UPDATE_BYTES_PER_FEATURE * len(features)
 
     def columns(self, features: tuple[str, ...]) -> list[int] | None:
         """Where each of a model's features lies among these, or None if one is not computed."""

@@ -82,7 +82,7 @@ def _trials(
         probes = probe_rows(predictor, ranges_of(model))
         if isinstance(predictor, Graph):
             probes = probes[:: len(probes) // GRAPH_PROBES]
-    elif isinstance(predictor, Graph) and predictor.input_type == np.uint8:
+    elif isinstance(predictor, Graph) and len(predictor.input_shape) > 2:
         probes = _pictures(predictor.input_shape)
     else:
         probes = np.random.default_rng(0).standard_normal(
