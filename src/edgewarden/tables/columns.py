@@ -25,13 +25,15 @@ class Column:
 
     It is found under `aliases`, best first, then under `role`, whatever the letter case,
     punctuation or unit: "rssi" finds "RSSI (dBm)". A table without a `required` column is
-    refused, and a row that leaves it empty is skipped.
+    refused, and a row that leaves it empty is skipped. Only a `shared` role may take a column
+    that another role has.
     """
 
     role: str
     holds: Literal["text", "number", "time"] = "number"
     aliases: tuple[str, ...] = ()
     required: bool = False
+    shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def position_of(wanted: str, names: Sequence[str]) -> int | None:
 def match(
     columns: Sequence[Column], names: Sequence[str], renamed: Mapping[str, str]
 ) -> dict[str, int]:
-    """The position of each role that the header has. A column fills one role at most."""
+    """The position of each role that the header has."""
     headings = [_heading(name) for name in names]
     spellings: dict[str, list[tuple[bool, bool, int]]] = {}
     for position, heading in enumerate(headings):
@@ -102,7 +104,10 @@ def match(
         if column.role in renamed
         and (named := position_of(renamed[column.role], names)) is not None
     }
+    shared = {column.role for column in columns if column.shared}
+    taken = set(found.values())
     for *_, position, role in candidates:
-        if role not in found and position not in found.values():
+        if role not in found and (role in shared or position not in taken):
             found[role] = position
+            taken |= set() if role in shared else {position}
     return {column.role: found[column.role] for column in columns if column.role in found}

@@ -43,7 +43,7 @@ class Container(Protocol):
         """Empty unless the table is text."""
 
     def sample(self, position: int) -> list[str]:
-        """The first cells of a column that holds text."""
+        """The first cells of a column, as text."""
 
     def frames(
         self, positions: Mapping[str, int], plain_numbers: Iterable[str], skip: Skip
@@ -82,8 +82,7 @@ class _Typed:
         self.names = self._head.columns
 
     def sample(self, position: int) -> list[str]:
-        cells = self._head.to_series(position)
-        return [] if cells.dtype.is_numeric() or cells.dtype.is_temporal() else _listed(cells)
+        return as_text(self._head.to_series(position)).fill_null("").to_list()
 
     def frames(
         self, positions: Mapping[str, int], plain_numbers: Iterable[str], skip: Skip
@@ -100,10 +99,6 @@ class _Typed:
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"{self._name} is a damaged Parquet file: {cause}.") from error
-
-
-def _listed(cells: pl.Series) -> list[str]:
-    return as_text(cells).drop_nulls().to_list()
 
 
 def open_container(source: Source, score: Score, unnamed: Sequence[str]) -> Container:

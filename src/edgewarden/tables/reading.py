@@ -43,6 +43,9 @@ class Table:
         self._container = open_container(source, lambda n: len(match(columns, n, chosen)), unnamed)
         self.names = self._container.names
         self._positions = match(columns, self.names, chosen)
+        for column in columns:
+            if column.holds == "time" and not column.required and self._is_blank(column.role):
+                del self._positions[column.role]
         self._columns = [column for column in columns if column.role in self._positions]
         self.found = {role: self.names[position] for role, position in self._positions.items()}
         for column in columns:
@@ -61,14 +64,14 @@ class Table:
             self._mark = ","  # spreadsheets choose semicolons because the comma is taken
         self.date_order: DateOrder | None = intake.date_order
 
-    def missing(self, role: str, needed_by: str = "") -> InputError:
+    def missing(self, role: str, needed_by: str = "", *, can_rename: bool = True) -> InputError:
         """The error for a column that is needed and was not found."""
         spare = [name for name in self.names if name and name not in self.found.values()]
         guess = next(iter(get_close_matches(role, spare, n=1, cutoff=0.3)), "NAME")
         step = f"Name it with --column {shlex.quote(f'{role}={guess}')}."
         return UnsuitableError(
             f"{self.source.name} has no {role} column{needed_by and f', which {needed_by} needs'}."
-            f"\nFound: {self._listing()}. {step if self._can_rename else 'Add or rename one.'}"
+            f"\nFound: {self._listing()}. {step if can_rename and self._can_rename else 'Add or rename one.'}"
         )
 
     def unit(self, role: str) -> str:
@@ -76,8 +79,15 @@ class Table:
         return unit_of(self.found[role])
 
     def sample(self, role: str) -> list[str]:
-        """The first cells of a role's column, if the table holds them as text."""
+        """The first cells of a role's column, as text."""
         return self._container.sample(self._positions[role])
+
+    def distinct(self, role: str) -> set[str]:
+        """The different cells of a role's column, which takes a pass over the table."""
+        frames = self._container.frames({role: self._positions[role]}, (), _unreported)
+        return {
+            text for cells in frames for text in _tidy_text(as_text(cells[role])).unique() if text
+        }
 
     def place(self, line: int) -> str:
         """A row's place, for a message."""
@@ -90,7 +100,10 @@ class Table:
             self._intake.skip(cause, self.place(line), 1 if index else len(lines) - len(shown) + 1)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        """The columns that were found, under their roles, and LINE. Times are epoch seconds."""
+        """The columns that were found, under their roles, and LINE. Times are epoch seconds.
+
+        A row whose first time column cannot be read is skipped.
+        """
         agree_on_dates([self], self._intake)
         numbers = [column.role for column in self._columns if column.holds == "number"]
         for cells in self._container.frames(
@@ -109,12 +122,17 @@ class Table:
         samples = (cell for at in positions.values() for cell in self._container.sample(at))
         dates: set[str] = set()
         if any(map(_YEAR_LAST.match, samples)):
-            for cells in self._container.frames(positions, (), lambda cause, line: None):
+            for cells in self._container.frames(positions, (), _unreported):
                 for role in positions:
                     dates.update(written_dates(as_text(cells[role])))
                 if proven_order(dates):
                     break
         return dates
+
+    def _is_blank(self, role: str) -> bool:
+        if role not in self._positions or any(self.sample(role)) or not self.sample(role):
+            return False
+        return not self.distinct(role)
 
     def _listing(self) -> str:
         shown = [name if name.isprintable() else "?" for name in self.names if name]
@@ -139,7 +157,7 @@ class Table:
             )
         values = pl.DataFrame([*(self._parse(c, cells) for c in self._columns), cells[LINE]])
         for column in self._columns:
-            needed = column.required or column.holds == "time"
+            needed = column.required or column.role in self._times[:1]
             if needed and values[column.role].has_nulls():
                 unusable = values[column.role].is_null()
                 filled = cells.filter(unusable).filter(_says_something(cells))
@@ -168,6 +186,10 @@ class Table:
                 cause = f"{column.role} cells that are not numbers, but not the rest of their rows"
                 self.skip(cause, cells[LINE].filter(unread))
         return numbers
+
+
+def _unreported(cause: str, line: int) -> None:
+    """Faults met while looking ahead are counted later, when the rows are read."""
 
 
 def _says_something(cells: pl.DataFrame) -> pl.Expr:

@@ -1,0 +1,110 @@
+"""Putting records in time order with bounded memory: a merge sort that spills to disk."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+import polars as pl
+
+BATCH_ROWS = 1 << 16
+HELD_BYTES = 64 << 20  # records beyond this wait in a temporary file
+# Merging holds one page of each spilled run that overlaps in time: at worst 1% of the records.
+PAGE_ROWS = 1 << 12
+
+
+@dataclass(frozen=True, eq=False)
+class _Page:
+    """Records in time order, in memory or at a place in the spill file."""
+
+    number: int  # in the order of arrival, which records of equal time keep
+    first_time: float
+    content: pl.DataFrame | tuple[int, int]
+
+
+def in_time_order(records: pl.DataFrame) -> pl.DataFrame:
+    """Sort by time. Records of equal time keep their order."""
+    if records["time"].is_sorted():
+        return records
+    # NumPy's stable sort is close to linear on nearly sorted times, which these mostly are.
+    return records[np.argsort(records["time"].to_numpy(), kind="stable")]
+
+
+class Sorter:
+    """Takes batches that are each in time order, and gives them back merged."""
+
+    def __init__(self, spill: IO[bytes]) -> None:
+        self._spill = spill
+        self._pages: list[_Page] = []
+        self._held: list[pl.DataFrame] = []
+        self._held_bytes = 0.0
+
+    def add(self, batch: pl.DataFrame) -> None:
+        self._held.append(batch)
+        self._held_bytes += batch.estimated_size()
+        if self._held_bytes > HELD_BYTES:
+            held, self._held, self._held_bytes = self._held, [], 0
+            for run in self._merge(_as_pages(held, 0)):
+                for page in run.iter_slices(PAGE_ROWS):
+                    self._write(page)
+
+    def batches(self) -> Iterator[pl.DataFrame]:
+        held, self._held = self._held, []
+        return self._merge(self._pages + _as_pages(held, len(self._pages)))
+
+    def _write(self, records: pl.DataFrame) -> None:
+        data = records.write_ipc(None).getbuffer()
+        place = self._spill.tell(), self._spill.write(data)
+        self._pages.append(_Page(len(self._pages), records["time"][0], place))
+
+    def _read(self, page: _Page) -> pl.DataFrame:
+        if isinstance(page.content, pl.DataFrame):
+            return page.content
+        offset, size = page.content
+        self._spill.seek(offset)
+        return pl.read_ipc(io.BytesIO(self._spill.read(size)))
+
+    def _merge(self, pages: list[_Page]) -> Iterator[pl.DataFrame]:
+        """Open pages by their first time. What lies before the next one's is complete."""
+        pages.sort(key=lambda page: (page.first_time, page.number), reverse=True)
+        opened: dict[int, pl.DataFrame] = {}
+        fresh_rows = 0
+        while pages:
+            page = pages.pop()
+            opened[page.number] = self._read(page)
+            fresh_rows += opened[page.number].height
+            if pages and fresh_rows < BATCH_ROWS:
+                continue
+            complete = []
+            for number in sorted(opened):
+                records = opened.pop(number)
+                end = records.height
+                if pages:
+                    # Of equal times, only those that arrived before the next page are complete.
+                    side = "right" if number < pages[-1].number else "left"
+                    end = int(records["time"].to_numpy().searchsorted(pages[-1].first_time, side))
+                if end:
+                    complete.append(records.head(end))
+                if end < records.height:
+                    opened[number] = records.slice(end)
+            fresh_rows = 0
+            if complete:
+                merged = in_time_order(pl.concat(complete, how="diagonal"))
+                yield from merged.iter_slices(2 * BATCH_ROWS)
+
+
+def _as_pages(batches: list[pl.DataFrame], first_number: int) -> list[_Page]:
+    return [_Page(n, batch["time"][0], batch) for n, batch in enumerate(batches, first_number)]
+
+
+def counters_rising(records: pl.DataFrame) -> pl.DataFrame:
+    """Put each device's records of one time in the order of their counters.
+
+    A table stamped to the minute and then sorted or reversed has lost that order.
+    """
+    keys = records.select("time", "device", "fcnt").with_row_index("row")
+    slots = keys.sort("time", "device", maintain_order=True)["row"].to_numpy()
+    rows = np.empty_like(slots)
+    rows[slots] = keys.sort("time", "device", "fcnt", maintain_order=True)["row"].to_numpy()
+    return records[rows]

@@ -1,0 +1,258 @@
+"""Tables of receptions: spreadsheet exports, LoED, the Brno captures and Edgewarden's own."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from edgewarden.detectors.lorawan.readers import radio
+from edgewarden.detectors.lorawan.readers.battery import BatteryColumn, unit_named
+from edgewarden.detectors.lorawan.records import KIND, Kind
+from edgewarden.errors import InputError
+from edgewarden.sources import Intake, Source
+from edgewarden.tables import LINE, Column, Table
+
+
+def _column(role: str, holds: Any, aliases: str) -> Column:
+    return Column(role, holds, tuple(aliases.split()))
+
+
+LABEL_COLUMN = _column("label", "text", "label class attack_type attack jamming jammed target")
+COLUMNS = (
+    _column(
+        "time",
+        "time",
+        "date_time time local_time received_at ns_time time_epoch reported_at timestamp rx_time "
+        "epoch unix_time created_at ts date",
+    ),
+    _column(
+        "device", "text", "dev_eui device_eui device_id device dev_id node_id node eui sensor_id"
+    ),
+    _column("address", "text", "dev_addr device_address device_addr dev_address address"),
+    _column("name", "text", "device_name name node_name sensor"),
+    _column(
+        "gateway", "text", "gateway_id gateway gateway_eui gw_id gw srcgw gateway_name hotspot"
+    ),
+    _column("kind", "text", "kind event event_type type"),
+    _column("mtype", "text", "mtype ftype message_type frame_type"),
+    _column("direction", "text", "direction"),
+    _column("crc", "text", "crc_status crc crc_ok"),
+    _column(
+        "fcnt",
+        "number",
+        "fcnt fcnt_up frame_counter frame_count uplink_counter sequence sequence_number seq counter",
+    ),
+    _column("port", "number", "fport port"),
+    _column("confirmed", "text", "confirmed confirmed_uplink"),
+    _column("size", "number", "size_bytes size len length frame_size"),
+    _column("payload_size", "number", "payload_size payload_length payload_len payload_bytes"),
+    _column(
+        "frequency", "number", "frequency_hz frequency freq channel_frequency channel_freq channel"
+    ),
+    _column("sf", "number", "sf spreading_factor spread_factor"),
+    _column("bandwidth", "number", "bandwidth_hz bandwidth bw"),
+    _column("data_rate", "text", "datr data_rate spreading dr"),
+    _column("rssi", "number", "rssi_dbm rssi channel_rssi gateway_rssi signal_strength"),
+    _column("snr", "number", "snr_db snr lsnr lora_snr gateway_snr signal_to_noise_ratio"),
+    _column("battery_percent", "number", "battery_percent battery% battery_percentage battery_pct"),
+    _column("battery_v", "number", "battery_v battery_voltage battery_mv vbat vbatt vdd vcc bat_v"),
+    _column("battery", "number", "battery battery_level bat batt"),
+    _column("altitude", "number", "altitude_m altitude device_altitude alt"),
+    _column("heard", "number", "heard"),
+    _column("heard_ok", "number", "heard_ok"),
+)
+_FIELDS = {
+    "fcnt": "fcnt",
+    "port": "port",
+    "size": "size_bytes",
+    "frequency": "frequency_hz",
+    "sf": "sf",
+    "bandwidth": "bandwidth_hz",
+    "rssi": "rssi_dbm",
+    "snr": "snr_db",
+    "altitude": "altitude_m",
+    "heard": "heard",
+    "heard_ok": "heard_ok",
+}
+_DEVICE_ROLES = ("device", "address", "name")
+_BATTERY_ROLES = ("battery", "battery_percent", "battery_v")
+# Without one of these, a table is a list of devices or of labels, and not a log.
+_LOG_ROLES = ("time", "fcnt", "rssi", "snr", *_BATTERY_ROLES)
+_STAND_INS = {"device": _DEVICE_ROLES, "battery": _BATTERY_ROLES}
+_BRNO = "nr time_epoch len srcgw crc rssi snr frequency sf cr ftype devaddr fport fcnt"
+_EXTRA = "extra column "
+
+_IGNORED = "ignored"  # a row that is no reception and no event, such as a downlink that was sent
+_ROW_KIND = pl.Enum([*KIND.categories, _IGNORED])
+_KIND_WORDS = {
+    _IGNORED: re.compile(r"down|^(tx)?ack$|^log$|^error$|^tx$"),
+    Kind.JOIN: re.compile(r"join"),
+    Kind.OTHER: re.compile(r"proprietary|rfu"),
+}
+# Semtech writes -1 for a bad CRC and 0 for none. LoRaTap writes 2, and 4 for downlinks' none.
+_CRC_KINDS = dict.fromkeys(
+    ("-1", "0", "2", "false", "bad", "bad_crc", "crc_bad", "fail", "failed", "error"), "bad_crc"
+) | {"4": _IGNORED}
+_TRUTH = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
+
+
+def check_roles(intake: Intake) -> None:
+    roles = [column.role for column in (*COLUMNS, LABEL_COLUMN)]
+    if unknown := sorted(intake.columns.keys() - set(roles)):
+        raise InputError(f"--column has no role {unknown[0]}. The roles are: {', '.join(roles)}.")
+
+
+def open_log(
+    source: Source, intake: Intake, needs: Sequence[str], extra: Sequence[str], labels: bool
+) -> Table:
+    """Open a table of receptions, or say which column it lacks."""
+    columns = [*COLUMNS, *(Column(_EXTRA + name, aliases=(name,), shared=True) for name in extra)]
+    columns += [LABEL_COLUMN] * labels
+    table = Table(source, columns, intake, unnamed=_BRNO.split())
+    if "sf" in table.found and any(radio.modulation(cell)[0] for cell in table.sample("sf")):
+        columns = [replace(c, holds="text") if c.role == "sf" else c for c in columns]
+        table = Table(source, columns, intake)
+    for role in needs:
+        if table.found.keys().isdisjoint(_STAND_INS.get(role, (role,))):
+            raise table.missing(role, "" if role == "device" else "this model")
+    for name in extra:
+        if _EXTRA + name not in table.found:
+            raise table.missing(name, "this model", can_rename=False)
+    if not extra and table.found.keys().isdisjoint(_LOG_ROLES):
+        raise table.missing("time")
+    return table
+
+
+def read_log(table: Table) -> Iterator[pl.DataFrame]:
+    """Batches of records in the table's order, with LINE, and without columns that it lacks."""
+    batteries = [
+        (role, BatteryColumn(unit_named(role if role != "battery" else table.found[role])))
+        for role in _BATTERY_ROLES
+        if role in table.found
+    ]
+    for cells in table.batches():
+        records = _identities(cells, table) | _radio(cells)
+        for role, column in batteries:
+            readings = column.split(cells[role], records["device"])
+            for name, values in zip(("battery_percent", "battery_v"), readings, strict=True):
+                known = radio.measured(name, values)
+                records[name] = records[name].fill_null(known) if name in records else known
+        for name in cells.columns:
+            if name in ("time", LABEL_COLUMN.role, LINE) or name.startswith(_EXTRA):
+                records.setdefault(name.removeprefix(_EXTRA), cells[name])
+        batch = pl.DataFrame(records)
+        if (ignored := batch["kind"] == _IGNORED).any():
+            batch = batch.filter(~ignored)
+        yield batch.cast({"kind": KIND})
+
+
+def translate(cells: pl.Series, meaning: Callable[[Any], Any], dtype: Any) -> pl.Series:
+    """Apply a function to each different value of a column. Null stays null."""
+    distinct = cells.unique().drop_nulls()
+    meanings = pl.Series([meaning(value) for value in distinct.to_list()], dtype=dtype)
+    if meanings.dtype == cells.dtype and meanings.equals(distinct):
+        return cells
+    return cells.replace_strict(distinct, meanings, default=None, return_dtype=dtype)
+
+
+def _frame_code(text: str) -> int | None:
+    """The type in a frame's header, given in binary, with or without zeros in front, or decimal."""
+    if re.fullmatch(r"[01]{2,3}", text):
+        return int(text, 2)
+    return int(text) if re.fullmatch(r"-1|\d{1,5}", text) else None
+
+
+def _kind_of_name(text: str) -> str | None:
+    text = text.lower()
+    if text in KIND.categories:
+        return text
+    return next((str(kind) for kind, words in _KIND_WORDS.items() if words.search(text)), None)
+
+
+def _kind_of_type(text: str) -> str | None:
+    code = _frame_code(text)
+    return _kind_of_name(text) if code is None else radio.FRAME_KINDS.get(code, Kind.OTHER).value
+
+
+def _is_confirmed(text: str) -> bool | None:
+    code = _frame_code(text)
+    if code is None:
+        return text.lower().startswith("conf") if "conf" in text.lower() else None
+    return code == radio.CONFIRMED_UP if radio.FRAME_KINDS.get(code) == Kind.UPLINK else None
+
+
+def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
+    """What kind of record each row is, and of whom."""
+    clues: dict[str, Callable[[str], str | None]] = {
+        "direction": lambda text: _IGNORED if text.lower().startswith(("down", "tx")) else None,
+        "crc": lambda text: _CRC_KINDS.get(text.lower().removesuffix(".0")),
+        "kind": _kind_of_name,
+        "mtype": lambda text: _kind_of_type(text.removesuffix(".0")),
+    }
+    told = [translate(cells[role], clues[role], _ROW_KIND) for role in clues if role in cells]
+    ids = {
+        role: translate(cells[role], radio.identifier, pl.String)
+        for role in ("device", "address", "gateway")
+        if role in cells
+    }
+    if "name" in cells:
+        ids["name"] = cells["name"]
+    everyone = pl.repeat(table.source.name, cells.height, eager=True)
+    device = next((ids[role] for role in _DEVICE_ROLES if role in ids), everyone)
+    kind = pl.select(
+        pl.coalesce(*told, pl.repeat(Kind.UPLINK.value, cells.height, dtype=_ROW_KIND))
+    )
+    kinds = kind.to_series()
+    if (nameless := (kinds == Kind.UPLINK.value) & device.is_null()).any():
+        # A gateway's log shows frames that are too short to have an address.
+        from_gateway = "mtype" in cells or "crc" in cells
+        if not from_gateway:
+            table.skip("an uplink with no device", cells[LINE].filter(nameless))
+        kinds = kinds.scatter(nameless.arg_true(), Kind.OTHER.value if from_gateway else _IGNORED)
+    ids["device"] = device
+    # The address in a damaged frame is noise, and a join request has none.
+    unsure = kinds.is_in([Kind.BAD_CRC.value, Kind.OTHER.value])
+    if "device" not in cells:
+        unsure |= kinds == Kind.JOIN.value
+    if unsure.any():
+        for role in ids.keys() - {"gateway"}:
+            ids[role] = pl.select(pl.when(~unsure).then(ids[role])).to_series()
+    return {"kind": kinds, **ids}
+
+
+def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
+    """The numbers that describe each frame and its reception."""
+    numbers = {field: cells[role] for role, field in _FIELDS.items() if role in cells}
+    if "payload_size" in cells and "size" not in cells:
+        numbers["size_bytes"] = cells["payload_size"] + radio.HEADER_BYTES
+    rate = numbers.pop("sf") if cells.schema.get("sf") == pl.String else None
+    if rate is None and "sf" not in numbers:
+        rate = cells.get_column("data_rate", default=None)
+    fields = {field: radio.measured(field, values) for field, values in numbers.items()}
+    if rate is not None:
+        fields = _modulations(rate, fields.get("frequency_hz")) | fields
+    if "confirmed" in cells:
+        fields["confirmed"] = translate(
+            cells["confirmed"], lambda t: _TRUTH.get(t.lower()), pl.Boolean
+        )
+    elif role := next((role for role in ("mtype", "kind") if role in cells), None):
+        fields["confirmed"] = translate(cells[role], _is_confirmed, pl.Boolean)
+    return fields
+
+
+def _modulations(rates: pl.Series, frequency_hz: pl.Series | None) -> dict[str, pl.Series]:
+    """Spreading factor and bandwidth, from text such as SF7BW125 or a data rate's number."""
+    typical_hz: Any = None if frequency_hz is None else frequency_hz.median()
+
+    def meaning(text: str) -> tuple[float | None, int | None]:
+        index = re.fullmatch(r"(?i)(?:dr)?(\d\d?)", text)
+        return radio.data_rate(int(index[1]), typical_hz) if index else radio.modulation(text)
+
+    return {
+        "sf": radio.measured("sf", translate(rates, lambda t: meaning(t)[0], pl.Float64)),
+        "bandwidth_hz": radio.measured(
+            "bandwidth_hz", translate(rates, lambda t: meaning(t)[1], pl.Float64)
+        ),
+    }
