@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from edgewarden.cli import demo, judge, learn
+from edgewarden.cli import demo, judge, learn, watch
 from edgewarden.cli.printing import complain, errors
 from edgewarden.errors import InputError
 from edgewarden.progress import shown_on
@@ -23,6 +23,8 @@ app = typer.Typer(
 for command in (
     demo.demo,
     judge.detect,
+    watch.watch,
+    watch.labels,
     learn.simulate,
     learn.train,
     judge.evaluate,

@@ -1,0 +1,112 @@
+"""The commands of the live gateway: watch, and labels."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from edgewarden.cli.options import Json
+from edgewarden.cli.printing import remark
+from edgewarden.errors import InputError
+
+if TYPE_CHECKING:
+    from edgewarden.gateway.site import Site
+
+
+def watch(
+    model: Annotated[
+        str | None,
+        Argument(
+            metavar="MODEL",
+            help="A model file; lorawan, sleep or drone; or incidents, for other sites'.",
+        ),
+    ] = None,
+    url: Annotated[
+        str | None,
+        Argument(
+            metavar="URL", help="mqtt://, mqtts://, udp://, rtsp://, webhook, a device or a file."
+        ),
+    ] = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="A site file, in place of MODEL and URL.")
+    ] = None,
+    state: Annotated[
+        str | None,
+        Option(
+            metavar="DIR",
+            help="Where baselines and incidents are kept [default: under ~/.local/state].",
+        ),
+    ] = None,
+    listen: Annotated[
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            help="The page's address [default: 127.0.0.1:8470]. Others need EDGEWARDEN_TOKEN.",
+        ),
+    ] = None,
+    warm: Annotated[
+        list[str] | None,
+        Option(metavar="LOG", help="Old logs to learn baselines from, on the first run."),
+    ] = None,
+    output: Annotated[
+        list[str] | None,
+        Option(metavar="URL", help="Also send incidents to a file, mqtt:// or an Apprise URL."),
+    ] = None,
+    json: Json = False,
+) -> None:
+    """Watch live feeds, tell of incidents, and serve a page.
+
+    Example: edgewarden watch lorawan mqtt://localhost
+    """
+    from msgspec.structs import replace
+
+    from edgewarden.extras import require
+    from edgewarden.gateway.site import OutputSettings
+
+    site = _site(model, url, config, warm or [])
+    require("gateway", "Watching live feeds")
+    from edgewarden.gateway.service import run
+
+    outputs = [*site.output, *(OutputSettings(url=each) for each in output or ())]
+    if json or not any(each.url == "-" for each in outputs):
+        outputs = [each for each in outputs if each.url != "-"]
+        outputs.append(OutputSettings(url="-", format="json" if json else "text"))
+    site = replace(
+        site, output=tuple(outputs), state=state or site.state, listen=listen or site.listen
+    )
+    if not run(replace(site, token=site.token or os.environ.get("EDGEWARDEN_TOKEN", ""))):
+        raise Exit(1)
+
+
+def _site(model: str | None, url: str | None, config: Path | None, warm: list[str]) -> "Site":
+    from edgewarden.gateway.site import FeedSettings, Site, read_site
+
+    if config and not (model or warm):
+        return read_site(config)
+    if config:
+        raise InputError("With --config, each feed's model, url and old logs go in the site file.")
+    if not (model and url):
+        raise InputError(
+            "Give a model and a URL, as in `watch lorawan mqtt://localhost`, or --config FILE."
+        )
+    password = os.environ.get("EDGEWARDEN_PASSWORD", "")
+    return Site(feed=(FeedSettings(model=model, url=url, password=password, warm=tuple(warm)),))
+
+
+def labels(
+    state: Annotated[Path, Argument(metavar="STATE", help="The state folder of a `watch`.")],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="The table to write.")
+    ] = Path("labels.csv"),
+    feed: Annotated[
+        str | None, Option(metavar="NAME", help="The feed, if several have marks.")
+    ] = None,
+) -> None:
+    """Write the incidents that were confirmed or marked false as labels for `train`.
+
+    Example: edgewarden labels /var/lib/edgewarden -o logs/labels.csv
+    """
+    from edgewarden.gateway.labels import export_labels
+
+    remark(f"Wrote {export_labels(state, feed, output):,} spans to {output}.")

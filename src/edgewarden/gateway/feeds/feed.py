@@ -1,0 +1,113 @@
+"""What every feed shares: its door to the journal, its health, and trying again for ever."""
+
+import logging
+import sqlite3
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal
+
+from edgewarden.errors import InputError
+from edgewarden.gateway.journal import Entry, Journal, Message
+from edgewarden.gateway.secrets import public_address
+from edgewarden.gateway.site import FeedSettings
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.2
+# Records are judged at ticks, in batches.
+TICK_S = 0.2
+# A quiet feed ticks seldom, to spare an SD card.
+IDLE_TICK_S = 15.0
+# Records wait in memory for the next tick.
+TICK_MESSAGES = 10_000
+# A feed that was not polled for this long was not listening: the machine slept, or the disk hung.
+STALL_S = 10.0
+FIRST_RETRY_S, LAST_RETRY_S = 0.25, 10.0
+
+
+class Feed(ABC):
+    # Whether a message that repeats another, byte for byte, is the same one delivered again.
+    redelivers = False
+
+    def __init__(self, settings: FeedSettings, journal: Journal) -> None:
+        self.settings = settings
+        self.name = settings.name
+        self.address = public_address(settings.url)
+        self.journal = journal
+        self.state: Literal["starting", "up", "down"] = "starting"
+        self.fault = ""
+        self.last_message_at: float | None = None
+        self.unheard: Counter[str] = Counter()  # what never reached the journal, by cause
+        self._lock = threading.Lock()
+        self._interrupted = True
+        self._polled = self._ticked = self._heard = time.monotonic()
+        self._unticked = 0
+
+    @abstractmethod
+    def listen(self, stop: threading.Event) -> None:
+        """Connect, then call `deliver` at least every POLL_S until stopped. Raise on a fault."""
+
+    def run(self, stop: threading.Event) -> None:
+        wait_s = FIRST_RETRY_S
+        while not stop.is_set():
+            began = time.monotonic()
+            try:
+                self.listen(stop)
+            except sqlite3.Error as error:
+                self._lost(f"cannot write the journal: {error}")
+            except (OSError, InputError) as error:
+                self._lost(str(error) or type(error).__name__)
+            if time.monotonic() - began > LAST_RETRY_S:
+                wait_s = FIRST_RETRY_S
+            stop.wait(wait_s)
+            wait_s = min(2 * wait_s, LAST_RETRY_S)
+
+    def deliver(
+        self, messages: Sequence[Message] = (), oversized: int = 0, bookmark: str | None = None
+    ) -> None:
+        """Put messages on disk, with a tick if one is due. The caller may then acknowledge them."""
+        entry = Entry.now(self.name, messages=list(messages), oversized=oversized)
+        with self._lock:
+            self._stamp(entry)
+        if messages or oversized or entry.resumed or entry.listened_s is not None:
+            try:
+                self.journal.append(entry, bookmark)
+            except sqlite3.Error:
+                self._interrupted = True
+                raise
+        if self.state != "up":
+            self.state, self.fault = "up", ""
+            log.info("Feed %s is listening to %s.", self.name, self.address)
+
+    def _stamp(self, entry: Entry) -> None:
+        now = time.monotonic()
+        if self._interrupted or now - self._polled > STALL_S:
+            entry.resumed, self._interrupted = True, False
+            self._ticked = self._heard = now
+        self._polled = now
+        if entry.messages:
+            self._heard, self.last_message_at = now, entry.at
+            self._unticked += len(entry.messages)
+        if self._unticked:
+            due_s = TICK_S
+        elif self._ticked - self._heard < self.settings.lateness_s + TICK_S + POLL_S:
+            due_s = self.settings.lateness_s + TICK_S  # the last records wait for stragglers
+        else:
+            due_s = IDLE_TICK_S
+        if now - self._ticked >= due_s or self._unticked >= TICK_MESSAGES:
+            entry.listened_s = now - self._ticked
+            self._ticked, self._unticked = now, 0
+
+    def _lost(self, fault: str) -> None:
+        if fault != self.fault:
+            log.warning("Feed %s is down, and will be tried again: %s", self.name, fault)
+        if self.state == "up":
+            # Nothing more will come, so let the records that wait for stragglers be judged.
+            with suppress(sqlite3.Error):
+                for listened_s in (0.0, self.settings.lateness_s):
+                    self.journal.append(Entry.now(self.name, listened_s=listened_s))
+        self.state, self.fault, self._interrupted = "down", fault, True

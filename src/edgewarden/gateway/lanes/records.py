@@ -1,0 +1,145 @@
+"""The lane of a LoRaWAN or mote feed: read, put in order, and feed one detector."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import msgspec
+import polars as pl
+
+from edgewarden.detectors import plugin
+from edgewarden.errors import InputError
+from edgewarden.gateway.lanes.lane import Arrival, Lane, Rejection
+from edgewarden.gateway.lanes.readers import Reader
+from edgewarden.gateway.lanes.timeline import Timeline
+from edgewarden.gateway.site import FeedSettings
+from edgewarden.gateway.store import Finding
+from edgewarden.incidents import Incident, IncidentBook, Verdict
+from edgewarden.models.model import Model
+from edgewarden.sources import Intake, find_sources
+
+# At the device limit, ids that were never learned and have not been heard for a day make room.
+UNHEARD_S = 86_400.0
+SWEEP_EVERY_S = 3_600.0
+
+
+class RecordLane(Lane):
+    def __init__(
+        self, settings: FeedSettings, model: Model, reader: Reader, redelivers: bool
+    ) -> None:
+        super().__init__(settings.name, redelivers)
+        self.kind = model.detector
+        self._settings, self._model, self._reader = settings, model, reader
+        self._intake = Intake(platform=settings.platform)
+        self._detector = plugin(self.kind).start(model, self._intake)
+        # A site's only feed bears its detector's name, and its incidents the ids of `detect`.
+        self._book = IncidentBook(self.kind, "" if self.feed == self.kind else self.feed)
+        self._timeline = Timeline(settings.lateness_s)
+        self._swept = -math.inf
+
+    def devices(self) -> pl.DataFrame:
+        return self._detector.devices()
+
+    def suspects(self) -> frozenset[str]:
+        """The motes against which evidence is building, or stands."""
+        return frozenset(self.devices().filter("suspect")["device"])
+
+    def open_incidents(self) -> list[Incident]:
+        return list(self._book.open.values())
+
+    def warm(self) -> list[str]:
+        """Learn baselines from old logs. Incidents that ended in them are told to nobody."""
+        sources = find_sources(list(self._settings.warm))
+        recordings = plugin(self.kind).recordings(self._model, sources, self._intake)
+        for number, recording in enumerate(recordings):
+            if number:
+                raise InputError(
+                    f"{recording.name} is another run than the log before it. Warm from one."
+                )
+            for batch in recording.batches:
+                if batch["time"].null_count():
+                    raise InputError(f"Feed {self.feed} cannot warm from a log with no times.")
+                if not batch.is_empty():
+                    self._book.apply(self._detector.feed(self._admit(batch)))
+                    self._timeline.continue_from(batch["time"][-1])
+        return self._intake.account()
+
+    def replace_model(self, model: Model) -> None:
+        detector = plugin(self.kind).start(model, self._intake)
+        detector.restore(self._detector.save())
+        self._model, self._detector = model, detector
+
+    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]:
+        def read(unseen: list[Arrival]) -> Sequence[Rejection]:
+            records, rejections = self._reader.read(unseen)
+            if not self._reader.counts_messages:
+                self.counts["records"] += len(records)
+            self.counts["retimed"] += self._timeline.add(self._admit(records), at)
+            return rejections
+
+        self._timeline.listened(listened_s)
+        if arrivals:
+            good = self._read_once(arrivals, read)
+            self.counts["records"] += good if self._reader.counts_messages else 0
+        release = self._timeline.release()
+        verdicts = self._make_room()
+        records = release.records
+        for start, end in release.outages:
+            if records is not None and (before := records["time"].search_sorted(start, "right")):
+                verdicts += self._detector.feed(records[:before])
+                records = records[before:] if before < len(records) else None
+            self._detector.outage(start, end)
+        if records is not None:
+            verdicts += self._detector.feed(records)
+        if release.now is not None:
+            verdicts += self._detector.tick(release.now)
+        return self._findings(verdicts)
+
+    def _admit(self, records: pl.DataFrame) -> pl.DataFrame:
+        """At the limit new ids are refused, so that no flood of them can push out a baseline."""
+        heard = records["device"].drop_nulls().unique(maintain_order=True).to_list()
+        new = [device for device in heard if device not in self.admitted]
+        room = max(self._settings.max_devices - len(self.admitted), 0)
+        self.admitted.update(new[:room])
+        if len(new) <= room:
+            return records
+        refused = records["device"].is_in(new[room:]).fill_null(False)
+        self.counts["device_limit"] += int(refused.sum())
+        return records.filter(~refused)
+
+    def _make_room(self) -> list[Verdict]:
+        now = self._timeline.now
+        if len(self.admitted) < self._settings.max_devices or now - self._swept < SWEEP_EVERY_S:
+            return []
+        self._swept = now
+        worth_keeping = ~pl.col("learning") | (pl.col("last_seen") > now - UNHEARD_S)
+        stale = self.admitted.difference(self.devices().filter(worth_keeping)["device"])
+        return [verdict for device in sorted(stale) for verdict in self._forget(device)]
+
+    def _forget(self, device: str) -> list[Verdict]:
+        self.admitted.discard(device)
+        return self._detector.forget(device, self._timeline.now)
+
+    def _resume(self, away_s: float) -> list[Finding]:
+        self._timeline.interrupted(away_s)
+        return []
+
+    def _retire(self, device: str) -> list[Finding]:
+        return self._findings(self._forget(device))
+
+    def _findings(self, verdicts: Iterable[Verdict]) -> list[Finding]:
+        return [Finding(self.feed, change.incident) for change in self._book.apply(verdicts)]
+
+    def _save(self) -> list[bytes]:
+        admission = msgspec.msgpack.encode((self.admitted, self._swept))
+        return [
+            admission,
+            *(part.save() for part in (self._reader, self._timeline, self._book, self._detector)),
+        ]
+
+    def _restore(self, parts: Sequence[bytes]) -> None:
+        admission, reader, timeline, book, detector = parts
+        self.admitted, self._swept = msgspec.msgpack.decode(admission, type=tuple[set[str], float])
+        self._reader.restore(reader)
+        self._timeline.restore(timeline)
+        self._book.restore(book)
+        self._detector.restore(detector)

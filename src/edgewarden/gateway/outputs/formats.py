@@ -1,0 +1,76 @@
+"""An event as plain JSON, as an OCSF Detection Finding, or as words."""
+
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from edgewarden.gateway.events import Event
+from edgewarden.incidents import CALENDAR_FROM_S, spoken_time
+
+OCSF_VERSION = "1.3.0"
+DETECTION_FINDING, FINDINGS = 2004, 2
+_ACTIVITIES = {"opened": (1, "Create"), "updated": (2, "Update"), "closed": (3, "Close")}
+_STATUSES = {"opened": 1, "updated": 2, "closed": 4}  # New, In Progress, Resolved
+_SEVERITIES = {"low": 2, "medium": 3, "high": 4}
+_LEARNING_ANALYTIC = 4
+_CAPEC = {"jamming": "CAPEC-601"}
+# ATT&CK has no technique for draining a battery; this one, from its ICS matrix, is the nearest.
+_DENIAL_OF_SERVICE = {"technique": {"uid": "T0814", "name": "Denial of Service"}}
+_DENIALS = {"jamming", "battery_depletion", "udp_flood", "wormhole", "barrage"}
+_PRODUCT = {"name": "Edgewarden", "vendor_name": "Edgewarden", "version": version("edgewarden")}
+
+
+def as_line(event: Event, format: str) -> bytes:
+    if format == "text":
+        evidence = printable(event.incident.evidence)
+        return f"{spoken_time(event.at)}  {title(event)}: {evidence}".encode()
+    return msgspec.json.encode(as_ocsf(event) if format == "ocsf" else event.as_json())
+
+
+def title(event: Event) -> str:
+    state = "ended" if event.event == "closed" else event.incident.severity
+    return printable(f"[{event.site}] {state.upper()} {event.headline}")
+
+
+def printable(text: str) -> str:
+    """A device's name must not start a new line or header, or drive a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def as_ocsf(event: Event) -> dict[str, Any]:
+    incident = event.incident
+    activity_id, activity_name = _ACTIVITIES[event.event]
+    finding: dict[str, Any] = {
+        "uid": incident.id,
+        "title": event.headline,
+        "desc": incident.evidence,
+        "types": [
+            incident.threat,
+            *([_CAPEC[incident.threat]] if incident.threat in _CAPEC else []),
+        ],
+        "analytic": {"name": incident.detector, "type_id": _LEARNING_ANALYTIC},
+    }
+    if incident.threat in _DENIALS:
+        finding["attacks"] = [_DENIAL_OF_SERVICE]
+    span = {"start_time": incident.start, "end_time": incident.end}
+    return {
+        "class_uid": DETECTION_FINDING,
+        "class_name": "Detection Finding",
+        "category_uid": FINDINGS,
+        "category_name": "Findings",
+        "activity_id": activity_id,
+        "activity_name": activity_name,
+        "type_uid": DETECTION_FINDING * 100 + activity_id,
+        "severity_id": _SEVERITIES[incident.severity],
+        "status_id": _STATUSES[event.event],
+        "confidence_score": round(100 * incident.score),
+        "time": round(1000 * event.at),
+        # A log's own clock is no date, and stays under `unmapped`.
+        **{key: round(1000 * at) for key, at in span.items() if at and at >= CALENDAR_FROM_S},
+        "message": incident.evidence,
+        "metadata": {"version": OCSF_VERSION, "product": _PRODUCT, "uid": event.id},
+        "finding_info": finding,
+        "resources": [{"uid": device, "type": "device"} for device in incident.devices],
+        "unmapped": event.as_json(),
+    }

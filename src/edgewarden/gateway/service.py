@@ -1,0 +1,207 @@
+"""One running site: a thread for each feed and output, one for the judge, one for the page."""
+
+import fcntl
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from sqlite3 import Error as DatabaseError
+
+from edgewarden.errors import InputError
+from edgewarden.gateway import assembly
+from edgewarden.gateway.feeds.udp import UdpFeed
+from edgewarden.gateway.journal import Entry, Journal
+from edgewarden.gateway.judge import Judge
+from edgewarden.gateway.lanes.records import RecordLane
+from edgewarden.gateway.outputs import open_output
+from edgewarden.gateway.outputs.courier import Courier
+from edgewarden.gateway.parts import Parts
+from edgewarden.gateway.secrets import ScrubbingFormatter
+from edgewarden.gateway.site import Site, check, state_folder
+from edgewarden.gateway.store import Store
+from edgewarden.gateway.web.server import WebServer
+from edgewarden.models.model import Model
+
+log = logging.getLogger(__name__)
+
+# A commit takes the interpreter lock a dozen times; at Python's 5 ms each it would be late.
+SWITCH_INTERVAL_S = 0.0005
+# A feed or an output that is stuck on the network is not waited for: its work is on disk.
+PATIENCE_S = 3.0
+
+
+class Service:
+    """Runs from `with` to its end. A thread that dies ends the run, for a supervisor to restart."""
+
+    def __init__(self, site: Site) -> None:
+        check(site)
+        self._models = [assembly.load_model(feed) for feed in site.feed]
+        self.folder = state_folder(site)
+        self.site = assembly.named(site, self._models)
+        self.ending = threading.Event()
+        self.reload_wanted = threading.Event()
+        self.failure: BaseException | None = None
+
+    def __enter__(self) -> "Service":
+        with ExitStack() as stack:
+            stack.enter_context(_locked(self.folder))
+            self._web = stack.enter_context(WebServer(self.site))
+            self.parts = self._assemble(stack)
+            self._start(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    @property
+    def url(self) -> str:
+        return self._web.url
+
+    def _assemble(self, stack: ExitStack) -> Parts:
+        site = self.site
+        journal = Journal(self.folder / "journal.db")
+        stack.callback(journal.database.close)
+        store = Store(self.folder, site.name)
+        stack.callback(store.database.close)
+        pairs = [
+            assembly.assemble(settings, model, journal, site.name)
+            for settings, model in zip(site.feed, self._models, strict=True)
+        ]
+        couriers = [
+            Courier(open_output(each, site.name, journal.identity), store.outbox)
+            for each in site.output
+        ]
+        judge = Judge(journal, store, [lane for _, lane in pairs], site.retention_days * 86_400)
+        judge.after_round = self._after_round
+        return Parts(site, journal, store, judge, {feed.name: feed for feed, _ in pairs}, couriers)
+
+    def _start(self, stack: ExitStack) -> None:
+        """The stack unwinds in reverse: the page and feeds stop, then the judge, then outputs."""
+        parts = self.parts
+        warmed = [self._restore_or_warm(name) for name in parts.feeds]
+        parts.judge.recover()
+        # On a full disk the site still starts, and says what is wrong.
+        with suppress(DatabaseError):
+            for name in parts.feeds:  # even a feed that stays down has its last messages judged
+                parts.journal.append(Entry.now(name, resumed=True))
+            parts.judge.catch_up()
+            if any(warmed):
+                parts.judge.checkpoint()
+        for courier in parts.couriers:
+            stack.enter_context(self._thread(f"output {courier.name}", courier.run, courier.wake))
+        stack.enter_context(
+            self._thread("judge", parts.judge.run, parts.journal.grown.set, patience_s=None)
+        )
+        for feed in parts.feeds.values():
+            stack.enter_context(self._thread(f"feed {feed.name}", feed.run))
+        stack.enter_context(self._thread("page", lambda _: self._web.serve(parts), self._web.stop))
+
+    def _restore_or_warm(self, feed: str) -> bool:
+        lane, settings = self.parts.judge.lanes[feed], self.parts.feeds[feed].settings
+        restored = self.parts.judge.restore(lane)
+        if not (settings.warm and isinstance(lane, RecordLane)):
+            return False
+        if restored and lane.admitted:
+            log.info("Feed %s has its baselines already, so its old logs are not read.", feed)
+            return False
+        for note in lane.warm():
+            log.info("%s", note)
+        log.info("Feed %s knows %d devices from its old logs.", feed, len(lane.admitted))
+        return True
+
+    @contextmanager
+    def _thread(
+        self,
+        name: str,
+        work: Callable[[threading.Event], None],
+        wake: Callable[[], None] = lambda: None,
+        patience_s: float | None = PATIENCE_S,
+    ) -> Iterator[None]:
+        stop = threading.Event()
+
+        def guarded() -> None:
+            try:
+                work(stop)
+            except Exception as error:
+                log.exception("The %s has failed, so the site stops.", name)
+                self.failure = error
+                self.ending.set()
+
+        thread = threading.Thread(target=guarded, name=name, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            wake()
+            thread.join(patience_s)
+
+    def _after_round(self) -> None:
+        """On the judge's thread, between entries."""
+        judge = self.parts.judge
+        if self.reload_wanted.is_set():
+            self.reload_wanted.clear()
+            for name in self.parts.feeds:
+                self._reload(name)
+            judge.checkpoint()  # a replay must not judge old entries with the new model
+        for name, feed in self.parts.feeds.items():
+            if isinstance(feed, UdpFeed) and isinstance(lane := judge.lanes[name], RecordLane):
+                with judge.lock:
+                    feed.suspects = lane.suspects()
+
+    def _reload(self, name: str) -> None:
+        feed, lane = self.parts.feeds[name], self.parts.judge.lanes[name]
+        try:
+            model: Model | None = assembly.load_model(feed.settings)
+            if model is None:
+                return
+            if model.detector != lane.kind:
+                raise InputError(f"{feed.settings.model} is now a {model.detector} model.")
+            with self.parts.judge.lock:
+                (lane if isinstance(lane, RecordLane) else feed).replace_model(model)
+        except InputError as error:
+            log.error("Feed %s keeps its old model. %s", name, error)
+        else:
+            log.info("Feed %s has loaded its model again.", name)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(
+            f"Cannot keep state in {folder}: {error.strerror}. Give --state another folder."
+        ) from error
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"Another watch is using {folder}. Stop it, or give --state another folder."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def run(site: Site) -> bool:
+    """Run a site until it is interrupted. SIGHUP loads its models again. False if it failed."""
+    service = Service(site)
+    handler = logging.StreamHandler()
+    handler.setFormatter(ScrubbingFormatter(site.secrets))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("edgewarden").setLevel(logging.INFO)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    signal.signal(signal.SIGHUP, lambda *_: service.reload_wanted.set())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), service:
+        log.info("The page is at %s, and the state is in %s.", service.url, service.folder)
+        service.ending.wait()
+    return service.failure is None

@@ -1,0 +1,1 @@
+"""Simulated senders, for the demo, the tests and the benchmarks."""

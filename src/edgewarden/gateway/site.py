@@ -1,0 +1,252 @@
+"""A site: its feeds, outputs and address, as a TOML file describes them."""
+
+import difflib
+import hashlib
+import ipaddress
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import quote, unquote, urlsplit
+
+import msgspec
+from msgspec import Meta, Struct
+
+from edgewarden.errors import InputError
+from edgewarden.gateway import limits
+from edgewarden.gateway.secrets import Secrets, public_address
+
+DEFAULT_LISTEN = "127.0.0.1:8470"
+# In place of a model: the feed carries the incidents of other sites.
+INCIDENTS = "incidents"
+# Too many to try over a network, if they are random.
+TOKEN_LENGTH = 16
+# Names go into MQTT topics, URL paths and metric labels as they are.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
+
+_PLURALS = {"feeds": "feed", "outputs": "output", "topic": "topics"}
+_ANY_CASE = {"format", "min_severity", "platform"}
+_LISTS = {"topics", "warm", "allow"}
+
+
+class Endpoint(Struct, kw_only=True, frozen=True):
+    url: str
+    name: str = ""
+    username: str = ""
+    password: str = ""
+    ca_file: str = ""
+    cert_file: str = ""
+    key_file: str = ""
+
+    @property
+    def scheme(self) -> str:
+        return urlsplit(self.url).scheme
+
+    @property
+    def credentials(self) -> tuple[str, str]:
+        parts = urlsplit(self.url)
+        return self.username or unquote(parts.username or ""), self.password or unquote(
+            parts.password or ""
+        )
+
+    @property
+    def url_with_credentials(self) -> str:
+        parts = urlsplit(self.url)
+        username, password = (quote(part, safe="") for part in self.credentials)
+        host = parts.netloc.rpartition("@")[2]
+        return (
+            parts._replace(netloc=f"{username}:{password}@{host}").geturl()
+            if username
+            else self.url
+        )
+
+    @property
+    def path(self) -> Path:
+        """The file or device that a local url names."""
+        parts = urlsplit(self.url)
+        return Path(unquote(parts.netloc + parts.path) if parts.scheme else self.url)
+
+
+class FeedSettings(Endpoint, kw_only=True, frozen=True):
+    model: str
+    topics: tuple[str, ...] = ()
+    warm: tuple[str, ...] = ()
+    allow: tuple[str, ...] = ()
+    # A network server's workers finish within a second of each other.
+    lateness_s: Annotated[float, Meta(ge=0, le=300)] = 2.0
+    max_devices: Annotated[int, Meta(ge=1)] = limits.DEVICES_PER_FEED
+    platform: str = "sky"
+    baud: Annotated[int, Meta(ge=50)] = 115_200
+
+
+class OutputSettings(Endpoint, kw_only=True, frozen=True):
+    format: Literal["json", "ocsf", "text"] = "json"
+    min_severity: Literal["low", "medium", "high"] = "low"
+    per_minute: Annotated[float, Meta(gt=0)] | None = None
+
+
+class Site(Struct, kw_only=True, frozen=True):
+    feed: tuple[FeedSettings, ...] = ()
+    output: tuple[OutputSettings, ...] = ()
+    name: str = ""
+    state: str = ""
+    listen: str = DEFAULT_LISTEN
+    token: str = ""
+    retention_days: Annotated[float, Meta(gt=0)] = 90.0
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        if not port.isdecimal() or int(port) > 65535:
+            raise InputError(
+                f"Cannot listen on {self.listen!r}. Give HOST:PORT, as in {DEFAULT_LISTEN}."
+            )
+        return host.strip("[]") or "127.0.0.1", int(port)
+
+    @property
+    def secrets(self) -> Secrets:
+        endpoints = (*self.feed, *self.output)
+        passwords = [self.token, *(endpoint.password for endpoint in endpoints)]
+        return Secrets(passwords, [endpoint.url for endpoint in endpoints])
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def state_folder(site: Site) -> Path:
+    """Unless the site says, a folder of its own among the user's, so that two never mix."""
+    if site.state:
+        return Path(site.state)
+    first = site.feed[0]
+    source = f"{public_address(first.url)} {urlsplit(first.url).path}"
+    home = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
+    return home / "edgewarden" / (site.name or hashlib.sha256(source.encode()).hexdigest()[:8])
+
+
+def read_site(path: Path) -> Site:
+    """Read a site file. Relative paths in it start from its folder."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(limits.SITE_FILE_BYTES + 1)
+        if len(content) > limits.SITE_FILE_BYTES:
+            raise ValueError(f"a site file may take {limits.SITE_FILE_BYTES:,} bytes at most")
+        site = msgspec.convert(
+            _tidy(tomllib.loads(content.decode("utf-8-sig")), Site), Site, strict=False
+        )
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} nests its values too deeply to be a site file.") from error
+    except (ValueError, msgspec.ValidationError) as error:
+        cause = str(error).replace("`$.", "`")
+        raise InputError(f"{path}: {cause}.\nSee examples/site.toml for the form.") from error
+    if not site.feed:
+        raise InputError(f"{path} has no feed. Add a [[feed]] with a model and a url.")
+    return _anchored(site, path.parent)
+
+
+def check(site: Site) -> None:
+    """Refuse a site that is unsafe, or whose parts cannot be told apart."""
+    host, _ = site.address
+    if not is_loopback(host) and not site.token:
+        raise InputError(
+            f"Listening on {host} lets other machines in, so it needs a token.\n"
+            "Set EDGEWARDEN_TOKEN, for example to the output of `openssl rand -hex 16`."
+        )
+    if site.token and len(site.token) < TOKEN_LENGTH:
+        raise InputError(f"The token is too easy to guess. Use {TOKEN_LENGTH} characters or more.")
+    for part in (site, *site.feed, *site.output):
+        if part.name and not NAME.fullmatch(part.name):
+            raise InputError(
+                f"The name {part.name!r} cannot go into a topic or a URL. "
+                "Use up to 64 letters, digits, dots, dashes and underscores."
+            )
+    for role, endpoints in (("feed", site.feed), ("output", site.output)):
+        for number, endpoint in enumerate(endpoints, 1):
+            _check_url(endpoint.url, f"{role} {number}")
+
+
+def _check_url(url: str, place: str) -> None:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in {"mqtt", "mqtts", "udp", "rtsp", "rtsps"}:
+            _ = parts.port
+    except ValueError:
+        # The cause would quote a piece of the password.
+        raise InputError(
+            f"The URL of {place} has a bad host or port. "
+            "In a password, write / as %2F, ? as %3F, # as %23 and [ as %5B."
+        ) from None
+
+
+def _tidy(table: dict[str, Any], kind: type[Struct]) -> dict[str, Any]:
+    """Spell keys as `kind` does, whatever their case, and fill in ${VARIABLES}."""
+    tidied: dict[str, Any] = {}
+    for written, value in table.items():
+        key = re.sub(r"[-\s]+", "_", written.strip().lower())
+        key = _PLURALS.get(key, key)
+        if key not in kind.__struct_fields__:
+            raise ValueError(_unknown_key(written, key, kind))
+        if key in {"feed", "output"}:
+            part = FeedSettings if key == "feed" else OutputSettings
+            tables = value if isinstance(value, list) else [value]
+            parts = [_tidy(each, part) if isinstance(each, dict) else each for each in tables]
+            tidied[key] = tidied.get(key, []) + parts
+        elif key in tidied:
+            raise ValueError(f"{key} is given twice")
+        else:
+            value = _expanded([value] if key in _LISTS and isinstance(value, str) else value)
+            tidied[key] = value.lower() if key in _ANY_CASE and isinstance(value, str) else value
+    return tidied
+
+
+def _unknown_key(written: str, key: str, kind: type[Struct]) -> str:
+    if key in Site.__struct_fields__:
+        return f"{written} belongs at the top, above the first [[feed]] or [[output]]"
+    known = kind.__struct_fields__
+    if close := difflib.get_close_matches(key, known, 1):
+        return f"unknown key {written!r}; the nearest is {close[0]!r}"
+    return f"unknown key {written!r}; the keys here are {', '.join(known)}"
+
+
+def _expanded(value: Any) -> Any:
+    def look_up(match: re.Match[str]) -> str:
+        if match[1] not in os.environ:
+            raise ValueError(f"the environment variable {match[1]} is not set")
+        return os.environ[match[1]]
+
+    if isinstance(value, list):
+        return [_expanded(each) for each in value]
+    return VARIABLE.sub(look_up, value) if isinstance(value, str) else value
+
+
+def _anchored(site: Site, folder: Path) -> Site:
+    def path(text: str) -> str:
+        return text and str(folder / Path(text).expanduser())
+
+    def files(endpoint: Endpoint) -> dict[str, str]:
+        url = endpoint.url.strip()
+        is_file = ":" not in url and url.lower() not in {"-", "webhook"}
+        keys = ("ca_file", "cert_file", "key_file")
+        return {"url": path(url) if is_file else url} | {
+            key: path(getattr(endpoint, key)) for key in keys
+        }
+
+    def model(text: str) -> str:
+        return text.lower() if text.isalpha() else path(text)
+
+    replace = msgspec.structs.replace
+    feeds = [
+        replace(feed, **files(feed), model=model(feed.model), warm=tuple(map(path, feed.warm)))
+        for feed in site.feed
+    ]
+    outputs = [replace(output, **files(output)) for output in site.output]
+    return replace(site, state=path(site.state), feed=tuple(feeds), output=tuple(outputs))

@@ -1,0 +1,1 @@
+"""The page, its API, the webhooks and the metrics."""

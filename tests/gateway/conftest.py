@@ -1,0 +1,60 @@
+import pytest
+from gateway_rig import Mosquitto, Watch
+
+from edgewarden.incidents import Chart, Incident
+
+
+@pytest.fixture
+def start_broker(program, tmp_path, free_port):
+    brokers = []
+
+    def start(*settings):
+        folder = tmp_path / f"broker-{len(brokers)}"
+        brokers.append(Mosquitto(program("mosquitto", "/usr/sbin"), folder, free_port(), *settings))
+        return brokers[-1]
+
+    yield start
+    for broker in brokers:
+        broker.stop()
+
+
+@pytest.fixture
+def broker(start_broker):
+    return start_broker()
+
+
+@pytest.fixture
+def start_watch(tmp_path, free_port):
+    watches = []
+
+    def start(*arguments, healthy=True, **options):
+        watches.append(
+            Watch(tmp_path / f"watch-{len(watches)}", free_port(), *arguments, **options)
+        )
+        return watches[-1].start(healthy)
+
+    yield start
+    for watch in watches:
+        watch.kill()
+
+
+@pytest.fixture(scope="session")
+def incident():
+    def make(id="a1", **fields):
+        usual = {
+            "detector": "lorawan",
+            "threat": "jamming",
+            "scope": "device",
+            "subject": "70b3",
+            "devices": ("70b3",),
+            "start": 1_700_000_000.0,
+            "raised": 1_700_000_600.0,
+            "end": None,
+            "severity": "medium",
+            "score": 0.9,
+            "evidence": "It lost 32 of 40 frames. Check the antenna.",
+            "chart": Chart("Frames lost (%)", (1_699_999_000.0, 1_700_000_600.0), (5.0, 80.0), 4.0),
+        }
+        return Incident(id=id, **usual | fields)
+
+    return make

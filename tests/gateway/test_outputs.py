@@ -1,0 +1,161 @@
+import json
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from gateway_rig import until
+
+from edgewarden.errors import InputError
+from edgewarden.gateway.events import Event
+from edgewarden.gateway.outputs import open_output
+from edgewarden.gateway.outputs.courier import Courier
+from edgewarden.gateway.outputs.formats import as_line
+from edgewarden.gateway.site import OutputSettings
+from edgewarden.gateway.store import Finding, Store
+
+HOSTILE = "<!channel> @everyone [pay](http://localhost/x)\r\nBcc: me\x1b[2J"
+
+
+@pytest.fixture
+def target():
+    """A notification service, which answers with its `status`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body, status = (
+                json.loads(self.rfile.read(int(self.headers["content-length"]))),
+                server.status,
+            )
+            if status == 200:
+                server.received.append(body)
+            self.send_response(status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.status, server.received, server.url = (
+        200,
+        [],
+        f"json://me:hunter2@127.0.0.1:{server.server_port}/hook",
+    )
+    threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+@contextmanager
+def delivering(folder, **settings):
+    store = Store(folder, "farm")
+    courier = Courier(
+        open_output(OutputSettings(name="out", **settings), "farm", "id"), store.outbox
+    )
+    stop = threading.Event()
+    thread = threading.Thread(target=courier.run, args=(stop,))
+    thread.start()
+    try:
+        yield store, courier
+    finally:
+        stop.set()
+        courier.wake()
+        thread.join()
+
+
+def record(store, *incidents):
+    store.record([Finding("fields", incident) for incident in incidents], judged=1)
+
+
+def test_an_alert_outlasts_a_target_that_is_down_and_a_restart(tmp_path, target, incident, caplog):
+    target.status = 503
+    with delivering(tmp_path, url=target.url) as (store, courier):
+        record(store, incident())
+        until(lambda: courier.fault)
+    with delivering(tmp_path, url=target.url) as (store, courier):
+        until(lambda: courier.fault)
+        target.status = 200
+        until(lambda: not store.outbox.waiting("out"))
+    assert [body["title"] for body in target.received] == ["[farm] MEDIUM jamming at device 70b3"]
+    assert "hunter2" not in caplog.text + courier.output.address
+
+
+def test_alerts_over_the_rate_wait_and_go_as_one(tmp_path, target, incident):
+    with delivering(tmp_path, url=target.url, per_minute=1) as (store, _):
+        record(store, incident())
+        until(lambda: target.received)
+        for number in range(30):
+            record(store, incident(f"id{number}", severity="high" if number == 20 else "low"))
+    assert len(target.received) == 1
+    with delivering(tmp_path, url=target.url):
+        until(lambda: len(target.received) == 2)
+    assert target.received[1]["title"] == "[farm] HIGH jamming at device 70b3, and 29 more"
+    assert target.received[1]["message"].endswith("20 more are on the page.")
+
+
+def test_a_name_stays_text_in_a_notification(tmp_path, target, incident):
+    with delivering(tmp_path, url=target.url) as (store, _):
+        record(store, incident(subject=HOSTILE, evidence=HOSTILE))
+        [body] = until(lambda: target.received)
+    for active in ("<!", "@everyone", "](", "://", "\nBcc", "\x1b"):
+        assert active not in body["title"] + body["message"]
+
+
+def test_a_url_that_apprise_does_not_know_is_refused_without_quoting_it():
+    with pytest.raises(InputError, match="output phone") as refusal:
+        open_output(OutputSettings(name="phone", url="pigeon://hunter2"), "farm", "id")
+    assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("kept", [0, 10, -1, None])
+def test_a_delivery_that_was_cut_short_is_finished_not_repeated(tmp_path, incident, kept):
+    events = [Event("opened", "farm", 1, 1e9, incident(id)) for id in "abc"]
+    lines = [as_line(event, "json") + b"\n" for event in events]
+    (tmp_path / "out").write_bytes(lines[0] + lines[1][:kept])
+    open_output(OutputSettings(url=str(tmp_path / "out")), "farm", "id").send(events[1:])
+    assert (tmp_path / "out").read_bytes() == b"".join(lines)
+
+
+def test_ocsf_is_a_detection_finding(incident):
+    finding = json.loads(as_line(Event("closed", "farm", 3, 1.8e9, incident(end=1.75e9)), "ocsf"))
+    wanted = {
+        "class_uid": 2004,
+        "category_uid": 2,
+        "activity_id": 3,
+        "type_uid": 200403,
+        "severity_id": 3,
+    }
+    assert (
+        finding.items()
+        >= (wanted | {"time": 1_800_000_000_000, "end_time": 1_750_000_000_000}).items()
+    )
+    assert finding["finding_info"]["uid"] == "a1"
+    assert finding["metadata"].keys() >= {"product", "version"}
+
+
+def test_mqtt_waits_for_its_broker_and_keeps_names_out_of_topics(tmp_path, broker, incident):
+    heard = []
+
+    def subscribe(client):
+        client.on_connect = lambda *_: client.subscribe("#", 1)
+        client.on_message = lambda _c, _d, message: heard.append((message.topic, message.payload))
+
+    listener = broker.client(subscribe)
+    with delivering(tmp_path, url=broker.url) as (store, _):
+        until(lambda: heard)
+        record(store, incident(subject="a/+/#", devices=("a/+/#",)))
+    until(lambda: len(heard) == 3)
+    listener.loop_stop()
+    assert [topic for topic, _ in heard] == [
+        f"edgewarden/farm/{end}" for end in ("status", "incidents", "status")
+    ]
+    assert (heard[0][1], heard[2][1]) == (b"online", b"offline")
+    assert json.loads(heard[1][1]).items() >= {"event": "opened", "subject": "a/+/#"}.items()
+
+    broker.stop()
+    with delivering(tmp_path, url=broker.url) as (store, courier):
+        record(store, incident("b2"))
+        until(lambda: courier.fault)
+        broker.start()
+        until(lambda: not store.outbox.waiting("out"))

@@ -1,0 +1,144 @@
+"""A real broker and a real `watch` process, for the gateway's tests and benchmarks."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import httpx
+import paho.mqtt.client as paho
+
+PATIENCE_S = 120  # the first run compiles, and the machine may be busy
+
+
+def until(condition, patience_s=PATIENCE_S, every_s=0.05):
+    deadline = time.monotonic() + patience_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(every_s)
+    return result
+
+
+def accepts(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
+class Mosquitto:
+    """Set up as docs/connect-chirpstack.md advises."""
+
+    def __init__(self, program, folder, port, settings="allow_anonymous true"):
+        self.port, self.url = port, f"mqtt://127.0.0.1:{port}"
+        folder.mkdir()
+        (folder / "mosquitto.conf").write_text(
+            f"user root\npersistence true\npersistence_location {folder}/\nlog_dest none\n"
+            f"max_queued_messages 1000000\nset_tcp_nodelay true\n"
+            f"listener {port} 127.0.0.1\n{settings}\n"
+        )
+        self._command = [program, "-c", folder / "mosquitto.conf"]
+        self.start()
+
+    def start(self):
+        self._process = subprocess.Popen(self._command)
+        until(lambda: accepts(self.port))
+
+    def stop(self):
+        self._process.terminate()
+        self._process.wait()
+
+    def client(self, prepare=None):
+        client = paho.Client(paho.CallbackAPIVersion.VERSION2)
+        if prepare:
+            prepare(client)
+        client.max_inflight_messages_set(200)
+        client.connect("127.0.0.1", self.port)
+        client.loop_start()
+        return client
+
+    def publish(self, messages, qos=1, prepare=None):
+        """Return once the broker has them all."""
+        client = self.client(prepare)
+        for sent in [client.publish(topic, body, qos) for topic, body in messages]:
+            sent.wait_for_publish(PATIENCE_S)
+            assert sent.is_published()
+        client.disconnect()
+        client.loop_stop()
+
+
+class Page:
+    """A running site, seen through its HTTP interface."""
+
+    def __init__(self, url):
+        self.url = url
+        self.http = httpx.Client(base_url=url, trust_env=False, verify=False, timeout=PATIENCE_S)
+
+    def metric(self, name, **labels):
+        lines = self.http.get("/metrics").text.splitlines()
+        wanted = [f'{label}="{value}"' for label, value in labels.items()]
+        series = [line for line in lines if re.match(rf"(edgewarden_)?{name}[ {{]", line)]
+        return sum(float(line.split()[-1]) for line in series if all(w in line for w in wanted))
+
+    def records(self):
+        return self.metric("records_total")
+
+    def health(self):
+        return self.http.get("/healthz").json()
+
+    def state(self):
+        return self.http.get("/api/state", params={"open": 500, "closed": 500}).json()
+
+    def incidents(self):
+        state = self.state()
+        return state["open"] + state["closed"]
+
+    def devices(self, **query):
+        return self.http.get("/api/devices", params=query).json()
+
+
+class Watch(Page):
+    """`edgewarden watch` as a process, with its events and its log in files."""
+
+    def __init__(self, folder, port, *arguments, launcher=(), environment=None):
+        super().__init__(f"http://127.0.0.1:{port}")
+        folder.mkdir(exist_ok=True)
+        self.folder, self._events, self._log = folder / "state", folder / "events", folder / "log"
+        self._environment = os.environ | (environment or {})
+        self._command = [
+            *(launcher or (sys.executable, "-m", "edgewarden")),
+            *("watch", *map(str, arguments), "--state", self.folder),
+            *("--listen", f"127.0.0.1:{port}", "--output", self._events),
+        ]
+
+    def start(self, healthy=True):
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self._command, stdout=log, stderr=log, env=self._environment
+            )
+
+        def is_ready():
+            assert self.process.poll() is None, self.log()
+            with suppress(httpx.TransportError):
+                return self.health()["ok"] or not healthy
+
+        until(is_ready)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE_S)
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def log(self):
+        return self._log.read_text()
+
+    def events(self):
+        text = self._events.read_text() if self._events.exists() else ""
+        return [json.loads(line) for line in text.split("\n")[:-1]]
