@@ -33,6 +33,7 @@ from edgewarden.training.options import (
 
 if TYPE_CHECKING:
     from edgewarden.export import Exported
+    from edgewarden.export.front_end import FrontEnd
 
 __all__ = ["Incident", "InputError", "Intake", "Metrics", "Model"]
 
@@ -131,7 +132,16 @@ def train(
     options, sources = TrainOptions(**choices), find_sources(data)
     if budget is None:
         return plugin(detector).train(sources, options, intake or Intake(), fit)
-    raise NotImplementedError
+    from edgewarden.budget import BudgetFitter, parse_size
+    from edgewarden.reports.budget import write_budget_report
+
+    if detector.lower() == "drone":
+        raise InputError("--budget is for models with a C form, and an image model has none.")
+    search = BudgetFitter(parse_size(budget), options, _front_end(detector))
+    model = plugin(detector).train(sources, options, intake or Intake(), search)
+    if budget_plot is not None:
+        write_budget_report(Path(budget_plot), search)
+    return model
 
 
 def simulate(
@@ -160,7 +170,21 @@ def export_model(
     intake: Intake | None = None,
 ) -> "Exported":
     """Write the model as C99 or ONNX, and check that it answers as Python does."""
-    raise NotImplementedError
+    from edgewarden import export
+
+    model, examples = load(model), None
+    if data is not None:
+        examples = plugin(model.detector).examples(model, find_sources(data), intake or Intake())
+    front_end = _front_end(model.detector)
+    return export.export_model(
+        model, Path(output), to=to, int8=int8, examples=examples, name=name, front_end=front_end
+    )
+
+
+def _front_end(detector: str) -> "FrontEnd | None":
+    """The C form of the detector's features, if it has one."""
+    offer = getattr(plugin(detector), "front_end", None)
+    return offer() if offer else None
 
 
 def _is_matrix(inputs: Any) -> bool:

@@ -132,6 +132,8 @@ def print_model(model: "Model", as_json: bool, card: bool = False) -> None:
         "data": f"digest {origin.data_digest[:16]}; the file holds "
         + ("rows of the training data" if origin.holds_training_rows else "no rows of it"),
     }
+    if flash_bytes := origin.training.get("flash_bytes"):
+        rows["flash"] = f"at most {flash_bytes:,} bytes as C"
     print_table(None, rows.items())
     if origin.test:
         say("\nOn the test part:")

@@ -24,6 +24,10 @@ class Split:
     def parts(self) -> dict[str, Examples]:
         return {"training": self.train, "validation": self.validation, "test": self.test}
 
+    def with_features(self, features: tuple[str, ...]) -> "Split":
+        train, validation, test = (part.with_features(features) for part in self.parts.values())
+        return Split(train, validation, test, self.method)
+
     def digest(self) -> str:
         return hashlib.sha256("".join(p.digest() for p in self.parts.values()).encode()).hexdigest()
 
