@@ -1,0 +1,114 @@
+"""Video files: which they are, reading them without letting one spoil a batch, and writing."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from fractions import Fraction
+from itertools import chain
+from pathlib import Path
+
+import av
+
+from edgewarden.detectors.drone.video.finder import Grey
+from edgewarden.detectors.drone.video.frames import MAX_PIXELS, Frame, read_frames
+from edgewarden.detectors.protocol import Recording
+from edgewarden.errors import InputError
+from edgewarden.output import whole_file
+from edgewarden.sources import Intake, Source
+
+# Plain containers only: a playlist would have the decoder open the files and URLs it lists.
+CONTAINERS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,dhav,h264,hevc,mjpeg,yuv4mpegpipe,gif"
+SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".asf", ".ogv"}
+    | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav"}
+    | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".y4m"}
+)
+WRITABLE_SUFFIXES = (".mp4", ".mkv", ".mov")
+TICK_S = Fraction(1, 90_000)
+
+
+def is_clip(source: Source) -> bool:
+    return source.suffix in SUFFIXES
+
+
+def clips_among(sources: Sequence[Source]) -> list[Source]:
+    """A file that is named outright is tried whatever it is called, but for a clip's box CSV."""
+    return [s for s in sources if is_clip(s) or (s.folder is None and s.suffix != ".csv")]
+
+
+def open_clips(
+    sources: Sequence[Source], intake: Intake
+) -> Iterator[tuple[Source, Iterator[Frame]]]:
+    """Each clip that can be decoded, with its frames. The others are named in `intake`."""
+    clips = clips_among(sources)
+    if not clips:
+        raise InputError(
+            f"Found no video in {sources[0].folder or sources[0].name}. Give clips such as MP4, "
+            "MKV or AVI files. For photos, use predict."
+        )
+    failures = []
+    for source in clips:
+        frames = _decode(source, intake)
+        try:
+            first = next(frames)
+        except InputError as error:
+            failures.append(str(error))
+            if len(clips) > 1:
+                intake.note(f"Left out: {error}")
+        else:
+            yield source, chain([first], frames)
+    if len(failures) == len(clips):
+        more = f" Nor can the other {len(clips) - 1} be read." if len(clips) > 1 else ""
+        raise InputError(failures[0] + more)
+
+
+def _decode(source: Source, intake: Intake) -> Iterator[Frame]:
+    """Raises InputError instead of a first frame. Later damage ends the clip, with a note."""
+    last = None
+    options = {"format_whitelist": CONTAINERS, "max_pixels": str(2 * MAX_PIXELS)}
+    try:
+        with (
+            source.open() as file,
+            av.open(file, "r", options=options, metadata_errors="ignore") as container,
+        ):
+            for last in read_frames(container, source.name):
+                yield last
+    except (av.FFmpegError, OSError, InputError) as error:
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        if last is not None:
+            intake.note(f"{source.name} was read only up to {last.time_s:.1f} s: {cause}.")
+        elif isinstance(error, InputError):
+            raise
+        else:
+            raise InputError(
+                f"{source.name} cannot be decoded as video: {cause}. Check that it plays, and "
+                "that it was copied whole. For photos, use predict."
+            ) from error
+    if last is None:
+        raise InputError(f"{source.name} holds no frames. Check that it was copied whole.")
+
+
+def recordings(sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
+    for source, frames in open_clips(sources, intake):
+        yield Recording(source.name, ([frame] for frame in frames))
+
+
+@contextmanager
+def clip_writer(path: Path) -> Iterator[Callable[[float, Grey], None]]:
+    """Gives a function that takes a time and a BGR picture. The first picture sets the size."""
+    if path.suffix.lower() not in WRITABLE_SUFFIXES:
+        raise InputError(f"Cannot write video as {path.name}. End its name with .mp4.")
+    with whole_file(path) as draft, av.open(str(draft.resolve()), "w") as container:
+        stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "20"})
+        stream.pix_fmt = "yuv420p"
+        stream.codec_context.time_base = stream.time_base = TICK_S
+        stream.codec_context.thread_count = 1  # so that the same pictures give the same file
+
+        def write(time_s: float, pixels: Grey) -> None:
+            if not stream.codec_context.is_open:  # H.264 needs even sides
+                stream.height, stream.width = (side // 2 * 2 for side in pixels.shape[:2])
+            picture = av.VideoFrame.from_ndarray(pixels, format="bgr24")
+            picture.pts, picture.time_base = round(time_s / TICK_S), TICK_S
+            container.mux(stream.encode(picture))
+
+        yield write
+        container.mux(stream.encode())

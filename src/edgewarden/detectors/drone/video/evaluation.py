@@ -1,0 +1,107 @@
+"""How the detector does on labelled clips, counted as an operator would: by incidents."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import numpy as np
+
+from edgewarden.detectors.drone.video.clips import open_clips
+from edgewarden.detectors.drone.video.detector import DroneDetector
+from edgewarden.detectors.drone.video.frames import Frame
+from edgewarden.detectors.drone.video.labels import LabelledClip, labelled_clips
+from edgewarden.detectors.drone.video.tracker import DRONE_EVIDENCE, MIN_EVIDENCE
+from edgewarden.models.model import Metrics, Model
+from edgewarden.progress import track
+from edgewarden.sources import Intake, Source
+from edgewarden.training.metrics import measure
+
+CLIP_CLASSES = ("no drone", "drone")
+BOX_MARGIN_PX = 8  # labelled boxes lag a fast drone
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    clip: LabelledClip
+    duration_s: float
+    incidents: int
+    delay_s: float | None  # from the drone's first box to the first incident on it
+    peak_evidence: float
+
+    @property
+    def has_drone(self) -> bool:
+        return self.clip.first_drone_frame is not None
+
+    @property
+    def score(self) -> float:
+        """Above a half if the clip raised an incident: on the drone, where there is one."""
+        raised = self.delay_s is not None if self.has_drone else self.incidents > 0
+        doubt = (self.peak_evidence - MIN_EVIDENCE) / (DRONE_EVIDENCE - MIN_EVIDENCE)
+        return 1.0 if raised else 0.49 * min(doubt, 1)
+
+
+def evaluate_clips(
+    model: Model, sources: Sequence[Source], intake: Intake
+) -> tuple[Metrics, dict[str, Any]]:
+    """Metrics with a row a clip, and the figures of `summarise`."""
+    outcomes = judge_clips(model, labelled_clips(sources, intake), intake)
+    return clip_metrics(outcomes), summarise(outcomes)
+
+
+def judge_clips(model: Model, clips: Sequence[LabelledClip], intake: Intake) -> list[Outcome]:
+    by_source = {clip.source: clip for clip in clips}
+    opened = track(open_clips(list(by_source), intake), "Watching clips", len(clips))
+    return [judge(model, by_source[source], frames) for source, frames in opened]
+
+
+def judge(model: Model, clip: LabelledClip, frames: Iterable[Frame]) -> Outcome:
+    detector, first = DroneDetector(model), clip.first_drone_frame
+    incidents, appeared_s, delay_s, peak, now = 0, 0.0, None, MIN_EVIDENCE, 0.0
+    for number, frame in enumerate(frames):
+        now = frame.time_s
+        if number == first:
+            appeared_s = now
+        for verdict in detector.feed([frame]):
+            if "box" not in verdict.details:
+                continue
+            incidents += 1
+            left, top, width, height = verdict.details["box"]
+            if delay_s is None and any(
+                box.label == "drone"
+                and box.holds(left + width / 2, top + height / 2, BOX_MARGIN_PX)
+                for box in clip.boxes.get(number, ())
+            ):
+                delay_s = now - appeared_s
+        peak = max([peak, *(t.evidence for t in detector.cameras[frame.camera].tracker.tracks)])
+    return Outcome(clip, now, incidents, delay_s, peak)
+
+
+def clip_metrics(outcomes: Sequence[Outcome]) -> Metrics:
+    truth = np.array([outcome.has_drone for outcome in outcomes], np.int64)
+    scores = np.array([(1 - outcome.score, outcome.score) for outcome in outcomes], np.float32)
+    return measure(truth, scores, CLIP_CLASSES)
+
+
+def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """False alarms an hour count incidents in clips without a drone, by the index's `camera`."""
+    drones = [outcome for outcome in outcomes if outcome.has_drone]
+    others = [outcome for outcome in outcomes if not outcome.has_drone]
+    delays = [outcome.delay_s for outcome in drones if outcome.delay_s is not None]
+    by_camera = {"all": others} | {
+        camera: [outcome for outcome in others if outcome.clip.camera == camera]
+        for camera in sorted({outcome.clip.camera for outcome in others if outcome.clip.camera})
+    }
+    return {
+        "drone_clips": len(drones),
+        "drone_clips_raised": len(delays),
+        "drone_clips_raised_twice": sum(outcome.incidents > 1 for outcome in drones),
+        "median_delay_s": round(median(delays), 2) if delays else None,
+        "other_clips": len(others),
+        "other_clips_raised": sum(outcome.incidents > 0 for outcome in others),
+        "false_alarms_per_hour": {
+            camera: round(3600 * sum(outcome.incidents for outcome in group) / seconds, 1)
+            for camera, group in by_camera.items()
+            if (seconds := sum(outcome.duration_s for outcome in group))
+        },
+    }

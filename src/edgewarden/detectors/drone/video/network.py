@@ -1,0 +1,109 @@
+"""The crop network, and how it is trained on patches. Importing this needs PyTorch."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+from torch.nn import functional
+
+from edgewarden.detectors.drone.video.crops import CLASSES, CLUTTER, CROP_PX, PATCH_PX
+from edgewarden.training.torch_models import Batch, Epoch, fit_network
+
+BATCH_ROWS = 64
+BATCHES_PER_EPOCH = 250
+LEARNING_RATE = 6e-3
+WEIGHT_DECAY = 0.05
+# Grey levels added to a crop's spread, so that a faint smudge is not stretched into an object.
+SPREAD_FLOOR = 2.0
+
+
+class CropNetwork(nn.Module):
+    """Grey crops (rows, 1, 32, 32) from 0 to 255 -> logits. Blind to colour and to exposure."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        stages = [(1, 2), (24, 1), (24, 2), (48, 1), (48, 2), (64, 1), (64, 0)]  # channels, stride
+        layers: list[nn.Module] = []
+        for (inputs, stride), (outputs, _) in pairwise(stages):
+            kernel = 5 if inputs == 1 else 3
+            convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+            layers += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
+        self.features = nn.Sequential(*layers)
+        self.head = nn.Linear(stages[-1][0], len(CLASSES))
+
+    def forward(self, crops: torch.Tensor) -> torch.Tensor:
+        centred = crops - crops.mean(dim=(2, 3), keepdim=True)
+        spread = (centred * centred).mean(dim=(2, 3), keepdim=True).sqrt()
+        features = self.features(centred / (spread + SPREAD_FLOOR))
+        logits: torch.Tensor = self.head(features.mean(dim=(2, 3)))
+        return logits
+
+
+def fit_crops(
+    patches: NDArray[np.uint8],
+    labels: NDArray[np.int64],
+    chances: NDArray[np.float64],
+    validation: Batch,
+    *,
+    epochs: int,
+    seed: int,
+    on_epoch: Callable[[Epoch], Any] | None = None,
+) -> CropNetwork:
+    """Trains on patches drawn with the given chances, each freshly distorted."""
+    torch.manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    network = CropNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    clutter = np.flatnonzero(labels == CLUTTER)
+
+    def batches(_: int) -> Iterator[Batch]:
+        for rows in rng.choice(len(labels), (BATCHES_PER_EPOCH, BATCH_ROWS), p=chances):
+            backdrops = patches[rng.choice(clutter, BATCH_ROWS), :CROP_PX, :CROP_PX]
+            yield Batch(_distort(patches[rows], backdrops).numpy(), labels[rows])
+
+    fit_network(
+        network,
+        batches,
+        validation,
+        epochs=epochs,
+        batches_per_epoch=BATCHES_PER_EPOCH,
+        learning_rate=LEARNING_RATE,
+        weight_decay=WEIGHT_DECAY,
+        keep_best=False,
+        on_epoch=on_epoch,
+    )
+    return network  # type: ignore[no-any-return]
+
+
+def _distort(patches: NDArray[np.uint8], backdrops: NDArray[np.uint8]) -> torch.Tensor:
+    """Crops as another camera, distance, sky and airframe might have given them."""
+    rows = len(patches)
+
+    def between(low: float, high: float) -> torch.Tensor:
+        return torch.empty(rows, 1, 1, 1).uniform_(low, high)
+
+    def sometimes(chance: float) -> torch.Tensor:
+        return (between(0, 1) < chance).float()
+
+    turn, zoom = between(-0.3, 0.3), between(-0.2, 0.25).exp() * CROP_PX / PATCH_PX
+    across, down = zoom * (1 - 2 * sometimes(0.5)), zoom * between(-0.12, 0.12).exp()
+    x, y = between(-0.08, 0.08), between(-0.08, 0.08)
+    affine = [across * turn.cos(), -down * turn.sin(), x, across * turn.sin(), down * turn.cos(), y]
+    shape = [rows, 1, CROP_PX, CROP_PX]
+    grid = functional.affine_grid(torch.cat(affine, dim=1).view(rows, 2, 3), shape, False)
+    source = torch.from_numpy(patches)[:, None].float()
+    crops = functional.grid_sample(source, grid, padding_mode="border", align_corners=False)
+    # Resampling has blurred a little already, so sharpen as often as soften.
+    soft = functional.avg_pool2d(crops, 3, 1, 1, count_include_pad=False)
+    crops = crops + between(-0.8, 0.8) * (soft - crops)
+    crops = crops - crops.mean(dim=(2, 3), keepdim=True)
+    # A pale drone on a dark cloud and a dark one on a pale cloud are the same drone.
+    crops = crops * between(-0.7, 0.5).exp() * (1 - 2 * sometimes(0.25))
+    spread = crops.std(dim=(2, 3), keepdim=True)
+    backdrop = torch.from_numpy(backdrops)[:, None].float()
+    backdrop = backdrop / (backdrop.std(dim=(2, 3), keepdim=True) + SPREAD_FLOOR)
+    crops = crops + sometimes(0.3) * between(0, 0.7) * spread * backdrop
+    return crops + sometimes(0.3) * between(0, 2.5) * torch.randn(shape)

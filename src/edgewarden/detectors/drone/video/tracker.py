@@ -1,0 +1,143 @@
+"""Follows spots from look to look, and weighs the evidence that each track is a drone."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from edgewarden.detectors.drone.video.crops import CLASSES, DRONE
+from edgewarden.detectors.drone.video.finder import Spot
+from edgewarden.models.model import Floats
+
+Classify = Callable[[Sequence[Spot]], Floats]  # class probabilities, a row a spot
+
+# A track survives this long unseen: a pole or a branch may hide its object.
+COAST_S = 0.7
+# How far from its predicted place an object may be found: shake, its own size, and a swerve.
+GATE_PX = 14
+GATE_PX_PER_S = 150
+MAX_GATE_PX = 70
+MAX_SIZE_RATIO = 2.5
+VELOCITY_GAIN = 0.5
+
+# Evidence is log-odds above the bar, summed over seconds. One look cannot say more than this.
+MAX_LOG_ODDS = 4.0
+BAR_LOG_ODDS = 1.0
+# A look stands for the time since the last, up to this: a slow camera gives fewer opinions.
+MAX_LOOK_S = 0.2
+FIRST_LOOK_S = 1 / 15
+# What sits still amid other detail is scenery, whatever it looks like. In clear sky it may hover.
+CLEAR_SALIENCE = 6.0
+STILL_PX_PER_S = 20
+# The floor lets a drone that began as a speck be recognised once it is nearer.
+MIN_EVIDENCE = -2.0
+DRONE_EVIDENCE = 1.2
+MAX_EVIDENCE = 3.0
+# A track at the floor is classified only this often, which saves most of the network's work.
+DISMISSED_GAP_S = 0.3
+SHARES_MEMORY_S = 1.0
+
+
+@dataclass(eq=False)
+class Track:
+    number: int
+    spot: Spot
+    first_s: float
+    seen_s: float
+    x: float  # where it was last seen, carried along with the scene since
+    y: float
+    shares: Floats  # recent mean of the class probabilities
+    velocity: tuple[float, float] = (0.0, 0.0)  # against the scene, pixels a second
+    judged_s: float = -math.inf
+    looks: int = 0
+    drone_looks: int = 0
+    log_odds: float = 0.0  # of the latest look
+    evidence: float = 0.0
+
+    @property
+    def is_drone(self) -> bool:
+        return self.evidence >= DRONE_EVIDENCE and self.log_odds > 0
+
+    @property
+    def label(self) -> str:
+        return CLASSES[int(self.shares.argmax())]
+
+    def distance(self, spot: Spot, shift: tuple[float, float], now: float) -> float:
+        """From the predicted place, where 1 is the farthest that can still be this object."""
+        ratio = max(spot.size, self.spot.size) / min(spot.size, self.spot.size)
+        if ratio > MAX_SIZE_RATIO:
+            return math.inf
+        gap_s = now - self.seen_s
+        x, y = spot.x - self.x, spot.y - self.y
+        # A camera may follow the object, which then stays put while the scene moves.
+        off = min(
+            math.hypot(x - self.velocity[0] * gap_s, y - self.velocity[1] * gap_s),
+            math.hypot(x + shift[0], y + shift[1]),
+        )
+        swerve = GATE_PX_PER_S * gap_s * (3 if self.seen_s == self.first_s else 1)
+        return off / (min(GATE_PX + swerve, MAX_GATE_PX) + self.spot.size / 2) + math.log(ratio) / 3
+
+    def move_to(self, spot: Spot, now: float) -> None:
+        gap_s = now - self.seen_s
+        gain = 1.0 if self.seen_s == self.first_s else VELOCITY_GAIN
+        across, down = self.velocity
+        self.velocity = (
+            across + gain * ((spot.x - self.x) / gap_s - across),
+            down + gain * ((spot.y - self.y) / gap_s - down),
+        )
+        self.spot, self.seen_s, self.x, self.y = spot, now, spot.x, spot.y
+
+    def weigh(self, probabilities: Floats, now: float) -> None:
+        span_s = min(now - self.judged_s, MAX_LOOK_S) if self.looks else FIRST_LOOK_S
+        drone = min(max(float(probabilities[DRONE]), 1e-6), 1 - 1e-6)
+        self.log_odds = math.log(drone / (1 - drone))
+        step = min(max(self.log_odds, -MAX_LOG_ODDS), MAX_LOG_ODDS) - BAR_LOG_ODDS
+        if self.spot.salience < CLEAR_SALIENCE and math.hypot(*self.velocity) < STILL_PX_PER_S:
+            step = min(step, 0)
+        self.evidence = min(max(self.evidence + step * span_s, MIN_EVIDENCE), MAX_EVIDENCE)
+        self.looks += 1
+        self.drone_looks += drone > 0.5
+        self.shares += max(1 / self.looks, span_s / SHARES_MEMORY_S) * (probabilities - self.shares)
+        self.judged_s = now
+
+
+@dataclass(eq=False)
+class Tracker:
+    tracks: list[Track] = field(default_factory=list)
+    made: int = 0
+
+    def advance(
+        self, spots: Sequence[Spot], shift: tuple[float, float], now: float, classify: Classify
+    ) -> list[Track]:
+        """Takes the spots of a later look and the scene's shift. Returns the tracks it judged."""
+        self.tracks = [track for track in self.tracks if now - track.seen_s <= COAST_S]
+        for track in self.tracks:
+            track.x += shift[0]
+            track.y += shift[1]
+        pairs = sorted(
+            # A track that was seen a moment ago has the better claim.
+            (distance + now - track.seen_s, row, column)
+            for row, track in enumerate(self.tracks)
+            for column, spot in enumerate(spots)
+            if abs(spot.x - track.x) < 4 * MAX_GATE_PX
+            and (distance := track.distance(spot, shift, now)) < 1
+        )
+        unclaimed = dict(enumerate(spots))
+        for _, row, column in pairs:
+            if column in unclaimed and self.tracks[row].seen_s < now:
+                self.tracks[row].move_to(unclaimed.pop(column), now)
+        for spot in unclaimed.values():
+            self.made += 1
+            shares = np.zeros(len(CLASSES), np.float32)
+            self.tracks.append(Track(self.made, spot, now, now, spot.x, spot.y, shares))
+        due = [
+            track
+            for track in self.tracks
+            if track.seen_s == now
+            and (track.evidence > MIN_EVIDENCE or now - track.judged_s >= DISMISSED_GAP_S)
+        ]
+        if due:
+            for track, probabilities in zip(due, classify([t.spot for t in due]), strict=True):
+                track.weigh(probabilities, now)
+        return due
