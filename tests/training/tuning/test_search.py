@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import time
 import traceback
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -22,6 +23,9 @@ from edgewarden.training.options import TrainOptions
 from edgewarden.training.tuning import storage
 from edgewarden.training.tuning.search import search
 
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::optuna.exceptions.ExperimentalWarning", "ignore:Heartbeat of storage"
+)
 PASSWORD = "s3cr@t/%word"
 
 
@@ -80,10 +84,11 @@ def run(url, trials, objective=parabola, **more):
     return search(objective, name="x", trials=trials, fingerprint="a", seed=1, storage=url, **more)
 
 
+@contextmanager
 def stored(url):
     database = storage.Database(url)
     with database.in_use():
-        return optuna.load_study(study_name="edgewarden: x", storage=database.storage).trials
+        yield optuna.load_study(study_name="edgewarden: x", storage=database.storage)
 
 
 def wait_until(condition):
@@ -120,7 +125,8 @@ def test_workers_that_start_together_share_the_trials_exactly(url, workers, tmp_
     processes = [workers(work) for _ in range(3)]
     wait_until(lambda: not any(process.is_alive() for process in processes))
     assert [process.exitcode for process in processes] == [0, 0, 0]
-    trials = stored(url)
+    with stored(url) as study:
+        trials = study.trials
     assert len(trials) == len({trial.params["x"] for trial in trials}) == 9
 
 
@@ -132,7 +138,6 @@ def test_a_killed_workers_trial_is_retried_and_a_slow_workers_is_not(
 
     def slow(trial):
         parabola(trial)
-        time.sleep(1)  # for the first heartbeat
         (tmp_path / str(trial.number)).touch()
         wait_until((tmp_path / "retried").exists)
         return 0.0
@@ -143,17 +148,28 @@ def test_a_killed_workers_trial_is_retried_and_a_slow_workers_is_not(
     wait_until((tmp_path / "1").exists)
     doomed.kill()
     run(url, 2, lambda trial: (tmp_path / "retried").touch() or parabola(trial))
-    patient, killed, retried = stored(url)
+    with stored(url) as study:
+        patient, killed, retried = study.trials
     assert (patient.state, retried.state) == (TrialState.COMPLETE, TrialState.COMPLETE)
     assert (killed.state, killed.params) == (TrialState.FAIL, retried.params)
 
 
 def test_a_trial_whose_worker_died_before_its_first_heartbeat_holds_nobody_up(url):
     run(url, 1)
-    database = storage.Database(url)
-    with database.in_use():
-        optuna.load_study(study_name="edgewarden: x", storage=database.storage).ask()
+    with stored(url) as study:
+        study.ask()
     assert [trial.number for trial in run(url, 2)] == [0, 2]
+
+
+@pytest.mark.parametrize("afterwards", [parabola, lambda trial: 0.0])
+def test_a_worker_that_was_taken_for_dead_goes_on_to_another_trial(url, afterwards):
+    def closed_under_it(trial):
+        if trial.number == 0:
+            with stored(url) as study:
+                study.tell(0, state=TrialState.FAIL)
+        return afterwards(trial)
+
+    assert [trial.number for trial in run(url, 1, closed_under_it)] == [1]
 
 
 def test_a_worker_with_different_data_is_refused_unless_it_names_another_search(url):

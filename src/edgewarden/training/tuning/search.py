@@ -3,21 +3,20 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any
 
 import optuna
 from optuna.exceptions import ExperimentalWarning, UpdateFinishedTrialError
 from optuna.pruners import BasePruner, NopPruner
 from optuna.samplers import BaseSampler, TPESampler
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FrozenTrial, Trial, TrialState
 
 from edgewarden.errors import InputError
 from edgewarden.progress import track
 from edgewarden.training.tuning.storage import Database
 
-Objective = Callable[[optuna.Trial], float]
-Turn = Callable[[], AbstractContextManager[object]]
+Objective = Callable[[Trial], float]
 
 POLL_S = 1.0  # while waiting for other workers' trials
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
@@ -44,7 +43,7 @@ def search(
         raise InputError(f"--tune must be at least 1, not {trials}.")
     with _quiet_optuna(), ExitStack() as stack:
         database = Database(storage) if storage else None
-        turn: Turn = database.turn if database else nullcontext
+        turn = database.turn if database else nullcontext
         if database:
             stack.enter_context(database.in_use())
         with turn():
@@ -58,9 +57,18 @@ def search(
             _join(study, fingerprint)
         for wanted in track(range(1, trials + 1), f"Tuning {name}"):
             while len(study.get_trials(False, _FINISHED)) < wanted:
-                # A seed for each trial, so that workers and resumed searches draw no repeats.
-                if not _run_next(study, objective, trials, turn, first, sampler, seed):
-                    time.sleep(POLL_S)
+                with ExitStack() as running:
+                    with turn():
+                        # A seed a trial, so that workers and resumed searches draw no repeats.
+                        study.sampler = sampler((seed + len(study.get_trials(False))) % 2**32)
+                        trial = _claim(study, trials, first)
+                        if trial and database:
+                            running.enter_context(database.heartbeat(trial))
+                            trial.set_user_attr("beating", trial.number)
+                    if trial:
+                        _run(study, trial, objective)
+                    else:
+                        time.sleep(POLL_S)
         completed = study.get_trials(states=[TrialState.COMPLETE])
     if not completed:
         raise InputError(f"No trial of {name} ran to its end. Raise --tune.")
@@ -78,39 +86,29 @@ def _join(study: optuna.Study, fingerprint: str) -> None:
     study.set_user_attr("fingerprint", fingerprint)
 
 
-def _run_next(
-    study: optuna.Study,
-    objective: Objective,
-    trials: int,
-    turn: Turn,
-    first: Mapping[str, Any] | None,
-    sampler: Callable[[int], BaseSampler],
-    seed: int,
-) -> bool:
-    """Run one trial, unless all that remain are in other workers' hands."""
-    with ExitStack() as my_turn:
-        my_turn.enter_context(turn())
-        optuna.storages.fail_stale_trials(study)
-        for other in study.get_trials(False, [TrialState.RUNNING]):
-            # Its worker died in the middle of its turn, before there was a heartbeat to miss.
-            if other.user_attrs.get("begun") != other.number:
-                study.tell(other.number, state=TrialState.FAIL)
-        begun = len(study.get_trials(False, (*_FINISHED, TrialState.RUNNING)))
-        if begun >= trials:
-            return False
-        if first and not begun and not study.get_trials(False, [TrialState.WAITING]):
-            study.enqueue_trial(dict(first))
-        study.sampler = sampler((seed + len(study.get_trials(False))) % 2**32)
+def _claim(study: optuna.Study, trials: int, first: Mapping[str, Any] | None) -> Trial | None:
+    """A dead worker's trial or a new one, unless all that remain are in other workers' hands."""
+    optuna.storages.fail_stale_trials(study)
+    for other in study.get_trials(False, [TrialState.RUNNING]):
+        # Its worker died in the middle of its turn, before there was a heartbeat to miss.
+        if other.user_attrs.get("beating") != other.number:
+            study.tell(other.number, state=TrialState.FAIL)
+    begun = len(study.get_trials(False, (*_FINISHED, TrialState.RUNNING)))
+    if begun >= trials:
+        return None
+    if first and not begun and not study.get_trials(False, [TrialState.WAITING]):
+        study.enqueue_trial(dict(first))
+    return study.ask()
 
-        def end_turn_and_run(trial: optuna.Trial) -> float:
-            trial.set_user_attr("begun", trial.number)
-            my_turn.close()
-            return objective(trial)
 
-        # A worker that was taken for dead finds its trial closed, and goes on to another.
-        with suppress(UpdateFinishedTrialError):
-            study.optimize(end_turn_and_run, n_trials=1)
-    return True
+def _run(study: optuna.Study, trial: Trial, objective: Objective) -> None:
+    """A worker that was taken for dead finds its trial closed, and drops it."""
+    with suppress(UpdateFinishedTrialError):
+        try:
+            value, state = objective(trial), TrialState.COMPLETE
+        except optuna.TrialPruned:
+            value, state = None, TrialState.PRUNED
+        study.tell(trial, value, state, skip_if_finished=True)
 
 
 @contextmanager
@@ -119,6 +117,7 @@ def _quiet_optuna() -> Iterator[None]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            warnings.filterwarnings("ignore", "Heartbeat of storage is supposed to be used with")
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)

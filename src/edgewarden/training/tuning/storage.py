@@ -1,9 +1,11 @@
 """A PostgreSQL database that several workers share. No message from here holds its password."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import sqlalchemy
+from optuna import Trial
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage, RetryHeartbeatStaleTrialCallback
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
@@ -16,13 +18,6 @@ MAX_RETRIES = 3  # settings that kill every worker, as by filling its memory, ar
 CONNECT_TIMEOUT_S = 10
 _LOCK_KEY = int.from_bytes(b"edgeward")
 _DATABASE_ERRORS = (SQLAlchemyError, StorageInternalError)
-
-
-class _Storage(RDBStorage):
-    def record_heartbeat(self, trial_id: int) -> None:
-        # One missed beat must not end the thread that sends them.
-        with suppress(*_DATABASE_ERRORS):
-            super().record_heartbeat(trial_id)
 
 
 class Database:
@@ -40,7 +35,7 @@ class Database:
         with self._errors_explained():
             self._locks = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
             with self.turn():
-                self.storage = _Storage(
+                self.storage = RDBStorage(
                     url.render_as_string(hide_password=False),
                     engine_kwargs={"pool_pre_ping": True},
                     heartbeat_interval=HEARTBEAT_S,
@@ -56,6 +51,27 @@ class Database:
             connection.exec_driver_sql(limit)
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_LOCK_KEY})")
             yield
+
+    @contextmanager
+    def heartbeat(self, trial: Trial) -> Iterator[None]:
+        """Shows that this trial is in live hands. The first beat comes before the block."""
+        study_id = self.storage.get_study_id_from_name(trial.study.study_name)
+        trial_id = self.storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(HEARTBEAT_S):
+                with suppress(*_DATABASE_ERRORS):  # the server may be back for the next
+                    self.storage.record_heartbeat(trial_id)
+
+        self.storage.record_heartbeat(trial_id)
+        thread = threading.Thread(target=beat)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
