@@ -8,19 +8,19 @@ to name columns, and to see afterwards what was left out.
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 
 import numpy as np
 import polars as pl
 
 from edgewarden.detectors import DETECTORS, default_model_path, plugin
-from edgewarden.detectors.protocol import Overview, Predictions
+from edgewarden.detectors.protocol import Detector, Overview, Predictions, Recording
 from edgewarden.errors import InputError
 from edgewarden.incidents import Incident, IncidentBook
 from edgewarden.models.file import load_model, save_model
 from edgewarden.models.model import Metrics, Model
 from edgewarden.output import check_writable
-from edgewarden.sources import Intake, find_sources
+from edgewarden.sources import Intake, Source, find_sources
 from edgewarden.training.examples import UNLABELLED
 from edgewarden.training.fitting import fit
 from edgewarden.training.metrics import measure
@@ -59,16 +59,23 @@ def save(model: Model, path: FileName) -> None:
 
 
 def detect(
-    model: ModelLike, inputs: Any, *, report: FileName | None = None, intake: Intake | None = None
+    model: ModelLike,
+    inputs: Any,
+    *,
+    report: FileName | None = None,
+    annotate: FileName | None = None,
+    intake: Intake | None = None,
 ) -> list[Incident]:
-    """The incidents in recorded input, as they stood at its end, in the order raised."""
+    """The incidents in recorded input, as they stood at its end, in the order raised.
+
+    `report` is a page to write. `annotate` is a clip, or a folder of them, to write with tracks.
+    """
     model, intake, sources = load(model), intake or Intake(), find_sources(inputs)
     if report is not None:
         check_writable(Path(report), sources)
     incidents: dict[str, Incident] = {}
     fleet: list[tuple[str, Overview]] = []
-    for recording in plugin(model.detector).recordings(model, sources, intake):
-        detector = plugin(model.detector).start(model, intake)
+    for recording, detector in _watched(model, sources, annotate, intake):
         book = IncidentBook(model.detector, recording.name)
         for batch in recording.batches:
             for change in book.apply(detector.feed(batch)):
@@ -81,6 +88,19 @@ def detect(
 
         write_detection_report(Path(report), model, sources, found, fleet, intake.account())
     return found
+
+
+def _watched(
+    model: Model, sources: Sequence[Source], annotate: FileName | None, intake: Intake
+) -> Iterator[tuple[Recording, Detector]]:
+    offers = plugin(model.detector)
+    if annotate is None:
+        for recording in offers.recordings(model, sources, intake):
+            yield recording, offers.start(model, intake)
+    elif hasattr(offers, "annotated_recordings"):
+        yield from offers.annotated_recordings(model, sources, Path(annotate), intake)
+    else:
+        raise InputError(f"--annotate draws on video, which {model.detector} does not read.")
 
 
 def predictions(model: Model, inputs: Any, intake: Intake) -> Iterator[pl.DataFrame]:
@@ -106,7 +126,10 @@ def evaluate(
         scores = model.scores(data)
         return measure(_class_indices(model, labels, len(scores)), scores, model.classes)
     sources = find_sources(data)
-    examples = plugin(model.detector).examples(model, sources, intake)
+    offers = plugin(model.detector)
+    if hasattr(offers, "evaluate") and (metrics := offers.evaluate(model, sources, intake)):
+        return cast(Metrics, metrics)
+    examples = offers.examples(model, sources, intake)
     labelled = examples.y != UNLABELLED
     if not labelled.any():
         raise InputError(

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from edgewarden.cli import demo, judge, learn, watch
+from edgewarden.cli import demo, export, judge, learn, watch
 from edgewarden.cli.printing import complain, errors
 from edgewarden.errors import InputError
 from edgewarden.progress import shown_on
@@ -29,6 +29,7 @@ for command in (
     learn.train,
     judge.evaluate,
     judge.predict,
+    export.export,
     learn.study,
     judge.info,
 ):

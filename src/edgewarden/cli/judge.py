@@ -43,6 +43,9 @@ def detect(
         Path | None,
         Option(metavar="FILE|DIR", help="Also write each clip with its tracks drawn."),
     ] = None,
+    snapshots: Annotated[
+        Path | None, Option(metavar="DIR", help="Also write each camera incident's ID.jpg.")
+    ] = None,
     column: Columns = None,
     date_order: DateOrder = None,
     platform: Platform = "sky",
@@ -53,10 +56,20 @@ def detect(
     Example: edgewarden detect lorawan uplinks.ndjson --report today.html
     """
     with reading(column, date_order, platform) as intake:
-        incidents = edgewarden.detect(model, inputs, report=report, intake=intake)
+        incidents = edgewarden.detect(
+            model, inputs, report=report, annotate=annotate, intake=intake
+        )
         print_incidents(incidents, json)
-    if report:
-        remark(f"Wrote {report}.")
+    if snapshots:
+        from edgewarden.output import whole_folder
+
+        with whole_folder(snapshots) as folder:
+            for incident in incidents:
+                if incident.snapshot:
+                    (folder / f"{incident.id}.jpg").write_bytes(incident.snapshot)
+    for written in (report, annotate, snapshots):
+        if written and written.exists():
+            remark(f"Wrote {written}.")
 
 
 def predict(

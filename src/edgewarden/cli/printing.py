@@ -111,6 +111,9 @@ def print_metrics(metrics: "Metrics") -> None:
         ),
     )
 
+    for name, figure in metrics.incidents.items():
+        say(f"{name.replace('_', ' ')}: {figure}")
+
 
 def print_model(model: "Model", as_json: bool, card: bool = False) -> None:
     import msgspec

@@ -67,7 +67,14 @@ class Detector(Protocol):
 
 
 class Plugin(Protocol):
-    """The functions of a detector's package."""
+    """The functions of a detector's package. It may also offer:
+
+    - `front_end()`, the C form of its features;
+    - `annotated_recordings(model, sources, output, intake)`, which pairs each recording with a
+      detector, and draws what that detector sees;
+    - `evaluate(model, sources, intake)`, the `Metrics` of input that is judged by its incidents,
+      or None for input that is judged row by row.
+    """
 
     def start(self, model: Model, intake: Intake) -> Detector: ...
 

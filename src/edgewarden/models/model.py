@@ -54,13 +54,14 @@ class ClassMetrics(msgspec.Struct, frozen=True):
     auc: float | None  # None where the class is absent, or the only one
 
 
-class Metrics(msgspec.Struct, frozen=True):
+class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
     rows: int
     accuracy: float
     macro_f1: float
     macro_auc: float | None
     per_class: dict[str, ClassMetrics]
     confusion: list[list[int]]  # [truth][prediction], in the order of `per_class`
+    incidents: dict[str, Any] = {}  # where a row is a whole clip: delays and false alarms
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):

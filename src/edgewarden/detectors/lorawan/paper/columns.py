@@ -1,0 +1,139 @@
+"""A table's own columns as features, as the paper's model takes them."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from edgewarden.detectors.lorawan.paper.augmentation import CLASSES
+from edgewarden.detectors.lorawan.readers import read_records
+from edgewarden.detectors.lorawan.readers.json_logs import is_json
+from edgewarden.detectors.lorawan.readers.tabular import COLUMNS, LABEL_COLUMN
+from edgewarden.detectors.lorawan.records import LABEL, SCHEMA, Kind
+from edgewarden.errors import InputError
+from edgewarden.models.model import Floats
+from edgewarden.sources import Intake, Source
+from edgewarden.tables import LINE, Column, Table, UnsuitableError
+from edgewarden.tables.numbers import parse_numbers
+from edgewarden.training.examples import UNLABELLED, Examples
+
+FEATURES = ("rssi", "altitude", "battery_level")
+
+# Features that the readers find under any usual name: the role to find, and the record's field.
+_KNOWN = {
+    "rssi": ("rssi", "rssi_dbm"),
+    "snr": ("snr", "snr_db"),
+    "sf": ("sf", "sf"),
+    "altitude": ("altitude", "altitude_m"),
+    "battery": ("battery", "battery_percent"),
+    "battery_level": ("battery", "battery_percent"),
+}
+_NOT_FINITE = r"(?i)^[+-]?(nan|inf|infinity)$"
+
+
+def field_of(feature: str) -> str:
+    return _KNOWN[feature.lower()][1] if feature.lower() in _KNOWN else feature
+
+
+def complete_uplinks(records: pl.DataFrame, features: Sequence[str]) -> tuple[pl.DataFrame, Floats]:
+    """The uplinks that have every feature, and their values."""
+    fields = [field_of(feature) for feature in features]
+    if not set(fields) <= set(records.columns):
+        return records.clear(), np.empty((0, len(fields)), np.float32)
+    values = [pl.col(field).cast(pl.Float32).alias(str(n)) for n, field in enumerate(fields)]
+    uplinks = records.filter(pl.col("kind") == Kind.UPLINK.value, *(v.is_finite() for v in values))
+    return uplinks, np.array(uplinks.select(values).to_numpy(order="c"), np.float32)
+
+
+def read_uplinks(
+    sources: Sequence[Source], features: Sequence[str], intake: Intake, labels: bool = False
+) -> Iterator[tuple[pl.DataFrame, Floats]]:
+    """`complete_uplinks` of each batch, with an account of the others."""
+    needs = ["device", *(_KNOWN[name.lower()][0] for name in features if name.lower() in _KNOWN)]
+    extra = [name for name in features if field_of(name) not in SCHEMA]
+    kept, lacking = 0, dict.fromkeys(features, 0)
+    for records in read_records(sources, intake, labels=labels, extra=extra, needs=needs):
+        uplinks, x = complete_uplinks(records, features)
+        everything = records.filter(pl.col("kind") == Kind.UPLINK.value)
+        if left_out := everything.height - uplinks.height:
+            if not any(lacking.values()):
+                _refuse_non_finite(sources, features, intake)
+            intake.skip("uplinks that lack a feature", sources[0].name, left_out)
+            for name in features:
+                lacking[name] += everything[field_of(name)].null_count()
+        kept += uplinks.height
+        if uplinks.height:
+            yield uplinks, x
+    if not kept:
+        raise InputError(
+            f"No uplink in {sources[0].name} has a usable {max(lacking, key=lacking.__getitem__)}, "
+            "which this model needs. The default `lorawan` model needs only what every log has."
+        )
+
+
+def read_examples(sources: Sequence[Source], features: tuple[str, ...], intake: Intake) -> Examples:
+    batches = list(read_uplinks(sources, features, intake, labels=True))
+    rows = pl.concat(uplinks.select("device", LABEL) for uplinks, _ in batches)
+    if unknown := sorted(set(rows[LABEL].drop_nulls().unique()) - set(CLASSES)):
+        raise InputError(
+            f'{sources[0].name} has the label "{unknown[0]}". Use {", ".join(CLASSES)}.'
+        )
+    y = rows[LABEL].cast(pl.Enum(CLASSES)).to_physical().cast(pl.Int64).fill_null(UNLABELLED)
+    return Examples(
+        x=np.concatenate([x for _, x in batches]),
+        y=np.array(y),
+        groups=rows["device"].rank("dense").to_numpy(),
+        features=features,
+        classes=CLASSES,
+    )
+
+
+def own_features(sources: Sequence[Source], intake: Intake) -> tuple[str, ...] | None:
+    """What to train on when none is named, or None for logs that suit the streaming features.
+
+    A labelled table with the paper's three columns gets those. One with no time or counter, from
+    which no stream can be followed, gets all its measurements.
+    """
+    table = next(_tables(sources, [*COLUMNS, LABEL_COLUMN], intake), None)
+    if table is None or LABEL not in table.found:
+        return None
+    first = next(table.batches(), pl.DataFrame())
+    filled = {column.name for column in first if column.null_count() < first.height}
+    if filled >= {"rssi", "altitude"} and filled & {"battery", "battery_percent"}:
+        return FEATURES
+    if filled >= {"time", "fcnt"}:
+        return None
+    others = [name for name in table.names if name and name not in table.found.values()]
+    cells = next(
+        Table(table.source, [Column(name, "text") for name in others], Intake()).batches(), ()
+    )
+    numeric = [
+        c.name for c in cells if c.name != LINE and parse_numbers(c, None).count() == c.count() > 0
+    ]
+    measured = [name for name, (role, _) in _KNOWN.items() if role in filled and name != "battery"]
+    return (*measured, *numeric) or None
+
+
+def _tables(sources: Sequence[Source], columns: list[Column], intake: Intake) -> Iterator[Table]:
+    """The tables among the sources, for a look that adds nothing to the user's account."""
+    for source in sources:
+        try:
+            if not is_json(source) and not source.name.endswith("labels.csv"):
+                yield Table(source, columns, Intake(intake.columns, intake.date_order))
+        except UnsuitableError:
+            continue
+
+
+def _refuse_non_finite(sources: Sequence[Source], features: Sequence[str], intake: Intake) -> None:
+    """An empty cell is a missing reading, but NaN or infinity is a fault in what made the table."""
+    roles = {_KNOWN.get(name.lower(), (name,))[0] for name in features}
+    aliases = {column.role: column.aliases for column in COLUMNS}
+    columns = [Column(role, "text", aliases.get(role, ())) for role in sorted(roles)]
+    for table in _tables(sources, columns, intake):
+        for cells in table.batches() if table.found else ():
+            for role, name in table.found.items():
+                if (faults := cells.filter(pl.col(role).str.contains(_NOT_FINITE))).height:
+                    raise InputError(
+                        f"{table.place(faults[LINE][0])}: {name} is {faults[role][0]}, which is "
+                        "not a measurement. Correct such cells, or empty them to leave their rows out."
+                    )
