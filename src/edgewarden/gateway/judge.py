@@ -78,7 +78,7 @@ class Judge:
         return findings
 
     def catch_up(self) -> None:
-        """Judge what the journal holds now. If the disk is full, the next call goes on from there."""
+        """Judge what the journal holds now. If the disk is full, a later call goes on."""
         last = self._journal.last_number
         self._store_findings()
         while self._read < last and self._take(through=last):

@@ -24,7 +24,6 @@ from edgewarden.gateway.secrets import ScrubbingFormatter
 from edgewarden.gateway.site import Site, check, state_folder
 from edgewarden.gateway.store import Store
 from edgewarden.gateway.web.server import WebServer
-from edgewarden.models.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -157,13 +156,13 @@ class Service:
     def _reload(self, name: str) -> None:
         feed, lane = self.parts.feeds[name], self.parts.judge.lanes[name]
         try:
-            model: Model | None = assembly.load_model(feed.settings)
-            if model is None:
+            if (model := assembly.load_model(feed.settings)) is None:
                 return
             if model.detector != lane.kind:
                 raise InputError(f"{feed.settings.model} is now a {model.detector} model.")
             with self.parts.judge.lock:
-                (lane if isinstance(lane, RecordLane) else feed).replace_model(model)
+                lane.replace_model(model)
+            feed.replace_model(model)
         except InputError as error:
             log.error("Feed %s keeps its old model. %s", name, error)
         else:

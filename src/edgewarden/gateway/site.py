@@ -163,10 +163,10 @@ def check(site: Site) -> None:
         )
     if site.token and len(site.token) < TOKEN_LENGTH:
         raise InputError(f"The token is too easy to guess. Use {TOKEN_LENGTH} characters or more.")
-    for part in (site, *site.feed, *site.output):
-        if part.name and not NAME.fullmatch(part.name):
+    for name in (site.name, *(endpoint.name for endpoint in site.feed + site.output)):
+        if name and not NAME.fullmatch(name):
             raise InputError(
-                f"The name {part.name!r} cannot go into a topic or a URL. "
+                f"The name {name!r} cannot go into a topic or a URL. "
                 "Use up to 64 letters, digits, dots, dashes and underscores."
             )
     for role, endpoints in (("feed", site.feed), ("output", site.output)):

@@ -206,7 +206,7 @@ class Store:
         with self.database.transaction() as connection:
             for feed, parts in states:
                 connection.execute("DELETE FROM checkpoints WHERE feed = ?", (feed,))
-                for number, part in enumerate(map(memoryview, parts)):
+                for number, part in enumerate(memoryview(each) for each in parts):
                     starts = range(0, len(part) + 1, PIECE_BYTES)
                     pieces = ((feed, number, part[at : at + PIECE_BYTES]) for at in starts)
                     connection.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", pieces)

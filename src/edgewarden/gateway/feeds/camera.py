@@ -24,6 +24,8 @@ TIMEOUT_S = 10.0
 # When even decoding falls this far behind, connecting again skips to the present.
 BEHIND_S = 10.0
 COUNT_EVERY_S = 5.0
+# A clip, unlike the sky, can wait: for a detector that is still compiling, say.
+CLIP_SKIPS = 10
 
 
 class _Decoder:
@@ -74,6 +76,7 @@ class CameraFeed(Feed):
     def __init__(self, settings: FeedSettings, journal: Journal, model: Model) -> None:
         super().__init__(settings, journal)
         self._model = model
+        self._judging = threading.Lock()
         self._is_local = settings.scheme in {"", "file"}
         self._is_clip = self._is_local and not str(settings.path).startswith("/dev/")
 
@@ -109,7 +112,8 @@ class CameraFeed(Feed):
                     model, state = self._model, detector.save()
                     detector = plugin(model.detector).start(model, Intake())
                     detector.restore(state)
-                frames, verdicts = frames + 1, detector.feed([frame])
+                with self._judging:
+                    frames, verdicts = frames + 1, detector.feed([frame])
                 if verdicts or time.monotonic() - counted_at > COUNT_EVERY_S:
                     watched, frames, counted_at = Watched(frames, verdicts), 0, time.monotonic()
                     self.deliver([("", msgspec.msgpack.encode(watched))])
@@ -129,9 +133,12 @@ class CameraFeed(Feed):
             timeout=TIMEOUT_S,
         ) as container:
             began = None
-            for frame in read_frames(container, self.name):
+            for number, frame in enumerate(read_frames(container, self.name)):
                 now = time.time()
                 began = began or now
+                if self._is_clip and number % CLIP_SKIPS == 0:
+                    with self._judging:
+                        began = max(began, time.time() - frame.time_s)
                 due = began + frame.time_s
                 if self._is_clip:
                     time.sleep(min(max(due - now, 0.0), TIMEOUT_S))

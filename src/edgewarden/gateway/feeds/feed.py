@@ -14,6 +14,7 @@ from edgewarden.errors import InputError
 from edgewarden.gateway.journal import Entry, Journal, Message
 from edgewarden.gateway.secrets import public_address
 from edgewarden.gateway.site import FeedSettings
+from edgewarden.models.model import Model
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,9 @@ class Feed(ABC):
     @abstractmethod
     def listen(self, stop: threading.Event) -> None:
         """Connect, then call `deliver` at least every POLL_S until stopped. Raise on a fault."""
+
+    def replace_model(self, model: Model) -> None:  # noqa: B027
+        """For a feed that runs its detector itself."""
 
     def run(self, stop: threading.Event) -> None:
         wait_s = FIRST_RETRY_S

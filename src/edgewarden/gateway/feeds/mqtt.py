@@ -148,7 +148,7 @@ class MqttFeed(Feed):
         client.on_connect, client.on_subscribe = on_connect, on_subscribe
         arguments = self._broker.prepare(client)
         if version == paho.MQTTv5:
-            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            properties = Properties(PacketTypes.CONNECT)
             properties.ReceiveMaximum = IN_FLIGHT
             properties.SessionExpiryInterval = SESSION_EXPIRY_S
             arguments |= {"clean_start": False, "properties": properties}

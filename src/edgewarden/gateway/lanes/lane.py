@@ -12,6 +12,7 @@ from edgewarden.gateway import limits
 from edgewarden.gateway.journal import Entry
 from edgewarden.gateway.store import Finding
 from edgewarden.incidents import Incident
+from edgewarden.models.model import Model
 
 Arrival = tuple[str, bytes, float]  # topic, body, wall clock
 Rejection = tuple[int, str]  # a message's place among those read, and the cause
@@ -105,6 +106,9 @@ class Lane(ABC):
         self._digests = dict.fromkeys(memory.digests)
         self._waiting, self._last_at = memory.waiting, memory.last_at
         self._restore(parts[2:])
+
+    def replace_model(self, model: Model) -> None:  # noqa: B027
+        """For a lane that runs a detector."""
 
     def devices(self) -> pl.DataFrame:
         return pl.DataFrame()
