@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgewarden.detectors.sleep.lines import FIELDS, ROW, Kind, Scanner, Stamp
-from edgewarden.detectors.sleep.records import EXTRA_COUNTERS, SCHEMA, STATES
+from edgewarden.detectors.sleep.records import EXTRA_COUNTERS, MOST_MOTES, SCHEMA, STATES
 
 Lines = NDArray[np.float64]  # (FIELDS, lines), as the scanner gives them
 
@@ -19,6 +19,7 @@ _RATE_TOLERANCE = 0.03
 _CLOCK_HZ = 128  # clock_time() on Sky, Z1, CC2538 and CC26xx
 # A bare integer stamp is in milliseconds or microseconds. Reports come every 1 s to 15 min.
 _SHORTEST_PERIOD_US = 950_000
+_PACE = 0.99  # a little under the period, so that paced times fall back to the receiver's clock
 _SAMPLE_LINES = 2_000  # enough to time a log by
 _MOST_OPEN_LINES = 50_000  # of unfinished blocks, so that a live feed's memory is bounded
 _LARGEST_POWERTRACE_COUNT = 2**32 - 1
@@ -30,7 +31,6 @@ _TALLIED = ("prefixed", "bare", "tailed", "tailless")
 class Reading:
     records: pl.DataFrame  # `SCHEMA`, in the order of the log
     garbled: NDArray[np.int64]  # the lines that were skipped, counted from 0 in this reading
-    dated: bool  # whether the log's stamps are dates
 
 
 class LogReader:
@@ -44,11 +44,12 @@ class LogReader:
         self._sample: Lines = np.empty((len(FIELDS), 0))
         self._open: Lines = np.empty((len(FIELDS), 0))
         self._tally = np.zeros(len(_TALLIED), np.int64)
+        self._latest: dict[str, float] = {}
 
     def read(self, blocks: Iterable[bytes], received: NDArray[np.float64] | None = None) -> Reading:
         """The records in blocks of whole lines.
 
-        `received` holds a time for each line, which then replaces the log's own stamps.
+        `received` holds a time for each line, which serves where the log has no stamps.
         """
         parts, first = [self._sample[:, :0]], 0
         for block in blocks:
@@ -61,18 +62,26 @@ class LogReader:
         lines, impossible = _split(lines, _is_possible(lines))
         self._calibrate(lines)
         garbled = np.sort(np.concatenate([cut, broken, impossible]))
-        dated = bool((lines[ROW["stamped"]] == Stamp.DATED).any())
-        return Reading(self._records(lines, received), garbled, dated)
+        return Reading(self._records(lines, received), garbled)
 
     def save(self) -> bytes:
         """What `restore` needs to go on in the middle of a log."""
         buffer = io.BytesIO()
-        np.savez(buffer, sample=self._sample, open=self._open, tally=self._tally)
+        motes, times = np.array(list(self._latest), str), np.array(list(self._latest.values()))
+        np.savez(
+            buffer,
+            sample=self._sample,
+            open=self._open,
+            tally=self._tally,
+            motes=motes,
+            times=times,
+        )
         return buffer.getvalue()
 
     def restore(self, saved: bytes) -> None:
         with np.load(io.BytesIO(saved)) as arrays:
             self._open, self._tally = arrays["open"], arrays["tally"]
+            self._latest = dict(zip(arrays["motes"].tolist(), arrays["times"], strict=True))
             self._sample = self._sample[:, :0]
             self._calibrate(arrays["sample"])
 
@@ -151,10 +160,10 @@ class LogReader:
         identities = pl.Series(_identities(lines)).cast(pl.Int64)
         names = {identity: self._name(identity) for identity in identities.unique()}
         devices = identities.replace_strict(names, return_dtype=pl.String).cast(pl.String)
-        if received is not None:
-            time = received[lines[ROW["line"]].astype(np.intp)]
-        elif lines[ROW["stamped"]].any():
+        if lines[ROW["stamped"]].any():
             time = self._stamps_us(lines, lines[ROW["stamp"]]) / 1e6 + _midnights(lines)
+        elif received is not None:
+            time = self._paced(devices, received[lines[ROW["line"]].astype(np.intp)], period_s)
         else:
             time = running_time(devices, period_s, lines[ROW["seqno"]])
         counters = {name: lines[ROW[name]].astype(np.int64) for name in STATES + EXTRA_COUNTERS}
@@ -163,6 +172,18 @@ class LogReader:
             printed = pl.when(pl.Series(powertrace))
             records = records.with_columns(printed.then(pl.col(name)) for name in EXTRA_COUNTERS)
         return records.cast(SCHEMA) if records.is_empty() else records
+
+    def _paced(
+        self, devices: pl.Series, received: NDArray[np.float64], period_s: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """Lines that waited in a buffer arrive together, and get their spacing back here."""
+        times = []
+        for device, arrival, period in zip(devices, received, period_s, strict=True):
+            times.append(max(arrival, self._latest.pop(device, -np.inf) + _PACE * period))
+            self._latest[device] = times[-1]
+            if len(self._latest) > MOST_MOTES:
+                del self._latest[next(iter(self._latest))]
+        return np.array(times, np.float64)
 
     def _name(self, identity: int) -> str:
         if identity >= 0:

@@ -18,15 +18,17 @@ SINK = 0
 
 _RANGE_M, _INTERFERENCE_M = 50.0, 100.0
 _MOST_ATTEMPTS = 5
+_BACKOFF_S = 1.0  # so some retries fall into the next report
 _WAKEUPS_HZ = 8
 # Ticks. A sender repeats its frame until the receiver wakes and acknowledges it, which is at
 # worst a whole wake-up interval. In between it listens and the CPU waits.
 _SHORTEST_STROBE, _FULL_STROBE, _BROADCAST = 160, 3_075, 2_986
 _LISTEN_PER_STROBE_TICK, _CPU_PER_STROBE_TICK = 0.36, 1.35
 _CPU_PER_ATTEMPT, _CPU_PER_BROADCAST, _CPU_PER_RECEIPT, _CPU_PER_FORWARD = 450, 600, 120, 300
-_LISTEN_PER_ATTEMPT, _LISTEN_PER_RECEIPT, _LISTEN_PER_OVERHEARD = 70, 195, 125
+_LISTEN_PER_ATTEMPT, _LISTEN_PER_RECEIPT, _LISTEN_PER_OVERHEARD = 70, 195, 180
 _CHANNEL_CHECK_DUTY = 1_040 / 163_840
-_IDLE_CPU_DUTY = (0.0175, 0.022)
+_IDLE_CPU_DUTY, _CPU_DUTY_PER_NEIGHBOUR = 0.0178, 0.0011  # RPL's timers walk its tables
+_JOIN_S = 15.0
 _PROBE_GAP_S = 90.0  # RPL's link probes and route refreshes
 _TRICKLE_GAP_S = (5.0, 600.0)  # RPL's broadcasts slow down from the first to the second
 
@@ -55,8 +57,8 @@ class Network:
         others = ~np.eye(motes, dtype=bool)
         self.neighbours = (distance_m <= _RANGE_M) & others
         self._interferes = ((distance_m <= _INTERFERENCE_M) & others).astype(np.float64)
-        self._overhears = np.where(self.neighbours, 1.0, rng.uniform(0.1, 0.9) * self._interferes)
-        self._overhears *= rng.uniform(0.5, 1.2, (motes, motes))
+        self._overhears = np.where(self.neighbours, 1.0, 0.05 * self._interferes)
+        self._overhears *= rng.uniform(0.2, 1.6, (motes, motes))
         self._hops = np.zeros(motes, np.int64)
         for _ in range(motes):
             self._hops[1:] = np.where(self.neighbours, self._hops, motes).min(axis=1)[1:] + 1
@@ -68,11 +70,12 @@ class Network:
         self.poll_gap_s = np.inf  # between the sink's ordinary requests
         self.loss: Rates = np.zeros(motes)  # the share of each mote's attempts that fail
         self.uptime_s: Rates = np.zeros(motes)
-        self._idle_cpu = rng.uniform(*_IDLE_CPU_DUTY, motes)
+        tables = np.minimum(self.neighbours.sum(axis=1), 7) * rng.uniform(0.5, 1.5, motes)
+        self._routing_cpu = _CPU_DUTY_PER_NEIGHBOUR * tables
         # A reply or a forwarded frame leaves just after a wake-up, so its wait hardly varies.
         self._locked_strobe = rng.uniform(_SHORTEST_STROBE, _FULL_STROBE, motes)
         self._collides = rng.uniform(0, 1.2, motes) ** 2
-        self._repair_gap_s = rng.uniform(30, 150, motes)
+        self._repair_gap_s = rng.uniform(25, 120, motes)
 
     def reroute(self, mote: int) -> None:
         """The mote picks a parent anew among its neighbours nearer the sink."""
@@ -100,10 +103,13 @@ class Network:
             busy = self._interferes @ np.minimum(sending * (tries - 0.5), 0.6)
             collision = np.minimum(busy * self._collides * rng.uniform(0.3, 1, motes), 0.7)
             failure = 1 - (1 - self.loss) * (1 - unacked) * (1 - collision)
-        failed, waiting = np.zeros(shape), packets
+        failed, waiting = np.zeros(shape, np.int64), packets
         for _ in range(_MOST_ATTEMPTS):
             waiting = rng.binomial(waiting, failure)
             failed += waiting
+        late = rng.binomial(failed[:-1], min(0.5, _BACKOFF_S / period_s))
+        failed[:-1] -= late
+        failed[1:] += late
         through = packets - waiting
         free = rng.binomial(through, np.maximum(originated / np.maximum(packets, 1), 0.3))
         spread = (_FULL_STROBE - _SHORTEST_STROBE) * np.sqrt(free) * (rng.random(shape) - 0.5)
@@ -127,7 +133,8 @@ class Network:
         transmit = strobe + _BROADCAST * broadcasts
         listen = idle + _LISTEN_PER_STROBE_TICK * strobe + _LISTEN_PER_ATTEMPT * attempts
         listen += _LISTEN_PER_RECEIPT * received * rng.uniform(0.8, 1.2, shape)
-        cpu = self._idle_cpu * elapsed * rng.normal(1, 0.012, shape)
+        idle_cpu = _IDLE_CPU_DUTY + self._routing_cpu * np.minimum(uptime_s / _JOIN_S, 1)
+        cpu = idle_cpu * elapsed * rng.normal(1, 0.02, shape)
         cpu += _CPU_PER_STROBE_TICK * transmit + _CPU_PER_ATTEMPT * attempts
         cpu += _CPU_PER_BROADCAST * broadcasts + _CPU_PER_RECEIPT * received
         cpu += _CPU_PER_FORWARD * forwarded + 6 * overheard

@@ -8,7 +8,7 @@ from edgewarden.detectors.sleep.network import SINK, Attack, Counts, Network
 from edgewarden.detectors.sleep.records import CLASSES
 
 THREATS = CLASSES[1:]
-_STRETCH_S = 60.0  # conditions hold for this long, or for one report if that is longer
+_STRETCH_S = 240.0  # conditions hold for this long, or for one report if that is longer
 _REROUTE_GAP_S = 400.0  # on a link that loses everything; a clean link keeps its parent
 
 
@@ -71,7 +71,7 @@ def varied_scenario(rng: np.random.Generator, duration_s: float, threat: str | N
     """A network with any mix of quiet or heavy traffic, polls, lossy links and a surge."""
     motes = int(rng.integers(5, 13))
     network = Network(motes, rng)
-    network.report_gap_s *= np.exp(rng.uniform(np.log(0.45 if threat else 0.25), np.log(4)))
+    network.report_gap_s *= np.exp(rng.uniform(np.log(0.45 if threat else 0.15), np.log(4)))
     if rng.random() < 0.4:
         network.poll_gap_s = rng.uniform(15, 60)
     lossy = rng.random() < (0.4 if threat else 0.6)

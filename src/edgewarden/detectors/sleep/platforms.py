@@ -1,0 +1,51 @@
+"""What a mote draws in each state, which turns ticks into duty cycles, mW and mJ."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from edgewarden.detectors.sleep.records import STATES
+from edgewarden.errors import InputError
+
+BATTERY_MAH = 2_500.0  # two AA cells in series
+
+
+@dataclass(frozen=True)
+class Platform:
+    currents_ma: tuple[float, float, float, float]  # in the order of `STATES`
+    volts: float = 3.0
+    tick_hz: float = 32_768.0
+
+    def power_mw(self) -> pl.Expr:
+        """Each record's mean power."""
+        charge = pl.sum_horizontal(
+            pl.col(name) * current for name, current in zip(STATES, self.currents_ma, strict=True)
+        )
+        return charge * self.volts / (pl.col("cpu") + pl.col("lpm"))
+
+    def battery_days(self, power_mw: float) -> float:
+        return BATTERY_MAH * self.volts / power_mw / 24
+
+
+# Nominal currents at 0 dBm. The radio's are on top of the processor's.
+PLATFORMS = {
+    "sky": Platform((1.8, 0.0545, 17.7, 20.0)),
+    "z1": Platform((4.0, 0.02, 17.4, 18.8)),
+    "firefly": Platform((13.0, 0.0013, 24.0, 20.0)),
+    "cc2650": Platform((2.9, 0.001, 6.1, 5.9), tick_hz=65_536.0),
+}
+
+
+def platform_named(name: str) -> Platform:
+    if name.lower() not in PLATFORMS:
+        raise InputError(f'There is no platform "{name}". Choose {", ".join(PLATFORMS)}.')
+    return PLATFORMS[name.lower()]
+
+
+def with_energy(records: pl.DataFrame, platform: Platform) -> pl.DataFrame:
+    """The records with the duty cycle of each state (0 to 1), `power_mw` and `energy_mj`."""
+    return records.with_columns(
+        (pl.col(STATES) / (pl.col("cpu") + pl.col("lpm"))).name.suffix("_duty"),
+        power_mw=platform.power_mw(),
+        energy_mj=platform.power_mw() * pl.col("period_s"),
+    )
