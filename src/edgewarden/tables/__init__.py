@@ -3,6 +3,7 @@
 from edgewarden.tables.columns import LINE, Column
 from edgewarden.tables.containers import UnsuitableError
 from edgewarden.tables.reading import Table, agree_on_dates, read_table
+from edgewarden.tables.text import translate
 from edgewarden.tables.writing import table_extension, write_table
 
 __all__ = [
@@ -13,5 +14,6 @@ __all__ = [
     "agree_on_dates",
     "read_table",
     "table_extension",
+    "translate",
     "write_table",
 ]

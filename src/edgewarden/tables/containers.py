@@ -13,7 +13,7 @@ from edgewarden.errors import InputError
 from edgewarden.sources import Source
 from edgewarden.tables.columns import LINE
 from edgewarden.tables.delimited import SAMPLE_ROWS, Layout, Skip, find_layout, read_rows
-from edgewarden.tables.numbers import as_text
+from edgewarden.tables.text import as_text
 
 BATCH_ROWS = 1 << 16
 BLOCK_BYTES = 4 << 20
@@ -46,9 +46,12 @@ class Container(Protocol):
         """The first cells of a column, as text."""
 
     def frames(
-        self, positions: Mapping[str, int], plain_numbers: Iterable[str], skip: Skip
+        self, positions: Mapping[str, int], plain: Mapping[str, str], skip: Skip
     ) -> Iterator[pl.DataFrame]:
-        """Batches of the columns at these positions, under the given names, and LINE."""
+        """Batches of the columns at these positions, under the given names, and LINE.
+
+        Text comes as text, unless all of a column is the `plain` "number" or "time" expected.
+        """
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,9 @@ class _Text:
         return [row[position] for row in self.layout.sample]
 
     def frames(
-        self, positions: Mapping[str, int], plain_numbers: Iterable[str], skip: Skip
+        self, positions: Mapping[str, int], plain: Mapping[str, str], skip: Skip
     ) -> Iterator[pl.DataFrame]:
-        return read_rows(self.blocks(), self.layout, positions, plain_numbers, skip)
+        return read_rows(self.blocks(), self.layout, positions, plain, skip)
 
 
 class _Typed:
@@ -85,7 +88,7 @@ class _Typed:
         return as_text(self._head.to_series(position)).fill_null("").to_list()
 
     def frames(
-        self, positions: Mapping[str, int], plain_numbers: Iterable[str], skip: Skip
+        self, positions: Mapping[str, int], plain: Mapping[str, str], skip: Skip
     ) -> Iterator[pl.DataFrame]:
         wanted = self._table.select(pl.nth(at).alias(role) for role, at in positions.items())
         start = 0

@@ -6,12 +6,13 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from edgewarden.tables.columns import LINE
+from edgewarden.tables.parallel import in_parallel
 
 SEPARATORS = ",;\t|"
 MAX_TITLE_LINES = 50
@@ -19,6 +20,8 @@ MAX_COLUMNS = 4096
 SAMPLE_ROWS = 200
 # A quote that is still open this many lines later belongs to a cut line, not to a long cell.
 MAX_CELL_LINES = 20
+# Below this size, the compiled scanner would not repay the time to load it.
+SCAN_BYTES = 1 << 20
 
 _QUOTED = re.compile(rb'"[^"\n]*"')
 _TOTALS = re.compile(rb'(?i)\W*(grand )?(totals?|sum|average|mean):?"?\s*[,;\t|]')
@@ -48,7 +51,7 @@ def find_layout(
         for index, line in enumerate(lines[:MAX_TITLE_LINES]):
             if separator != "," and separator not in line:
                 continue
-            cells = _cells([line], separator) or [""]
+            cells = [cell.strip() for cell in _cells(line, separator)]
             named = len(cells) - cells.count("")
             # Rows of data are no wider than their header, so they need not be scored.
             if named > best_rank[1] or index < 3 or not any(map(_NUMBER.fullmatch, cells)):
@@ -62,12 +65,14 @@ def find_layout(
         and all(map(_NUMBER.fullmatch, names[: len(unnamed)]))
     ):
         header_line, names = 0, list(unnamed)
-    names = [name.strip().removeprefix("#").strip() for name in names]
+    names = [name.removeprefix("#").strip() for name in names]
     while names and not names[-1]:
         names.pop()
-    rows = [_cells([line], separator) or [] for line in lines[header_line:][:SAMPLE_ROWS]]
+    rows = [_cells(line, separator) for line in lines[header_line:][:SAMPLE_ROWS]]
     rows = [row for row in rows if len(row) >= len(names)]
-    widths = Counter(len(row) for row in rows if not (header_line and any(row[len(names) :])))
+    widths = Counter(
+        len(row) for row in rows if not (header_line and "".join(row[len(names) :]).strip())
+    )
     width = widths.most_common(1)[0][0] if widths else len(names)
     return Layout(best_rank[0], separator, names, header_line, width, rows)
 
@@ -76,39 +81,41 @@ def read_rows(
     blocks: Iterable[bytes],
     layout: Layout,
     positions: Mapping[str, int],
-    plain_numbers: Iterable[str],
+    plain: Mapping[str, str],
     skip: Skip,
 ) -> Iterator[pl.DataFrame]:
-    """The wanted columns of each block, as text, but for `plain_numbers` where they all parse."""
-    numeric = {positions[role] for role in plain_numbers}
-    for block, first_line in _bodies(blocks, layout.header_line):
-        frame = None
-        if rows := _regular_rows(block, layout):
-            frame = _parse(block, layout, positions, numeric)
-            lines = pl.int_range(first_line, first_line + rows, eager=True)
-        if frame is None or frame.height != rows:
-            block, kept = _mend(block, first_line, layout, skip)
-            if not kept:
-                continue
-            frame = _parse(block, layout, positions, numeric)
-            lines = pl.Series(kept)
-        assert frame is not None  # Polars reads whatever the csv module wrote
-        yield frame.insert_column(frame.width, lines.alias(LINE))
+    """The wanted columns of each block, and LINE."""
+    wanted = {position: plain.get(role, "text") for role, position in positions.items()}
+    for (block, first_line, rows), columns in in_parallel(
+        lambda body: (body, _scanned(body[0], layout, body[2], wanted)),
+        _bodies(blocks, layout.header_line),
+    ):
+        lines: Any = np.arange(first_line, first_line + rows)
+        if columns is None and _is_regular(block, layout, rows):
+            columns = _parsed(block, layout, rows, wanted)
+        if columns is None:
+            block, lines = _mend(block, first_line, layout, skip)
+            columns = _parsed(block, layout, len(lines), wanted) if lines else None
+        if columns is not None:
+            named = (columns[position].alias(role) for role, position in positions.items())
+            yield pl.DataFrame([*named, pl.Series(LINE, lines)])
 
 
 def _unix(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def _cells(lines: Sequence[str], separator: str) -> list[str] | None:
+def _cells(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(separator)
     try:
-        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error:
-        return None
+        return []
 
 
-def _bodies(blocks: Iterable[bytes], header_line: int) -> Iterator[tuple[bytes, int]]:
-    """Blocks of whole rows below the header, each with the number of its first line."""
+def _bodies(blocks: Iterable[bytes], header_line: int) -> Iterator[tuple[bytes, int, int]]:
+    """Blocks of whole rows below the header, each with its first line and its count of lines."""
     line, carried = 1, b""
     for index, raw in enumerate(blocks):
         block = carried + _unix(raw if index else raw.removeprefix(codecs.BOM_UTF8))
@@ -118,10 +125,10 @@ def _bodies(blocks: Iterable[bytes], header_line: int) -> Iterator[tuple[bytes, 
             line += len(above)
         carried = _open_cell(block)
         if body := block[: len(block) - len(carried)]:
-            yield body, line
-            line += count_lines(body)
+            yield body, line, (count := count_lines(body))
+            line += count
     if carried:
-        yield carried, line
+        yield carried, line, count_lines(carried)
 
 
 def count_lines(block: bytes) -> int:
@@ -145,17 +152,19 @@ def _skeleton(block: bytes, separator: str) -> bytes:
     return _QUOTED.sub(b"", skeleton.replace(b'""', b"")) if b'"' in skeleton else skeleton
 
 
-def _regular_rows(block: bytes, layout: Layout) -> int:
-    """The number of rows in a block if each line is one whole row, else 0."""
-    skeleton = _skeleton(block, layout.separator)
-    rows = len(skeleton) // layout.width
-    regular = (
+def _is_regular(block: bytes, layout: Layout, rows: int) -> bool:
+    """Whether each line is one whole row. Polars would fill a cut row with nulls, unasked."""
+    row = f"{layout.separator * (layout.width - 1)}\n".encode()
+    return (
         layout.width > 1
-        and skeleton == f"{layout.separator * (layout.width - 1)}\n".encode() * rows
+        and _skeleton(block, layout.separator) == row * rows
         and not (b'"' in block and f'{layout.separator} "'.encode() in block)
-        and not _TOTALS.match(block, block.rfind(b"\n", 0, -1) + 1)
+        and not _ends_in_totals(block)
     )
-    return rows if regular else 0
+
+
+def _ends_in_totals(block: bytes) -> bool:
+    return bool(_TOTALS.match(block, block.rfind(b"\n", 0, -1) + 1))
 
 
 def _mend(block: bytes, first_line: int, layout: Layout, skip: Skip) -> tuple[bytes, list[int]]:
@@ -196,19 +205,29 @@ def _mend(block: bytes, first_line: int, layout: Layout, skip: Skip) -> tuple[by
     return mended.getvalue().encode(), kept
 
 
-def _parse(
-    block: bytes, layout: Layout, positions: Mapping[str, int], numeric: set[int]
-) -> pl.DataFrame | None:
-    schema = {str(i): pl.Float64 if i in numeric else pl.String for i in range(layout.width)}
+def _scanned(
+    block: bytes, layout: Layout, rows: int, wanted: Mapping[int, str]
+) -> dict[int, pl.Series] | None:
+    if len(block) < SCAN_BYTES or _ends_in_totals(block):
+        return None
+    from edgewarden.tables.scanning import scan
+
+    return scan(block, layout.separator, layout.width, rows, wanted)
+
+
+def _parsed(
+    block: bytes, layout: Layout, rows: int, wanted: Mapping[int, str]
+) -> dict[int, pl.Series] | None:
+    numeric = {position for position, holds in wanted.items() if holds == "number"}
     try:
         frame = pl.read_csv(
             block,
             has_header=False,
             separator=layout.separator,
-            schema=schema,
-            columns=sorted(set(positions.values())),
+            schema={str(i): pl.Float64 if i in numeric else pl.String for i in range(layout.width)},
+            columns=sorted(wanted),
             encoding="utf8" if block.isascii() else "utf8-lossy",
         )
     except pl.exceptions.PolarsError:
-        return _parse(block, layout, positions, set()) if numeric else None
-    return pl.DataFrame([frame[str(position)].alias(role) for role, position in positions.items()])
+        return _parsed(block, layout, rows, dict.fromkeys(wanted, "text")) if numeric else None
+    return {position: frame[str(position)] for position in wanted} if len(frame) == rows else None

@@ -1,10 +1,13 @@
 """Numbers as people and spreadsheets write them."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Literal
 
 import polars as pl
+
+from edgewarden.tables.text import as_text
 
 DecimalMark = Literal[".", ","]
 
@@ -17,6 +20,7 @@ _PROVES: dict[DecimalMark, re.Pattern[str]] = {
     ",": re.compile(r"(^|\D)0,\d|\d{4},\d|\d,(\d\d?|\d{4,})(?!\d)|\.\d{3}[.,]\d"),
     ".": re.compile(r"(^|\D)0\.\d|\d{4}\.\d|\d\.(\d\d?|\d{4,})(?!\d)|,\d{3}[.,]\d"),
 }
+_GROUPED_BY_POINTS = re.compile(r"\.\d{3}\.")
 _UNIT = r"(?:dbm?|[km]?hz|m?v|m?s|m|%|px|b|bytes|°?[cf])$"
 
 
@@ -27,7 +31,7 @@ def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
     (',', None)
     """
     text = "\n".join(cells)
-    if "," not in text and not _PROVES[","].search(text):
+    if "," not in text and not _GROUPED_BY_POINTS.search(text):
         return "." if "." in text else None
     commas, points = (len(_PROVES[mark].findall(text)) for mark in _PROVES)
     return None if commas == points else "," if commas > points else "."
@@ -46,17 +50,8 @@ def parse_numbers(cells: pl.Series, mark: DecimalMark | None = ".") -> pl.Series
         numbers = cells.cast(pl.Float64, strict=False)
         if mark == "," or numbers.null_count() > cells.null_count():
             numbers = _spelt_out(cells, numbers, mark)
-    finite = numbers.is_finite()
-    return numbers if finite.all() else numbers.set(~finite.fill_null(True), None)
-
-
-def as_text(cells: pl.Series) -> pl.Series:
-    """A column as strings. Ids that a data frame holds as floats lose their ".0"."""
-    if cells.dtype.is_nested() or cells.dtype == pl.Object:
-        return pl.repeat(None, len(cells), dtype=pl.String, eager=True).alias(cells.name)
-    if cells.dtype.is_float():
-        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String, strict=False)
+    unreal = (numbers >= math.inf) | (numbers <= -math.inf)  # Polars orders NaN above all
+    return numbers.set(unreal, None) if unreal.any() else numbers
 
 
 def _spelt_out(cells: pl.Series, plain: pl.Series, mark: DecimalMark | None) -> pl.Series:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from itertools import chain
 
 import polars as pl
 
@@ -12,13 +13,15 @@ from edgewarden.sources import PLACES_SHOWN, Intake, Source
 from edgewarden.tables.columns import LINE, Column, match, position_of, unit_of
 from edgewarden.tables.containers import UnsuitableError, open_container
 from edgewarden.tables.dates import ORDERS, DateOrder, continuous_order, needs_order, proven_order
-from edgewarden.tables.numbers import AMBIGUOUS, BLANKS, as_text, decimal_mark, parse_numbers
+from edgewarden.tables.numbers import AMBIGUOUS, BLANKS, decimal_mark, parse_numbers
+from edgewarden.tables.text import as_text, spellings, tidy
 from edgewarden.tables.times import CLOCK_ALONE, parse_times, written_dates
-from edgewarden.tables.writing import FORMULA_START
 
 _NAMES_SHOWN = 20
 _DATE = Column("date of the time", "text", ("date", "day", "local date"))
 _YEAR_LAST = re.compile(r"\s*\d\d?[-/. ] ?\d\d?[-/. ] ?\d\d")
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
+_PLAIN_NUMBER = re.compile(r"[\d.]+")
 _DTYPES = {"text": pl.String, "number": pl.Float64, "time": pl.Float64}
 
 
@@ -59,7 +62,7 @@ class Table:
         self._times = [column.role for column in self._columns if column.holds == "time"]
         self._pair_date_with_clock()
         numbers = (column.role for column in self._columns if column.holds == "number")
-        self._mark = decimal_mark(cell for role in numbers for cell in self.sample(role))
+        self._mark = decimal_mark(chain.from_iterable(map(self.sample, numbers)))
         if self._mark is None and self._container.separator == ";":
             self._mark = ","  # spreadsheets choose semicolons because the comma is taken
         self.date_order: DateOrder | None = intake.date_order
@@ -69,9 +72,10 @@ class Table:
         spare = [name for name in self.names if name and name not in self.found.values()]
         guess = next(iter(get_close_matches(role, spare, n=1, cutoff=0.3)), "NAME")
         step = f"Name it with --column {shlex.quote(f'{role}={guess}')}."
+        step = step if can_rename and self._can_rename else "Add or rename one."
         return UnsuitableError(
             f"{self.source.name} has no {role} column{needed_by and f', which {needed_by} needs'}."
-            f"\nFound: {self._listing()}. {step if can_rename and self._can_rename else 'Add or rename one.'}"
+            f"\nFound: {self._listing()}. {step}"
         )
 
     def unit(self, role: str) -> str:
@@ -84,10 +88,8 @@ class Table:
 
     def distinct(self, role: str) -> set[str]:
         """The different cells of a role's column, which takes a pass over the table."""
-        frames = self._container.frames({role: self._positions[role]}, (), _unreported)
-        return {
-            text for cells in frames for text in _tidy_text(as_text(cells[role])).unique() if text
-        }
+        frames = self._container.frames({role: self._positions[role]}, {}, _unreported)
+        return {text for cells in frames for text in spellings(tidy(cells[role]))}
 
     def place(self, line: int) -> str:
         """A row's place, for a message."""
@@ -99,20 +101,26 @@ class Table:
         for index, line in enumerate(shown):
             self._intake.skip(cause, self.place(line), 1 if index else len(lines) - len(shown) + 1)
 
-    def batches(self) -> Iterator[pl.DataFrame]:
+    def batches(self, *, coded: bool = False) -> Iterator[pl.DataFrame]:
         """The columns that were found, under their roles, and LINE. Times are epoch seconds.
 
-        A row whose first time column cannot be read is skipped.
+        A row whose first time column cannot be read is skipped. If `coded`, text comes as
+        Enums, which `translate` maps at little cost.
         """
         agree_on_dates([self], self._intake)
-        numbers = [column.role for column in self._columns if column.holds == "number"]
+        plain = {
+            column.role: holds
+            for column in self._columns
+            if (holds := self._plain(column)) != "text"
+        }
         for cells in self._container.frames(
             self._positions,
-            numbers if self._mark != "," else (),
+            plain,
             lambda cause, line: self._intake.skip(cause, self.place(line)),
         ):
             if (batch := self._understand(cells)).height:
-                yield batch
+                texts = (column.role for column in self._columns if column.holds == "text")
+                yield batch if coded else batch.cast(dict.fromkeys(texts, pl.String))
 
     def unordered_dates(self) -> set[str]:
         """The dates whose meaning hangs on an order, up to the batch that proves one."""
@@ -122,12 +130,21 @@ class Table:
         samples = (cell for at in positions.values() for cell in self._container.sample(at))
         dates: set[str] = set()
         if any(map(_YEAR_LAST.match, samples)):
-            for cells in self._container.frames(positions, (), _unreported):
+            for cells in self._container.frames(positions, {}, _unreported):
                 for role in positions:
                     dates.update(written_dates(as_text(cells[role])))
                 if proven_order(dates):
                     break
         return dates
+
+    def _plain(self, column: Column) -> str:
+        """What a column's cells are likely to be as they stand."""
+        if column.holds != "time":
+            return column.holds if self._mark != "," else "text"
+        first = next(filter(None, self.sample(column.role)), "")
+        if _RFC_3339.match(first):
+            return "time"
+        return "number" if self._mark != "," and _PLAIN_NUMBER.fullmatch(first) else "text"
 
     def _is_blank(self, role: str) -> bool:
         if role not in self._positions or any(self.sample(role)) or not self.sample(role):
@@ -143,8 +160,7 @@ class Table:
         """Find the date column of a table that keeps it apart from the time of day."""
         if not self._times:
             return
-        cells = pl.Series(self.sample(self._times[0]), dtype=pl.String)
-        if cells.str.contains(CLOCK_ALONE).any():
+        if any(map(re.compile(CLOCK_ALONE).match, self.sample(self._times[0])[:10])):
             self._positions |= match([_DATE], self.names, {})
 
     def _understand(self, cells: pl.DataFrame) -> pl.DataFrame:
@@ -152,7 +168,9 @@ class Table:
             time = self._times[0]
             cells = cells.with_columns(
                 (
-                    as_text(cells[_DATE.role]).str.strip_suffix(" 00:00:00") + " " + cells[time]
+                    as_text(cells[_DATE.role]).str.strip_suffix(" 00:00:00")
+                    + " "
+                    + as_text(cells[time])
                 ).alias(time)
             )
         values = pl.DataFrame([*(self._parse(c, cells) for c in self._columns), cells[LINE]])
@@ -170,12 +188,12 @@ class Table:
     def _parse(self, column: Column, cells: pl.DataFrame) -> pl.Series:
         raw = cells[column.role]
         if column.holds == "text":
-            return _tidy_text(as_text(raw))
+            return tidy(raw)
         if column.holds == "time":
             return parse_times(raw, self.date_order, self._mark, self.unit(column.role))
         numbers = parse_numbers(raw, self._mark)
-        if raw.dtype == pl.String and numbers.null_count() > raw.null_count():
-            text = raw.str.strip_chars()
+        if not raw.dtype.is_numeric() and numbers.null_count() > raw.null_count():
+            text = as_text(raw).str.strip_chars()
             unread = numbers.is_null() & ~text.str.to_lowercase().is_in(BLANKS)
             if (unclear := (unread & text.str.contains(AMBIGUOUS)).arg_true()).len():
                 raise InputError(
@@ -195,20 +213,12 @@ def _unreported(cause: str, line: int) -> None:
 def _says_something(cells: pl.DataFrame) -> pl.Expr:
     """Whether a row is more than separators and spaces."""
     return pl.any_horizontal(
-        pl.col(name).str.strip_chars() != "" if dtype == pl.String else pl.col(name).is_not_null()
+        pl.col(name).is_not_null()
+        if dtype.is_nested()
+        else pl.col(name).cast(pl.String).str.strip_chars() != ""
         for name, dtype in cells.schema.items()
         if name != LINE
     )
-
-
-def _tidy_text(cells: pl.Series) -> pl.Series:
-    """Text without the spaces, escapes and ways of composing accents that saving adds."""
-    distinct = cells.unique()
-    if not distinct.str.contains(r"^$|^[ ']| $|[^ -~]").any():
-        return cells
-    tidy = distinct.str.normalize("NFC").str.strip_chars(" \t\n\0\xa0\ufeff")
-    tidy = tidy.str.replace(f"^'('*{FORMULA_START})", "$1").replace("", None)
-    return cells.replace_strict(distinct, tidy, return_dtype=pl.String)
 
 
 def agree_on_dates(tables: Iterable[Table], intake: Intake) -> None:
@@ -219,13 +229,15 @@ def agree_on_dates(tables: Iterable[Table], intake: Intake) -> None:
         unclear = sorted(filter(needs_order, own))
         table.date_order = proven_order(own) if unclear else "dmy"
         if table.date_order is None:
-            table.date_order = proven_order(pooled) or continuous_order(pooled)
+            table.date_order = (
+                continuous_order(own) or proven_order(pooled) or continuous_order(pooled)
+            )
             if table.date_order is None:
                 raise InputError(
                     f"{table.source.name} has dates such as {unclear[0]}, and does not show "
                     "whether the day or the month comes first. Give --date-order dmy or mdy."
                 )
-            where = table.source.name if len(dates) == 1 else "the tables"
+            where = table.source.name if continuous_order(own) else "the tables"
             intake.note(
                 f"Ambiguous dates in {where} were read {ORDERS[table.date_order]}, which makes "
                 "the log continuous. --date-order overrides this."

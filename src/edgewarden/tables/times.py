@@ -3,7 +3,8 @@
 import polars as pl
 
 from edgewarden.tables.dates import DateOrder, epoch_day
-from edgewarden.tables.numbers import DecimalMark, as_text, parse_numbers
+from edgewarden.tables.numbers import DecimalMark, parse_numbers
+from edgewarden.tables.text import as_text
 
 _DAY_S = 86_400
 _CLOCK = (

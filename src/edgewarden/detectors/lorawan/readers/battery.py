@@ -26,7 +26,7 @@ _ALTITUDE = re.compile(r"(?:gps|gnss)?(?:alt|altitude)m?")
 
 def unit_named(name: str) -> Unit:
     """The unit that a column or key states. Volts may be millivolts."""
-    found = _BATTERY.fullmatch(_plain(name.replace("%", "pct")))
+    found = _BATTERY.fullmatch(_plain(name))
     if found and found["percent"]:
         return "percent"
     return "volts" if found and (found["volts"] or found["supply"]) else "unknown"
@@ -54,7 +54,7 @@ def from_codec(decoded: Any, depth: int = 1) -> Readings:
     if type(decoded) is not dict:
         return NO_READINGS
     percent = volts = altitude = None
-    for key, unit in _keys_of_use(tuple(decoded)):
+    for key, unit in _keys_of_use(frozenset(decoded)):
         value = decoded[key]
         if type(value) is dict:
             value = value.get("value")
@@ -70,8 +70,7 @@ def from_codec(decoded: Any, depth: int = 1) -> Readings:
     if percent is None and volts is None and depth < MAX_CODEC_DEPTH:
         for key, value in decoded.items():
             if type(value) is dict:
-                inner = _prefixed(key, value)
-                found = from_codec(inner, depth + 1)
+                found = from_codec(_prefixed(key, value), depth + 1)
                 percent, volts = percent if found[0] is None else found[0], volts or found[1]
                 altitude = found[2] if altitude is None else altitude
     return percent, volts, altitude
@@ -105,23 +104,27 @@ class BatteryColumn:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.sub(r"[\W_]", "", name.lower().replace("%", "pct"))
 
 
-@lru_cache(maxsize=1024)
-def _keys_of_use(keys: tuple[str, ...]) -> tuple[tuple[str, Unit | None], ...]:
+@lru_cache(maxsize=4096)
+def is_of_use(key: str) -> bool:
+    """Whether a codec's key names a battery or an altitude."""
+    return bool(_BATTERY.fullmatch(_plain(key)) or _ALTITUDE.fullmatch(_plain(key)))
+
+
+@lru_cache(maxsize=256)
+def _keys_of_use(keys: frozenset[str]) -> tuple[tuple[str, Unit | None], ...]:
     """The battery keys with their units, and the altitude keys with None."""
     return tuple(
-        (key, unit_named(key) if battery else None)
-        for key in keys
-        if (battery := _BATTERY.fullmatch(_plain(key))) or _ALTITUDE.fullmatch(_plain(key))
+        (key, None if _ALTITUDE.fullmatch(_plain(key)) else unit_named(key))
+        for key in sorted(filter(is_of_use, keys))
     )
 
 
 def _prefixed(key: str, inner: dict[str, Any]) -> dict[str, Any]:
     """Let {"battery": {"voltage": 3}} read as {"batteryvoltage": 3}."""
-    is_battery = _BATTERY.fullmatch(_plain(key))
-    return {key + name: value for name, value in inner.items()} if is_battery else inner
+    return {key + name: value for name, value in inner.items()} if is_of_use(key) else inner
 
 
 def _number(text: str) -> float | None:

@@ -2,10 +2,15 @@
 
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+
+from edgewarden.sources import Intake
+from edgewarden.tables import LINE
 
 Times = NDArray[np.float64]
 
@@ -15,15 +20,44 @@ FURTHEST_AHEAD_S = 366 * DAY_S
 # A time is wild when it is this far from its neighbours in the file, and many times as far as
 # they are from each other.
 JUMP_S = 3600
-JUMP_SPREADS = 20
+JUMP_SPREADS = 4
 NEIGHBOURS = 20  # on each side
+WINDOW = 2 * NEIGHBOURS + 1
 JITTER_S = 60  # gateways that share a log deliver this late
 ORDERED_SHARE = 0.9
-# A stray is a few rows that lie at least this many days before or after all the rest.
+# A stray is one of very few times that lie many days, and many usual gaps, outside the rest.
 STRAY_GAP_DAYS = 7
-STRAY_ROWS = 3
-STRAY_SHARE = 0.005
+STRAY_TIMES = 3
 STRAY_SPACINGS = 100
+
+
+def with_sound_times(
+    batches: Iterable[pl.DataFrame], name: str, intake: Intake, mended: list[tuple[int, int]]
+) -> Iterator[pl.DataFrame]:
+    """The batches of one file, without LINE. Each has a time in every row, or no time column.
+
+    For each batch with wild times, the first one's line and their count are added to `mended`.
+    """
+    clock = Clock()
+    for batch in batches:
+        if "time" in batch and batch.height:
+            given = batch["time"].to_numpy()
+            times, wild = clock.mend(given)
+            lost = np.isnan(times)
+            if lost.all():
+                batch = batch.drop("time")
+            elif times is not given:
+                if (wild & ~lost).any():
+                    mended.append((batch[LINE][int(wild.argmax())], int(wild.sum())))
+                batch = batch.replace_column(
+                    batch.get_column_index("time"), pl.Series("time", times)
+                )
+                if lost.any():
+                    place = f"{name} line {batch[LINE][int(lost.argmax())]}"
+                    intake.skip("a missing or impossible time", place, int(lost.sum()))
+                    batch = batch.filter(~lost)
+        if batch.height:
+            yield batch[[column for column in batch.columns if column != LINE]]
 
 
 class Clock:
@@ -41,13 +75,17 @@ class Clock:
         possible = (times >= EARLIEST_S) & (times <= time.time() + FURTHEST_AHEAD_S)
         self._dated |= bool(possible.mean() > 1 - ORDERED_SHARE)
         trusted = possible if self._dated else np.isfinite(times)
-        trusted[trusted] = ~_spikes(times[trusted])
+        steady = trusted.copy()
+        steady[trusted] = ~_spikes(times[trusted])
+        if not steady.all():
+            ordered = direction(times[steady]) != 0
+            trusted = steady if ordered else trusted
         wild = ~trusted & ~np.isnan(times)
         good = times[trusted]
         if len(good) < len(times):
             if len(good) == 0:
                 times = np.full(len(times), self._last)
-            elif direction(good) != 0:
+            elif ordered:
                 rows = np.arange(len(times))
                 times = np.where(trusted, times, np.interp(rows, rows[trusted], good))
             else:
@@ -71,38 +109,39 @@ def _spikes(times: Times) -> NDArray[np.bool_]:
         return np.zeros(len(times), bool)
     is_new = np.concatenate([[True], steps != 0])  # the receptions of a message count once
     distinct = times[is_new]
-    padded = pl.Series(np.pad(distinct, NEIGHBOURS, mode="edge"))
-    low, middle, high = (
-        padded.rolling_quantile(share, window_size=2 * NEIGHBOURS + 1).to_numpy()[2 * NEIGHBOURS :]
-        for share in (0.25, 0.5, 0.75)
-    )
-    far = np.abs(distinct - middle) > np.maximum(JUMP_S, JUMP_SPREADS * (high - low))
+    jumps = np.abs(np.diff(distinct, prepend=distinct[0])) >= JUMP_S
+    passed = np.cumsum(np.pad(jumps, (NEIGHBOURS + 1, NEIGHBOURS)))
+    near = np.flatnonzero(passed[WINDOW:] > passed[:-WINDOW])
+    windows = sliding_window_view(np.pad(distinct, NEIGHBOURS, mode="edge"), WINDOW)[near]
+    low, middle, high = np.sort(windows)[:, [WINDOW // 4, NEIGHBOURS, WINDOW * 3 // 4]].T
+    far = np.zeros(len(distinct), bool)
+    far[near] = np.abs(distinct[near] - middle) > np.maximum(JUMP_S, JUMP_SPREADS * (high - low))
     return np.asarray(far[np.cumsum(is_new) - 1])
 
 
 class Calendar:
-    """Counts the rows of each day, to find strays that no neighbour in a file could expose."""
+    """Counts the different times of each day, to find strays that no neighbour in a file could expose."""
 
     def __init__(self) -> None:
-        self._rows: Counter[int] = Counter()
+        self._times: Counter[int] = Counter()
 
     def add(self, ordered: Times) -> None:
         start = 0
         while start < len(ordered):
             day = ordered[start] // DAY_S
             end = max(start + 1, int(np.searchsorted(ordered, (day + 1) * DAY_S)))
-            self._rows[int(day)] += end - start
+            self._times[int(day)] += 1 + int(np.count_nonzero(np.diff(ordered[start:end])))
             start = end
 
     def span(self) -> tuple[float, float]:
         """The times between which everything but strays lies."""
-        days = np.array(sorted(self._rows), float)
-        rows = np.array([self._rows[day] for day in sorted(self._rows)])
-        few = min(max(STRAY_ROWS, STRAY_SHARE * rows.sum()), rows.sum() / 10)
-        before = np.cumsum(rows)[:-1]  # rows before each gap
+        days = np.array(sorted(self._times), float)
+        counts = np.array([self._times[day] for day in sorted(self._times)])
+        few = min(STRAY_TIMES, counts.sum() / 10)
+        before = np.cumsum(counts)[:-1]  # times before each gap
         gaps = np.diff(days)
-        early, late = before <= few, rows.sum() - before <= few
-        spacing = gaps[~early & ~late].sum() / max(rows.sum(), 1)
+        early, late = before <= few, counts.sum() - before <= few
+        spacing = gaps[~early & ~late].sum() / max(counts.sum(), 1)
         wide = gaps > max(STRAY_GAP_DAYS, STRAY_SPACINGS * spacing)
         first = days[1:][wide & early].max(initial=-np.inf)
         last = days[:-1][wide & late].min(initial=np.inf)

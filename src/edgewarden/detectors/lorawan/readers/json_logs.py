@@ -2,44 +2,77 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from edgewarden.detectors.lorawan.readers.merging import in_order_of
 from edgewarden.detectors.lorawan.readers.servers import Gathering, is_message
 from edgewarden.errors import InputError
 from edgewarden.sources import MAX_LINE_BYTES, Intake, Source
 from edgewarden.tables import LINE
-from edgewarden.tables.delimited import count_lines
+from edgewarden.tables.delimited import SCAN_BYTES, count_lines
+from edgewarden.tables.parallel import in_parallel
 
 # Small enough to stay in the processor's cache, and for one bad line to slow little else down.
 BLOCK_BYTES = 1 << 18
+SCANNED_BLOCK_BYTES = 2 << 20
 BATCH_ROWS = 1 << 15
 _LINES_SNIFFED = 50
+_SHORTEST_MEAN_LINE = 64  # the scanner keeps a row for each line, even an empty one
 
 _PREAMBLE = rb"\A(?:\s|//[^\n]*\n|```[^\n]*\n)*"
 _STARTS_AS_JSON = re.compile(_PREAMBLE + rb"(?:\{|\[\s*[{\]])")
 _SPANS_LINES = re.compile(_PREAMBLE + rb'(?:\[\s*[{\]]|\{\s*\n\s+")')
 
 
+Messages = list[tuple[int, bytes]]  # each with its line
+
+
+class _Block(NamedTuple):
+    text: bytes
+    first_line: int
+    lines: int
+
+
+class _Piece(NamedTuple):
+    """A stretch of a file: the records that the scanner made, and what is still to be decoded."""
+
+    scanned: pl.DataFrame | None
+    messages: Messages
+
+
 def is_json(source: Source) -> bool:
     if source.frame is not None:
         return False
     head = source.head().removeprefix(codecs.BOM_UTF8)
-    lines = head.split(b"\n", _LINES_SNIFFED)[:_LINES_SNIFFED]
+    lines = (line for line in head.split(b"\n", _LINES_SNIFFED)[:_LINES_SNIFFED] if b"{" in line)
     return bool(_STARTS_AS_JSON.match(head)) or any(map(is_message, map(_object_on, lines)))
 
 
 def read_json(source: Source, intake: Intake) -> Iterator[pl.DataFrame]:
     """Batches of records in the file's order, with LINE."""
     gathering = Gathering()
-    spans_lines = _SPANS_LINES.match(source.head().removeprefix(codecs.BOM_UTF8))
-    for messages in _objects(source) if spans_lines else _lines(source, gathering):
+    head = source.head().removeprefix(codecs.BOM_UTF8)
+    pieces: Iterable[_Piece]
+    if _SPANS_LINES.match(head):
+        pieces = (_Piece(None, messages) for messages in _objects(source))
+    elif b'"deviceInfo"' in head:
+        pieces = in_parallel(_scanned, _blocks(source, SCANNED_BLOCK_BYTES))
+    else:
+        pieces = (
+            _Piece(None, [] if gathering.add_lines(*block) else _messages(block))
+            for block in _blocks(source, BLOCK_BYTES)
+        )
+    for scanned, messages in pieces:
         for line, message in messages:
             if (cause := gathering.add(message, line)) is not None:
                 intake.skip(cause, f"{source.name} line {line}")
-        if len(gathering) >= BATCH_ROWS:
+        if scanned is not None:
+            yield in_order_of(LINE, pl.concat([_taken(gathering), scanned]))
+        elif len(gathering) >= BATCH_ROWS:
             yield _taken(gathering)
     if len(gathering):
         yield _taken(gathering)
@@ -47,7 +80,7 @@ def read_json(source: Source, intake: Intake) -> Iterator[pl.DataFrame]:
 
 def _taken(gathering: Gathering) -> pl.DataFrame:
     records, lines = gathering.take()
-    return records.insert_column(records.width, lines.alias(LINE))
+    return records.hstack([lines.alias(LINE)])
 
 
 def _object_on(line: bytes) -> bytes:
@@ -55,20 +88,32 @@ def _object_on(line: bytes) -> bytes:
     return line[max(line.find(b"{"), 0) :].rstrip(b", \t\r")
 
 
-def _lines(source: Source, gathering: Gathering) -> Iterator[list[tuple[int, bytes]]]:
-    """Gather each block at once where it can be, and yield the lines of those where it cannot."""
+def _blocks(source: Source, size: int) -> Iterator[_Block]:
     first = 1
-    for block in source.blocks(BLOCK_BYTES):
-        count = count_lines(block) + (not block.endswith(b"\n"))
-        if gathering.add_lines(block, first, count):
-            yield []
-        else:
-            lines = block.splitlines() if count == 1 else block.split(b"\n")
-            yield [(at, _object_on(line)) for at, line in enumerate(lines, first) if line.strip()]
-        first += count
+    for raw in source.blocks(size):
+        text = raw if raw.endswith(b"\n") else b"\n".join(raw.splitlines()) + b"\n"
+        block = _Block(text, first, count_lines(text))
+        yield block
+        first += block.lines
 
 
-def _objects(source: Source) -> Iterator[list[tuple[int, bytes]]]:
+def _messages(block: _Block, lines: Iterable[tuple[int, bytes]] | None = None) -> Messages:
+    """What may be a message on each of these lines of a block, or of all its lines."""
+    lines = enumerate(block.text.split(b"\n")) if lines is None else lines
+    return [(block.first_line + at, _object_on(line)) for at, line in lines if line.strip()]
+
+
+def _scanned(block: _Block) -> _Piece:
+    if len(block.text) >= max(SCAN_BYTES, block.lines * _SHORTEST_MEAN_LINE):
+        from edgewarden.detectors.lorawan.readers.servers.chirpstack4_columns import read_uplinks
+
+        if uplinks := read_uplinks(block.text, block.lines):
+            lines = pl.Series(LINE, uplinks.lines + block.first_line)
+            return _Piece(uplinks.records.hstack([lines]), _messages(block, uplinks.others))
+    return _Piece(None, _messages(block))
+
+
+def _objects(source: Source) -> Iterator[Messages]:
     """The outermost objects of a text with their lines, whatever lies between them."""
     line, rest = 1, b""
     for chunk in source.chunks(BLOCK_BYTES):

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers.radio import identifier
-from edgewarden.detectors.lorawan.readers.tabular import LABEL_COLUMN, translate
+from edgewarden.detectors.lorawan.readers.tabular import LABEL_COLUMN
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, Source
-from edgewarden.tables import Column, Table, read_table
+from edgewarden.tables import Column, Table, read_table, translate
 
 SPANS_FILE = "labels.csv"
 NORMAL = "normal"

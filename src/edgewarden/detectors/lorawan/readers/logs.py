@@ -1,22 +1,23 @@
 """Any number of logs, in any format and order, as one stream of records in time order."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
-from tempfile import SpooledTemporaryFile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers import labels as labelling
-from edgewarden.detectors.lorawan.readers.clock import Calendar, Clock, direction
+from edgewarden.detectors.lorawan.readers.clock import with_sound_times
 from edgewarden.detectors.lorawan.readers.json_logs import is_json, read_json
-from edgewarden.detectors.lorawan.readers.ordering import Sorter, counters_rising, in_time_order
+from edgewarden.detectors.lorawan.readers.ordering import Timeline, oldest_first
 from edgewarden.detectors.lorawan.readers.tabular import check_roles, open_log, read_log
 from edgewarden.detectors.lorawan.records import LABEL, SCHEMA, Kind, conform
 from edgewarden.errors import InputError
-from edgewarden.sources import Intake, Source
-from edgewarden.tables import LINE, Table, UnsuitableError, agree_on_dates
+from edgewarden.sources import PLACES_SHOWN, Intake, Source
+from edgewarden.tables import Table, UnsuitableError, agree_on_dates
+from edgewarden.tables.parallel import in_parallel
 
 _KIND_NAMES = {
     Kind.JOIN: "joins",
@@ -27,6 +28,30 @@ _KIND_NAMES = {
     Kind.OTHER: "frames that are not data uplinks",
     Kind.STATS: "gateway statistics",
 }
+
+
+@dataclass(eq=False)
+class _Log:
+    """One source and what was found in it. Logs are read side by side, each on its own account."""
+
+    source: Source
+    intake: Intake
+    table: Table | None  # None for JSON
+    kinds: Counter[Kind] = field(default_factory=Counter)
+    mended_lines: list[tuple[int, int]] = field(default_factory=list)  # first line, count
+
+    def batches(self, codes: dict[str, str] | None) -> Iterator[tuple[pl.DataFrame, bool]]:
+        """Batches as `oldest_first` gives them, labelled if there are `codes` for labels."""
+        table, source, intake = self.table, self.source, self.intake
+        batches = read_json(source, intake) if table is None else read_log(table)
+        batches = with_sound_times(batches, source.name, intake, self.mended_lines)
+        if codes is not None:
+            spans = labelling.spans_beside(source, intake)
+            batches = (labelling.with_labels(batch, codes, spans) for batch in batches)
+        for batch, was_in_order in oldest_first(batches):
+            counts = np.bincount(batch["kind"].to_physical().to_numpy())
+            self.kinds.update(dict(zip(Kind, counts.tolist(), strict=False)))
+            yield batch, was_in_order
 
 
 def read_records(
@@ -46,26 +71,23 @@ def read_records(
     check_roles(intake)
     extra = [name for name in extra if name not in SCHEMA]
     logs = _open(sources, intake, needs, extra, labels)
-    tables = [table for table in logs.values() if table is not None]
+    tables = [log.table for log in logs if log.table is not None]
     agree_on_dates(tables, intake)
-    codes = labelling.label_codes(tables, intake) if labels else {}
-    with SpooledTemporaryFile(1) as timed, SpooledTemporaryFile(1) as timeless:
-        collection = _Collection(Sorter(timed), Sorter(timeless), intake)
-        for source, table in logs.items():
-            batches = read_json(source, intake) if table is None else read_log(table)
-            batches = _with_sound_times(batches, source, intake)
-            if labels:
-                spans = labelling.spans_beside(source, intake)
-                batches = (labelling.with_labels(batch, codes, spans) for batch in batches)
-            collection.add(source, batches)
-        collection.require_uplinks(list(logs))
-        for batch in collection.batches():
+    codes = labelling.label_codes(tables, intake) if labels else None
+
+    def begun(log: _Log) -> Iterator[tuple[pl.DataFrame, bool]]:
+        batches = log.batches(codes)
+        return chain(list(islice(batches, 1)), batches)
+
+    with Timeline(intake) as timeline:
+        for log, batches in zip(logs, in_parallel(begun, logs), strict=True):
+            for batch, was_in_order in batches:
+                timeline.add(batch, was_in_order, log.source.name)
+        _give_account(logs, intake)
+        for batch in timeline.batches():
             absent = (pl.lit(None, pl.Float64).alias(name) for name in extra if name not in batch)
-            if labels or extra:
-                batch = (
-                    conform(batch).with_columns(absent).select(*SCHEMA, *[LABEL] * labels, *extra)
-                )
-            yield conform(batch)
+            batch = conform(batch.with_columns(absent) if extra else batch)
+            yield batch[[*SCHEMA, *[LABEL] * labels, *extra]]
 
 
 def _open(
@@ -74,149 +96,70 @@ def _open(
     needs: Sequence[str],
     extra: Sequence[str],
     labels: bool,
-) -> dict[Source, Table | None]:
-    """The sources that are logs, each with its table unless it is JSON."""
-    logs: dict[Source, Table | None] = {}
+) -> list[_Log]:
+    """The sources that are logs. A folder may hold other files too."""
+    logs = []
     strays: dict[Source, UnsuitableError] = {}
     for source in sources:
         if source.path and source.path.name == labelling.SPANS_FILE and len(sources) > 1:
             continue
+        own = Intake(intake.columns, intake.date_order)
         try:
-            logs[source] = (
-                None if is_json(source) else open_log(source, intake, needs, extra, labels)
-            )
+            table = None if is_json(source) else open_log(source, own, needs, extra, labels)
+            logs.append(_Log(source, own, table))
         except UnsuitableError as error:
             if source.folder is None:
                 raise
             strays[source] = error
     if not logs:
-        tabular = (error for source, error in strays.items() if source.suffix == ".csv")
-        raise next(tabular, None) or next(iter(strays.values()), InputError("No log was given."))
+        likeliest = sorted(strays, key=lambda source: source.suffix != ".csv")
+        raise strays[likeliest[0]] if strays else InputError("Only labels were given, and no log.")
     for source in strays:
         intake.skip("files that are not LoRaWAN logs", source.name)
     return logs
 
 
-def _with_sound_times(
-    batches: Iterable[pl.DataFrame], source: Source, intake: Intake
-) -> Iterator[pl.DataFrame]:
-    """The batches of one file without LINE. Each has a time in every row, or no time column."""
-    clock, noted = Clock(), False
-    for batch in batches:
-        if "time" in batch and batch.height:
-            times, wild = clock.mend(batch["time"].to_numpy())
-            lost = np.isnan(times)
-            if lost.all():
-                yield batch.drop("time", LINE)
-                continue
-            batch = batch.with_columns(pl.Series("time", times))
-            if not noted and (mended := np.flatnonzero(wild & ~lost)).size:
-                noted = True
-                intake.note(
-                    f"{source.name} has impossible times, the first on line "
-                    f"{batch[LINE][int(mended[0])]}. They were replaced by their neighbours' times."
-                )
-            if lost.any():
-                place = f"{source.name} line {batch[LINE][int(lost.argmax())]}"
-                intake.skip("a missing or impossible time", place, int(lost.sum()))
-                batch = batch.filter(~lost)
-        if batch.height:
-            yield batch.drop(LINE)
-
-
-def _oldest_first(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, bool]]:
-    """Turn newest-first batches round. Also tells whether a batch was in order as it came."""
-    tied: list[pl.DataFrame] = []
-    for batch in batches:
-        if (
-            "time" not in batch
-            or ((heading := direction(batch["time"].to_numpy())) == 1
-            and not tied)
-        ):
-            yield batch, True
-            continue
-        batch = pl.concat([*tied, batch])
-        # Rows of one time may go on in the next batch, and must be turned round together.
-        same = batch["time"].to_numpy()[::-1] == batch["time"][-1]
-        end = batch.height - int(same.argmin()) if heading == -1 else batch.height
-        tied = [batch.slice(end)] if end < batch.height else []
-        yield batch.head(end).reverse() if heading == -1 else batch, False
-    for batch in tied:
-        yield batch.reverse(), False
-
-
-class _Collection:
-    """Everything that has been read, waiting to be given back in order."""
-
-    def __init__(self, timed: Sorter, timeless: Sorter, intake: Intake) -> None:
-        self._timed, self._timeless, self._intake = timed, timeless, intake
-        self._calendar = Calendar()
-        self._kinds: dict[Source, Counter[str]] = {}
-        self._timeless_rows: Counter[Source] = Counter()
-        self._has_timed_uplink = False
-        self._ties_disturbed = False
-
-    def add(self, source: Source, batches: Iterable[pl.DataFrame]) -> None:
-        kinds = self._kinds[source] = Counter[str]()
-        for batch, was_in_order in _oldest_first(batches):
-            counts = np.bincount(batch["kind"].to_physical().to_numpy())
-            kinds.update(dict(zip(Kind, counts.tolist(), strict=False)))
-            if "time" not in batch:
-                self._timeless_rows[source] += batch.height
-                self._timeless.add(batch.with_columns(time=0.0))
-                continue
-            batch = in_time_order(batch)
-            times = batch["time"].to_numpy()
-            self._has_timed_uplink |= bool(counts[0])
-            self._ties_disturbed |= not was_in_order and not (times % 1).any()
-            self._calendar.add(times)
-            self._timed.add(batch)
-
-    def require_uplinks(self, sources: list[Source]) -> None:
-        """Refuse input with no uplink at all, or a file that the user named with no record."""
-        if not any(kinds[Kind.UPLINK] for kinds in self._kinds.values()):
-            raise self._no_uplink(sources)
-        for source in sources:
-            if not self._kinds[source].total():
-                if source.folder is None:
-                    raise self._no_uplink([source])
-                self._intake.skip("files with no LoRaWAN record", source.name)
-
-    def batches(self) -> Iterator[pl.DataFrame]:
-        if not self._has_timed_uplink:
-            yield from (batch.drop("time") for batch in self._timeless.batches())
-            return
-        for source, rows in self._timeless_rows.items():
-            self._intake.skip("records with no time, among others that have one", source.name, rows)
-        first, last = self._calendar.span()
-        for batch in self._timed.batches():
-            times = batch["time"].to_numpy()
-            start, end = times.searchsorted([first, last]).tolist()
-            for strays in (times[:start], times[end:]):
-                if strays.size:
-                    cause = "records dated far from all the others"
-                    self._intake.skip(cause, _day(strays[0]), strays.size)
-            batch = batch.slice(start, end - start)
-            if batch.height:
-                disturbed = self._ties_disturbed and "fcnt" in batch
-                yield counters_rising(batch) if disturbed else batch
-
-    def _no_uplink(self, sources: list[Source]) -> InputError:
-        kinds = sum((self._kinds[source] for source in sources), Counter[str]())
-        found = [f"{name}: {kinds[kind]:,}" for kind, name in _KIND_NAMES.items() if kinds[kind]]
-        found += [
-            f"{cause}: {self._intake.skipped[cause]:,} (first at {places[0]})"
-            for cause, places in self._intake.places.items()
-            if any(places[0].startswith(source.name) for source in sources)
-        ]
-        others = f" and {len(sources) - 1} more" if len(sources) > 1 else ""
-        return InputError(
-            f"No usable uplink is in {sources[0].name}{others}. Found "
-            f"{'; '.join(found) or 'no rows or messages about uplinks'}.\nGive a log of uplinks from "
-            "ChirpStack, The Things Stack, Helium or a packet forwarder, or a table of them."
+def _give_account(logs: list[_Log], intake: Intake) -> None:
+    """Tell what was left out. Refuse input with no uplink, and a named file with no record."""
+    if not any(log.kinds[Kind.UPLINK] for log in logs):
+        raise _no_uplink(logs)
+    for log in logs:
+        if not log.kinds.total():
+            if log.source.folder is None:
+                raise _no_uplink([log])
+            intake.skip("files with no LoRaWAN record", log.source.name)
+        else:
+            _merge(log.intake, intake)
+    mended = [(log.source.name, *found) for log in logs for found in log.mended_lines]
+    if mended:
+        places = "; ".join(f"{name} line {line}" for name, line, _ in mended[:PLACES_SHOWN])
+        intake.note(
+            f"Impossible times were replaced by those of their neighbours: "
+            f"{sum(count for *_, count in mended):,} (first at {places})."
         )
 
 
-def _day(time: float) -> str:
-    printable = 0 <= time < datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}" if printable else f"{time:g} s"
+def _merge(part: Intake, whole: Intake) -> None:
+    for note in part.notes:
+        whole.note(note)
+    for cause, places in part.places.items():
+        for index, place in enumerate(places):
+            whole.skip(cause, place, 0 if index else part.skipped[cause])
+
+
+def _no_uplink(logs: list[_Log]) -> InputError:
+    kinds, faults = Counter[Kind](), Intake()
+    for log in logs:
+        kinds += log.kinds
+        _merge(log.intake, faults)
+    found = [f"{name}: {kinds[kind]:,}" for kind, name in _KIND_NAMES.items() if kinds[kind]]
+    found += [
+        f"{cause}: {faults.skipped[cause]:,} (first at {places[0]})"
+        for cause, places in faults.places.items()
+    ]
+    others = f" and {len(logs) - 1} more" if len(logs) > 1 else ""
+    return InputError(
+        f"There is no usable uplink in {logs[0].source.name}{others}. Found "
+        f"{'; '.join(found) or 'no row or message about one'}.\nGive a table of uplinks, or a "
+        "log from ChirpStack, The Things Stack, Helium or a packet forwarder."
+    )

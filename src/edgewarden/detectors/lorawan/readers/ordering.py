@@ -1,104 +1,96 @@
-"""Putting records in time order with bounded memory: a merge sort that spills to disk."""
+"""One time order for logs that are newest first, shuffled, overlapping or without times."""
 
-import io
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-BATCH_ROWS = 1 << 16
-HELD_BYTES = 64 << 20  # records beyond this wait in a temporary file
-# Merging holds one page of each spilled run that overlaps in time: at worst 1% of the records.
-PAGE_ROWS = 1 << 12
+from edgewarden.detectors.lorawan.readers.clock import Calendar, direction
+from edgewarden.detectors.lorawan.readers.merging import Sorter, in_order_of
+from edgewarden.detectors.lorawan.records import Kind
+from edgewarden.sources import Intake
+
+_LAST_PRINTABLE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
-@dataclass(frozen=True, eq=False)
-class _Page:
-    """Records in time order, in memory or at a place in the spill file."""
+def oldest_first(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, bool]]:
+    """Sort each batch of one file, and tell whether it ran forwards as it came.
 
-    number: int  # in the order of arrival, which records of equal time keep
-    first_time: float
-    content: pl.DataFrame | tuple[int, int]
+    A newest-first batch is turned round first, so that rows of one time get their true order.
+    """
+    tied: list[pl.DataFrame] = []
+    for batch in batches:
+        if "time" not in batch:
+            yield batch, True
+            continue
+        batch, tied = pl.concat([*tied, batch]), []
+        times = batch["time"].to_numpy()
+        heading = direction(times)
+        if heading == -1:
+            # Rows of the last time may go on in the next batch, and must be turned with those.
+            end = batch.height - int((times[::-1] == times[-1]).argmin())
+            batch, tied = batch.head(end).reverse(), [batch.slice(end)] * (end < batch.height)
+        yield in_order_of("time", batch), heading == 1
+    for batch in tied:
+        yield batch.reverse(), False
 
 
-def in_time_order(records: pl.DataFrame) -> pl.DataFrame:
-    """Sort by time. Records of equal time keep their order."""
-    if records["time"].is_sorted():
-        return records
-    # NumPy's stable sort is close to linear on nearly sorted times, which these mostly are.
-    return records[np.argsort(records["time"].to_numpy(), kind="stable")]
+class Timeline:
+    """Collects sorted batches, and gives them back as one stream."""
 
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+        self._timed, self._timeless = Sorter(), Sorter()
+        self._calendar = Calendar()
+        self._timeless_rows: Counter[str] = Counter()
+        self._has_timed_uplink = False
+        self._ties_disturbed = False
 
-class Sorter:
-    """Takes batches that are each in time order, and gives them back merged."""
+    def __enter__(self) -> Self:
+        return self
 
-    def __init__(self, spill: IO[bytes]) -> None:
-        self._spill = spill
-        self._pages: list[_Page] = []
-        self._held: list[pl.DataFrame] = []
-        self._held_bytes = 0.0
+    def __exit__(self, *_: object) -> None:
+        self._timed.close()
+        self._timeless.close()
 
-    def add(self, batch: pl.DataFrame) -> None:
-        self._held.append(batch)
-        self._held_bytes += batch.estimated_size()
-        if self._held_bytes > HELD_BYTES:
-            held, self._held, self._held_bytes = self._held, [], 0
-            for run in self._merge(_as_pages(held, 0)):
-                for page in run.iter_slices(PAGE_ROWS):
-                    self._write(page)
+    def add(self, batch: pl.DataFrame, was_in_order: bool, name: str) -> None:
+        if "time" not in batch:
+            self._timeless_rows[name] += batch.height
+            self._timeless.add(batch.with_columns(time=0.0))
+            return
+        times = batch["time"].to_numpy()
+        if not self._has_timed_uplink:
+            self._has_timed_uplink = (batch["kind"] == Kind.UPLINK.value).any()
+        self._ties_disturbed |= not was_in_order and not (times % 1).any()
+        self._calendar.add(times)
+        self._timed.add(batch)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        held, self._held = self._held, []
-        return self._merge(self._pages + _as_pages(held, len(self._pages)))
-
-    def _write(self, records: pl.DataFrame) -> None:
-        data = records.write_ipc(None).getbuffer()
-        place = self._spill.tell(), self._spill.write(data)
-        self._pages.append(_Page(len(self._pages), records["time"][0], place))
-
-    def _read(self, page: _Page) -> pl.DataFrame:
-        if isinstance(page.content, pl.DataFrame):
-            return page.content
-        offset, size = page.content
-        self._spill.seek(offset)
-        return pl.read_ipc(io.BytesIO(self._spill.read(size)))
-
-    def _merge(self, pages: list[_Page]) -> Iterator[pl.DataFrame]:
-        """Open pages by their first time. What lies before the next one's is complete."""
-        pages.sort(key=lambda page: (page.first_time, page.number), reverse=True)
-        opened: dict[int, pl.DataFrame] = {}
-        fresh_rows = 0
-        while pages:
-            page = pages.pop()
-            opened[page.number] = self._read(page)
-            fresh_rows += opened[page.number].height
-            if pages and fresh_rows < BATCH_ROWS:
-                continue
-            complete = []
-            for number in sorted(opened):
-                records = opened.pop(number)
-                end = records.height
-                if pages:
-                    # Of equal times, only those that arrived before the next page are complete.
-                    side = "right" if number < pages[-1].number else "left"
-                    end = int(records["time"].to_numpy().searchsorted(pages[-1].first_time, side))
-                if end:
-                    complete.append(records.head(end))
-                if end < records.height:
-                    opened[number] = records.slice(end)
-            fresh_rows = 0
-            if complete:
-                merged = in_time_order(pl.concat(complete, how="diagonal"))
-                yield from merged.iter_slices(2 * BATCH_ROWS)
+        if not self._has_timed_uplink:
+            yield from (batch.drop("time") for batch in self._timeless.batches())
+            return
+        for name, rows in self._timeless_rows.items():
+            self._intake.skip("records with no time, among others that have one", name, rows)
+        span = self._calendar.span()
+        for batch in self._timed.batches():
+            times = batch["time"].to_numpy()
+            start, end = times.searchsorted(span).tolist()
+            for strays in filter(len, (times[:start], times[end:])):
+                self._intake.skip("records dated far from all others", _day(strays[0]), len(strays))
+            if start < end:
+                batch = batch.slice(start, end - start)
+                yield _counters_rising(batch) if self._ties_disturbed and "fcnt" in batch else batch
 
 
-def _as_pages(batches: list[pl.DataFrame], first_number: int) -> list[_Page]:
-    return [_Page(n, batch["time"][0], batch) for n, batch in enumerate(batches, first_number)]
+def _day(time: float) -> str:
+    printable = 0 <= time < _LAST_PRINTABLE_S
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}" if printable else f"{time:g} s"
 
 
-def counters_rising(records: pl.DataFrame) -> pl.DataFrame:
+def _counters_rising(records: pl.DataFrame) -> pl.DataFrame:
     """Put each device's records of one time in the order of their counters.
 
     A table stamped to the minute and then sorted or reversed has lost that order.

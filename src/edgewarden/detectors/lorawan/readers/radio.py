@@ -62,6 +62,8 @@ def identifier(text: str | None) -> str | None:
     """
     if not text or text == "-1":
         return None
+    if text.isalnum() and text == text.lower() and not text.startswith("0x"):
+        return text
     found = _HEX.fullmatch(text)
     return (found[1] or re.sub(r"\W", "", found[2])).lower() if found else text
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers import radio
@@ -12,7 +13,7 @@ from edgewarden.detectors.lorawan.readers.battery import BatteryColumn, unit_nam
 from edgewarden.detectors.lorawan.records import KIND, Kind
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, Source
-from edgewarden.tables import LINE, Column, Table
+from edgewarden.tables import LINE, Column, Table, translate
 
 
 def _column(role: str, holds: Any, aliases: str) -> Column:
@@ -42,7 +43,7 @@ COLUMNS = (
     _column(
         "fcnt",
         "number",
-        "fcnt fcnt_up frame_counter frame_count uplink_counter sequence sequence_number seq counter",
+        "fcnt fcnt_up frame_counter frame_count sequence sequence_number seq counter",
     ),
     _column("port", "number", "fport port"),
     _column("confirmed", "text", "confirmed confirmed_uplink"),
@@ -85,7 +86,8 @@ _BRNO = "nr time_epoch len srcgw crc rssi snr frequency sf cr ftype devaddr fpor
 _EXTRA = "extra column "
 
 _IGNORED = "ignored"  # a row that is no reception and no event, such as a downlink that was sent
-_ROW_KIND = pl.Enum([*KIND.categories, _IGNORED])
+_ROW_KINDS = (*(kind.value for kind in Kind), _IGNORED)
+_ROW_KIND = pl.Enum(_ROW_KINDS)
 _KIND_WORDS = {
     _IGNORED: re.compile(r"down|^(tx)?ack$|^log$|^error$|^tx$"),
     Kind.JOIN: re.compile(r"join"),
@@ -132,7 +134,7 @@ def read_log(table: Table) -> Iterator[pl.DataFrame]:
         for role in _BATTERY_ROLES
         if role in table.found
     ]
-    for cells in table.batches():
+    for cells in table.batches(coded=True):
         records = _identities(cells, table) | _radio(cells)
         for role, column in batteries:
             readings = column.split(cells[role], records["device"])
@@ -143,18 +145,12 @@ def read_log(table: Table) -> Iterator[pl.DataFrame]:
             if name in ("time", LABEL_COLUMN.role, LINE) or name.startswith(_EXTRA):
                 records.setdefault(name.removeprefix(_EXTRA), cells[name])
         batch = pl.DataFrame(records)
-        if (ignored := batch["kind"] == _IGNORED).any():
+        if (ignored := _is_one_of(batch["kind"], _IGNORED)).any():
             batch = batch.filter(~ignored)
-        yield batch.cast({"kind": KIND})
-
-
-def translate(cells: pl.Series, meaning: Callable[[Any], Any], dtype: Any) -> pl.Series:
-    """Apply a function to each different value of a column. Null stays null."""
-    distinct = cells.unique().drop_nulls()
-    meanings = pl.Series([meaning(value) for value in distinct.to_list()], dtype=dtype)
-    if meanings.dtype == cells.dtype and meanings.equals(distinct):
-        return cells
-    return cells.replace_strict(distinct, meanings, default=None, return_dtype=dtype)
+        kinds = pl.Series("kind", KIND.categories, KIND)[
+            batch["kind"].to_physical().cast(pl.UInt32)
+        ]
+        yield batch.replace_column(batch.get_column_index("kind"), kinds)
 
 
 def _frame_code(text: str) -> int | None:
@@ -166,7 +162,7 @@ def _frame_code(text: str) -> int | None:
 
 def _kind_of_name(text: str) -> str | None:
     text = text.lower()
-    if text in KIND.categories:
+    if text in _ROW_KINDS:
         return text
     return next((str(kind) for kind, words in _KIND_WORDS.items() if words.search(text)), None)
 
@@ -192,34 +188,39 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
         "mtype": lambda text: _kind_of_type(text.removesuffix(".0")),
     }
     told = [translate(cells[role], clues[role], _ROW_KIND) for role in clues if role in cells]
+    kinds = _repeated(Kind.UPLINK.value, _ROW_KIND, cells.height)
+    for clue in reversed(told):
+        kinds = clue.zip_with(clue.is_not_null(), kinds)
     ids = {
-        role: translate(cells[role], radio.identifier, pl.String)
-        for role in ("device", "address", "gateway")
+        role: translate(cells[role], str if role == "name" else radio.identifier, pl.String)
+        for role in (*_DEVICE_ROLES, "gateway")
         if role in cells
     }
-    if "name" in cells:
-        ids["name"] = cells["name"]
-    everyone = pl.repeat(table.source.name, cells.height, eager=True)
-    device = next((ids[role] for role in _DEVICE_ROLES if role in ids), everyone)
-    kind = pl.select(
-        pl.coalesce(*told, pl.repeat(Kind.UPLINK.value, cells.height, dtype=_ROW_KIND))
-    )
-    kinds = kind.to_series()
-    if (nameless := (kinds == Kind.UPLINK.value) & device.is_null()).any():
+    if ids.keys().isdisjoint(_DEVICE_ROLES):
+        ids["device"] = _repeated(table.source.name, pl.String, cells.height)
+    device = ids["device"] = next(ids[role] for role in _DEVICE_ROLES if role in ids)
+    if device.has_nulls() and (nameless := _is_one_of(kinds, Kind.UPLINK) & device.is_null()).any():
         # A gateway's log shows frames that are too short to have an address.
         from_gateway = "mtype" in cells or "crc" in cells
         if not from_gateway:
             table.skip("an uplink with no device", cells[LINE].filter(nameless))
-        kinds = kinds.scatter(nameless.arg_true(), Kind.OTHER.value if from_gateway else _IGNORED)
-    ids["device"] = device
+        instead = pl.Series([Kind.OTHER.value if from_gateway else _IGNORED], dtype=_ROW_KIND)
+        kinds = instead.zip_with(nameless, kinds)
     # The address in a damaged frame is noise, and a join request has none.
-    unsure = kinds.is_in([Kind.BAD_CRC.value, Kind.OTHER.value])
-    if "device" not in cells:
-        unsure |= kinds == Kind.JOIN.value
+    unsure = _is_one_of(kinds, Kind.BAD_CRC, Kind.OTHER, *[Kind.JOIN] * ("device" not in cells))
     if unsure.any():
-        for role in ids.keys() - {"gateway"}:
-            ids[role] = pl.select(pl.when(~unsure).then(ids[role])).to_series()
+        nobody = pl.Series([None], dtype=pl.String)
+        ids |= {role: nobody.zip_with(unsure, ids[role]) for role in _DEVICE_ROLES if role in ids}
     return {"kind": kinds, **ids}
+
+
+def _repeated(value: str, dtype: Any, rows: int) -> pl.Series:
+    return pl.Series([value], dtype=dtype).new_from_index(0, rows)
+
+
+def _is_one_of(kinds: pl.Series, *wanted: str) -> pl.Series:
+    is_wanted = np.array([kind in wanted for kind in _ROW_KINDS])
+    return pl.Series(is_wanted.take(kinds.to_physical().to_numpy()))
 
 
 def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
@@ -227,7 +228,7 @@ def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
     numbers = {field: cells[role] for role, field in _FIELDS.items() if role in cells}
     if "payload_size" in cells and "size" not in cells:
         numbers["size_bytes"] = cells["payload_size"] + radio.HEADER_BYTES
-    rate = numbers.pop("sf") if cells.schema.get("sf") == pl.String else None
+    rate = numbers.pop("sf") if cells.schema.get("sf") == pl.Enum else None
     if rate is None and "sf" not in numbers:
         rate = cells.get_column("data_rate", default=None)
     fields = {field: radio.measured(field, values) for field, values in numbers.items()}

@@ -1,0 +1,248 @@
+"""One compiled pass over JSON lines that picks out some paths as columns, and makes no objects.
+
+It takes only lines that are valid JSON and hold the expected type at every wanted path. The
+others are marked, for the general decoder to read or to refuse.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numpy.typing import NDArray
+
+from edgewarden.tables.tokens import (
+    Bytes,
+    Ints,
+    Words,
+    microseconds_at,
+    name_code,
+    name_table,
+    number_at,
+    scanner,
+    spelt,
+    views,
+    word_at,
+)
+
+Floats = NDArray[np.float64]
+
+# What a path holds. ITEMS is a list of objects; OPEN an object whose keys are not known before.
+# The value of TEXT is a code into `names`, that of BASE64 a length without the padding.
+OBJECT, ITEMS, OPEN, NUMBER, BOOLEAN, TEXT, TIME, BASE64 = range(8)
+MAX_DEPTH = 16
+
+_PARENT, _KIND, _IN_ITEM, _LENGTH, _HEAD, _TAIL = range(6)  # columns of the table of paths
+_UNWANTED, _INSIDE_OPEN = -1, -2
+_QUOTE, _BACKSLASH, _NEWLINE, _COLON, _COMMA, _EQUALS = b'"\\\n:,='
+_BRACE, _BRACKET, _MINUS, _PLUS, _ZERO, _SMALL_E = b"{[-+0e"
+_CLOSES = ord("}") - ord("{")  # also from [ to ]
+_ONES, _HIGHS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
+_TRUE, _FALSE, _NULL = (
+    np.uint64(int.from_bytes(w, "little")) for w in (b"true", b"false", b"null")
+)
+_ESCAPES = np.isin(np.arange(256), list(b'"\\/bfnrtu'))
+_BLANKS = np.isin(np.arange(256), list(b" \t\r"))
+
+
+class Flat(NamedTuple):
+    """A block's wanted values, NaN where a line lacks them."""
+
+    ends: NDArray[np.int64]  # of each line
+    plain: NDArray[np.bool_]  # per line; values from other lines mean nothing
+    columns: dict[str, Floats]  # per line, or per item for paths under the ITEMS path
+    item_lines: NDArray[np.intp]
+    open_values: Floats  # a row per key at any depth of OPEN: line, name, number if directly in it
+    names: list[bytes]  # as written, with their escapes
+
+
+def flatten(block: bytes, lines: int, paths: Mapping[str, int]) -> Flat:
+    """Scan a block of whole lines. `paths` are dotted, parents first, with keys up to 16 bytes."""
+    order = ["", *paths]
+    table = np.zeros((len(order), 6), np.int64)
+    for index, (path, kind) in enumerate(paths.items(), 1):
+        above, _, key = path.rpartition(".")
+        parent = order.index(above)
+        in_item = table[parent, _IN_ITEM] or table[parent, _KIND] == ITEMS
+        spelling = np.frombuffer(key.encode().ljust(16, b"\0"), "<i8")
+        table[index] = parent, kind, in_item, len(key), *spelling
+    # Lines come first, then items. What is never written to takes no memory.
+    values = np.empty((lines + len(block) // 64, len(order)))
+    open_values = np.empty((len(block) // 16, 3))
+    ends, plain, names = np.empty(lines, np.int64), np.empty(lines, bool), name_table()
+    used = np.array([lines, 0])
+    stack = np.empty((MAX_DEPTH, 2), np.int64)
+    _flatten(*views(block), table, values, open_values, used, names, stack, ends, plain)
+    items = values[lines : used[0]]
+    columns = {
+        path: (items if table[index, _IN_ITEM] else values[:lines])[:, index]
+        for index, path in enumerate(paths, 1)
+    }
+    item_lines = items[:, 0].astype(np.intp)
+    return Flat(ends, plain, columns, item_lines, open_values[: used[1]], spelt(block, names))
+
+
+@scanner
+def _string_end(text: Bytes, words: Words, at: int) -> int:
+    """The place of the quote that closes a string, or of the byte that spoils it."""
+    while True:
+        word = word_at(words, at, at + 8)
+        quotes, slashes = word ^ (_ONES * np.uint64(_QUOTE)), word ^ (_ONES * np.uint64(_BACKSLASH))
+        # The high bit is set in the first byte that is a quote, a backslash or a control code.
+        found = (quotes - _ONES) | (slashes - _ONES) | (word - _ONES * np.uint64(0x20))
+        found &= ~word & _HIGHS
+        if not found:
+            at += 8
+            continue
+        at += int(np.int64(trailing_zeros(found))) >> 3
+        if text[at] != _BACKSLASH or not _ESCAPES[text[at + 1]]:
+            return at
+        at += 2
+
+
+@scanner
+def _past_blanks(text: Bytes, at: int) -> int:
+    while _BLANKS[text[np.uint64(at)]]:
+        at += 1
+    return at
+
+
+@scanner
+def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.int64]) -> int:
+    for node in range(parent + 1, len(table)):
+        if (
+            table[node, _LENGTH] == end - start
+            and table[node, _PARENT] == parent
+            and np.uint64(table[node, _HEAD]) == word_at(words, start, end)
+            and (
+                end - start <= 8 or np.uint64(table[node, _TAIL]) == word_at(words, start + 8, end)
+            )
+        ):
+            return node
+    return _UNWANTED
+
+
+@scanner
+def _scalar(text: Bytes, words: Words, start: int, kind: int, names: Ints) -> tuple[float, int]:
+    """A value if it is of this kind, else NaN, and its end, or -1 if it is not valid JSON."""
+    value = np.nan
+    if text[start] == _QUOTE:
+        end = _string_end(text, words, start + 1)
+        if kind == TEXT:
+            code = name_code(words, start + 1, end, names)
+            value = code if code >= 0 else np.nan
+        elif kind == TIME:
+            microseconds, after = microseconds_at(text, start + 1)
+            value = microseconds / 1e6 if after == end else np.nan
+        elif kind == BASE64:
+            last = start + 1
+            while last < end and text[last] != _EQUALS and text[last] != _BACKSLASH:
+                last += 1
+            value = last - start - 1 if text[last] != _BACKSLASH else np.nan
+        return value, end + 1 if text[end] == _QUOTE else -1
+    number, end = number_at(text, start)
+    if end > start:
+        if text[end] | 0x20 == _SMALL_E:
+            exponent = end + 1 + int(text[end + 1] == _PLUS)
+            number, end = np.nan, number_at(text, exponent)[1]
+            end = end if end > exponent else -1
+        return number if kind == NUMBER else np.nan, end
+    truth = word_at(words, start, start + 4) == _TRUE
+    if truth or word_at(words, start, start + 5) == _FALSE:
+        return 1.0 * truth if kind == BOOLEAN else np.nan, start + 5 - int(truth)
+    return np.nan, start + 4 if word_at(words, start, start + 4) == _NULL else -1
+
+
+@scanner
+def _line(
+    text: Bytes,
+    words: Words,
+    at: int,
+    line: int,
+    table: NDArray[np.int64],
+    values: Floats,
+    open_values: Floats,
+    used: NDArray[np.int64],
+    names: Ints,
+    stack: NDArray[np.int64],  # of each open bracket: its path, and the byte that closes it
+) -> int:
+    """Read one line. Returns where it ends, or -1 if it is not plain."""
+    depth, node, item = 0, line * 0, 0
+    while True:
+        at = _past_blanks(text, at)
+        kind = table[node, _KIND] if node >= 0 else np.int64(NUMBER)
+        row = item if node >= 0 and table[node, _IN_ITEM] else line
+        opens = text[at] == _BRACE or text[at] == _BRACKET
+        is_item = kind == ITEMS and stack[depth - 1, 0] == node
+        if opens:
+            wanted = _BRACKET if kind == ITEMS and not is_item else _BRACE
+            if depth == MAX_DEPTH or (node >= 0 and (kind > OPEN or text[at] != wanted)):
+                return -1
+            value, stack[depth, 0], stack[depth, 1] = 1.0, node, text[at] + _CLOSES
+            depth, at = depth + 1, _past_blanks(text, at + 1)
+        else:
+            value, at = _scalar(text, words, at, kind, names)
+            if at < 0 or (node >= 0 and np.isnan(value)):
+                return -1
+            if node == _INSIDE_OPEN and stack[depth - 1, 0] >= 0:
+                open_values[used[1] - 1, 2] = value
+        if is_item:
+            if used[0] == len(values):
+                return -1
+            item, used[0] = used[0], used[0] + 1
+            for index in range(len(table)):
+                values[item, index] = np.nan if index else line
+        elif node >= 0:
+            if not np.isnan(values[row, node]):  # a key given twice
+                return -1
+            values[row, node] = value
+        if not opens or text[at] == stack[depth - 1, 1]:
+            at = _past_blanks(text, at)
+            while depth and text[at] == stack[depth - 1, 1]:
+                depth, at = depth - 1, _past_blanks(text, at + 1)
+            if depth == 0 or text[at] != _COMMA:
+                return at if depth == 0 and text[at] == _NEWLINE else -1
+            at = _past_blanks(text, at + 1)
+        node = stack[depth - 1, 0]
+        if stack[depth - 1, 1] == _BRACE + _CLOSES:
+            if text[at] != _QUOTE:
+                return -1
+            start, end = at + 1, _string_end(text, words, at + 1)
+            at = _past_blanks(text, end + 1) if text[end] == _QUOTE else end
+            if text[at] != _COLON:
+                return -1
+            at += 1
+            if node == _INSIDE_OPEN or (node >= 0 and table[node, _KIND] == OPEN):
+                node, code = _INSIDE_OPEN, name_code(words, start, end, names)
+                if code < 0 or used[1] == len(open_values):
+                    return -1
+                open_values[used[1], 0], open_values[used[1], 1] = line, code
+                open_values[used[1], 2] = np.nan
+                used[1] += 1
+            elif node >= 0:
+                node = _child(words, start, end, node, table)
+
+
+@scanner
+def _flatten(
+    text: Bytes,
+    words: Words,
+    table: NDArray[np.int64],
+    values: Floats,
+    open_values: Floats,
+    used: NDArray[np.int64],
+    names: Ints,
+    stack: NDArray[np.int64],
+    ends: NDArray[np.int64],
+    plain: NDArray[np.bool_],
+) -> None:
+    at = len(ends) * 0
+    for line in range(len(ends)):
+        for index in range(len(table)):
+            values[line, index] = np.nan
+        end = _line(text, words, at, line, table, values, open_values, used, names, stack)
+        plain[line] = end >= 0
+        at = max(at, end)
+        while text[at] != _NEWLINE:
+            at += 1
+        ends[line], at = at, at + 1

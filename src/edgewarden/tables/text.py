@@ -1,0 +1,56 @@
+"""Columns of text. Ids and names repeat, so work is done once for each different cell."""
+
+from collections.abc import Callable
+from typing import Any
+
+import polars as pl
+
+from edgewarden.tables.writing import FORMULA_START
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """A column as strings. Ids that a data frame holds as floats lose their ".0"."""
+    if cells.dtype.is_nested() or cells.dtype == pl.Object:
+        return pl.Series(cells.name, dtype=pl.String).clear(len(cells))
+    if cells.dtype.is_float():
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String, strict=False)
+
+
+def coded(cells: pl.Series) -> pl.Series:
+    """A column as an Enum of its own different cells."""
+    if isinstance(cells.dtype, pl.Enum):
+        return cells
+    cells = as_text(cells)
+    return cells.cast(pl.Enum(cells.unique().drop_nulls()))
+
+
+def spellings(cells: pl.Series) -> pl.Series:
+    """The different cells of a coded column, in the order of their codes."""
+    assert isinstance(cells.dtype, pl.Enum)
+    return cells.dtype.categories
+
+
+def translate(cells: pl.Series, meaning: Callable[[str], Any], dtype: Any) -> pl.Series:
+    """Apply a function to a column's text. Null stays null.
+
+    >>> translate(pl.Series(["on", None, "off"]), lambda text: text == "on", pl.Boolean).to_list()
+    [True, None, False]
+    """
+    cells = coded(cells)
+    return _recoded(cells, pl.Series(list(map(meaning, spellings(cells).to_list())), dtype=dtype))
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Coded text without the spaces, escapes and ways of composing accents that saving adds."""
+    cells = coded(cells)
+    if not spellings(cells).str.contains(r"^$|^[ ']| $|[^ -~]").any():
+        return cells
+    plain = spellings(cells).str.normalize("NFC").str.strip_chars(" \t\n\0\xa0\ufeff")
+    return _recoded(
+        cells, coded(plain.str.replace(f"^'('*{FORMULA_START})", "$1").replace("", None))
+    )
+
+
+def _recoded(cells: pl.Series, meanings: pl.Series) -> pl.Series:
+    return meanings.alias(cells.name)[cells.to_physical().cast(pl.UInt32)]
