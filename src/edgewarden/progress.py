@@ -13,6 +13,8 @@ Item = TypeVar("Item")
 
 _console: Callable[[], "Console"] | None = None  # a function, as Rich takes a while to import
 
+_announced: set[str] = set()  # a log gets each line once, however often the work repeats
+
 
 @contextmanager
 def shown_on(console: Callable[[], "Console"]) -> Iterator[None]:
@@ -39,7 +41,9 @@ def announce(sentence: str) -> None:
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield the items, under a bar on a terminal and after one line anywhere else."""
     if not (_console and _console().is_terminal):
-        announce(f"{description}...")
+        if _console and description not in _announced:
+            _announced.add(description)
+            announce(f"{description}...")
         yield from items
         return
     from rich.markup import escape

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from samples import blobs
 from torch.nn import functional
 
 from edgewarden.training.backprop import add_gradient
 from edgewarden.training.dense import Lesson, Run, Schedule
 from edgewarden.training.distillation import targets_for
-from samples import blobs
 
 
 def autograd_loss(network, tensors, x, targets, row_weights):

@@ -117,7 +117,8 @@ class Model:
                 f"Expected an array of shape (rows, {self.predictor.inputs}), got {rows.shape}. "
                 "The model's `features` gives the order of the columns."
             )
-        return rows
+        # Numba would compile every kernel again for a read-only array, as Polars gives.
+        return rows if rows.flags.writeable else rows.copy()
 
     def _named_columns(self, frame: Any) -> Any:
         names = {str(name).strip().lower(): name for name in frame.columns}

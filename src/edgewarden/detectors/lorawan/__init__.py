@@ -1,4 +1,4 @@
-"""LoRaWAN uplinks: the field detector on streaming features, and the paper's on a table's columns."""
+"""LoRaWAN uplinks: the field detector on streaming features, and the paper's on raw columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

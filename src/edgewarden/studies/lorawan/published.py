@@ -59,7 +59,7 @@ ABLATION: dict[tuple[str, ...], tuple[float, ...]] = {
     ("rssi", "altitude", "battery_level"): (97.845, 90.997, 89.759, 99.911, 76.026, 80.818, 0.009),
 }
 
-# Table 6: training seconds, KB, milliseconds for one row, milliseconds a row in bulk, rows a second.
+# Table 6: training seconds, KB, ms for one row, ms a row in bulk, rows a second.
 EFFICIENCY = {
     ("Teacher", "direct"): (42.70, 46.65, 0.265, 0.004219, 237_036),
     ("Student (8)", "direct"): (158.54, 2.80, 0.596, 0.000347, 2_881_320),

@@ -35,8 +35,6 @@ def write_up(split: Split, trials: Sequence[Trial], account: Sequence[str]) -> D
         "at a higher rate. Soft-KD has α 0.5 and T 3. Metrics are in percent on the test devices, "
         f"as the mean ± standard deviation over seeds {seeds[0]} to {seeds[-1]}."
     )
-    for sentence in account:
-        page.text(sentence)
     page.text(_finding(trials))
 
     shared = "; ".join(f"{a} and {b}, {count}" for (a, b), count in overlaps(split).items())
@@ -58,6 +56,10 @@ def write_up(split: Split, trials: Sequence[Trial], account: Sequence[str]) -> D
     note = "The machines differ. Our size is the whole model file, with its test metrics."
     page.table("table6_efficiency", "Table 6. Efficiency", costs, note)
     page.figure("Figure 6. Size and throughput, relative to the teacher", _relative_costs(costs))
+    if account:
+        page.heading("How the data was read")
+    for sentence in account:
+        page.text(sentence)
     page.data("trials", tables.every_trial(trials))
     return page
 
@@ -103,7 +105,7 @@ def _students(trials: Sequence[Trial]) -> "Figure":
         draw_bars(axes, _STUDENTS, bars, source)
         axes.axhline(f1(source, TEACHER, "direct")[0], color="black", linestyle="--", linewidth=1)
     panels[0].set_ylabel("Macro F1 (%)")
-    panels[-1].legend(loc="lower right")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right center")
     return figure
 
 

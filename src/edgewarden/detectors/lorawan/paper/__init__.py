@@ -51,7 +51,7 @@ def labelled_examples(
     if not labelled.any():
         raise InputError(
             f"{sources[0].name} has no label column, which training on --features needs.\n"
-            "Name it with --column label=NAME, or add labels with `simulate lorawan --recipe paper`."
+            "Name it with --column label=NAME, or make labels: `simulate lorawan --recipe paper`."
         )
     if not labelled.all():
         intake.skip("no label", sources[0].name, int((~labelled).sum()))
@@ -83,4 +83,5 @@ def simulate(
     shares = ", ".join(
         f"{(table[LABEL] == name).sum() / len(table):.1%} {name}" for name in CLASSES
     )
-    return f"Wrote {output}: {len(table):,} uplinks of {table['device'].n_unique():,} devices; {shares}."
+    devices = table["device"].n_unique()
+    return f"Wrote {output}: {len(table):,} uplinks of {devices:,} devices; {shares}."

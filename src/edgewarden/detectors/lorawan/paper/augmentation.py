@@ -87,15 +87,19 @@ def _place_in_group(groups: NDArray[np.int64]) -> NDArray[np.int64]:
 def _deal_attacks(
     sizes: NDArray[np.int64], share: float, random: np.random.Generator
 ) -> NDArray[np.int64]:
-    """A class for each stretch of a device's records, until each attack has its share of rows."""
-    order = random.permutation(np.flatnonzero(sizes >= SHORTEST_EPISODE))
-    if len(order) < len(CLASSES):
+    """A class for each stretch of a device's records.
+
+    Each run of neighbouring stretches gets one attack of each kind, so that every part of a split
+    by device has about the same shares, as in the paper's Table 1.
+    """
+    long_enough = np.flatnonzero(sizes >= SHORTEST_EPISODE)
+    if len(long_enough) < len(CLASSES):
         raise InputError(
             f"The logs are too short to hold attacks: they need {len(CLASSES)} runs of "
             f"{SHORTEST_EPISODE} uplinks from one device or several. Give longer logs."
         )
+    episodes = round(share * sizes.sum() / sizes[long_enough].mean())
     classes = np.full(len(sizes), NORMAL)
-    for attack, turns in ((JAMMING, order[0::2]), (DEPLETION, order[1::2])):
-        dealt_before = np.cumsum(sizes[turns]) - sizes[turns]
-        classes[turns[dealt_before < share * sizes.sum()]] = attack
+    for run in np.array_split(long_enough, min(max(episodes, 1), len(long_enough) // 2)):
+        classes[random.choice(run, 2, replace=False)] = JAMMING, DEPLETION
     return classes

@@ -135,5 +135,5 @@ def _refuse_non_finite(sources: Sequence[Source], features: Sequence[str], intak
                 if (faults := cells.filter(pl.col(role).str.contains(_NOT_FINITE))).height:
                     raise InputError(
                         f"{table.place(faults[LINE][0])}: {name} is {faults[role][0]}, which is "
-                        "not a measurement. Correct such cells, or empty them to leave their rows out."
+                        "not a measurement. Correct such cells, or empty them to skip their rows."
                     )

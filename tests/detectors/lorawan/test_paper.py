@@ -1,0 +1,92 @@
+import numpy as np
+import polars as pl
+import pytest
+
+import edgewarden
+from edgewarden import InputError, Intake
+from edgewarden.detectors.lorawan.fleet import simulate_fleet
+from edgewarden.detectors.lorawan.paper.augmentation import augment
+from edgewarden.detectors.lorawan.paper.columns import FEATURES
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    return simulate_fleet(devices=60, days=2, seed=1)
+
+
+@pytest.fixture(scope="module")
+def table(fleet):
+    return augment(fleet, seed=1)
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    return edgewarden.train("lorawan", table, strategy="direct")
+
+
+def test_the_recipe_keeps_the_traffic_and_the_papers_shares(fleet, table):
+    uplinks, normal = fleet.filter(kind="uplink"), table["label"] == "normal"
+    assert table["device"].equals(uplinks["device"])
+    assert table["rssi"].filter(normal).equals(uplinks["rssi_dbm"].filter(normal))
+    shares = dict(table["label"].value_counts(normalize=True).iter_rows())
+    assert shares == pytest.approx(
+        {"normal": 0.9, "jamming": 0.05, "battery_depletion": 0.05}, abs=0.012
+    )
+    devices = table.filter(normal).group_by("device")
+    assert devices.agg(pl.col("altitude").mean())["altitude"].is_between(1.9, 10.1).all()
+    assert devices.agg(pl.col("battery_level").diff().max())["battery_level"].max() <= 0
+
+
+def test_label_noise_changes_two_thirds_of_its_share(fleet):
+    noisy = augment(fleet, seed=1, label_noise=0.03)
+    assert (noisy.filter(event_step=0)["label"] != "normal").mean() == pytest.approx(
+        0.02, abs=0.004
+    )
+
+
+def test_a_table_with_the_papers_columns_gets_the_papers_model(model):
+    assert (model.features, model.parameters) == (FEATURES, 59)
+    assert model.origin.test.macro_f1 > 0.98
+
+
+def test_an_episode_is_one_incident(fleet, model):
+    today = augment(fleet, seed=2)
+    episodes = today.filter(event_step=1).select("device", "label", "time").rows()
+    incidents = edgewarden.detect(model, today.drop("label"))
+    found = {(one.subject, one.threat, one.start) for one in incidents}
+    assert len(found & set(episodes)) >= 0.9 * len(episodes)
+    assert len(incidents) <= len(episodes)
+
+
+def test_columns_are_found_as_people_name_them(table, model):
+    names = {"device": "Device Address", "rssi": "RSSI (dBm)", "battery_level": "Battery Level"}
+    theirs = table.select("device", *FEATURES, "label").rename(names | {"label": "Class"})
+    assert edgewarden.evaluate(model, theirs) == edgewarden.evaluate(model, table)
+
+
+def test_a_missing_column_says_how_to_name_it(table, model):
+    theirs = table.rename({"battery_level": "vbat_raw"}).drop("battery_drop_speed")
+    with pytest.raises(InputError, match="--column battery=vbat_raw"):
+        edgewarden.evaluate(model, theirs)
+    named = edgewarden.evaluate(model, theirs, intake=Intake({"battery": "vbat_raw"}))
+    assert named == edgewarden.evaluate(model, table)
+
+
+def test_any_labelled_table_with_a_device_column_trains(table):
+    own = table.select("device", "label", noise="rssi", charge="battery_level", site=pl.lit("x"))
+    model = edgewarden.train("lorawan", own, strategy="direct")
+    assert model.features == ("noise", "charge")
+    assert model.origin.test.macro_f1 > 0.98
+
+
+def test_empty_cells_are_left_out_and_counted(table, model):
+    intake, holed = Intake(), table.with_columns(table["altitude"].clone().scatter([3, 9], None))
+    assert edgewarden.evaluate(model, holed, intake=intake).rows == len(table) - 2
+    assert intake.skipped.total() == 2
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_nan_and_infinity_are_refused_with_their_line(table, tmp_path, value):
+    table.with_columns(table["rssi"].clone().scatter(5, value)).write_csv(tmp_path / "t.csv")
+    with pytest.raises(InputError, match=r"t\.csv line 7: rssi is"):
+        edgewarden.train("lorawan", tmp_path / "t.csv")

@@ -1,0 +1,55 @@
+import pytest
+from msgspec.structs import replace
+
+from edgewarden.incidents import IncidentBook, Verdict, json_time
+
+FIRST = Verdict(
+    case="a",
+    time=100,
+    threat="jamming",
+    scope="device",
+    subject="01",
+    devices=("01",),
+    start=90,
+    severity="high",
+    score=0.9,
+    evidence="one",
+)
+WIDER = replace(FIRST, time=110, scope="gateway", devices=("02",), severity="low", evidence="two")
+OVER = replace(WIDER, time=120, ongoing=False, evidence="")
+
+
+def test_an_incident_opens_grows_and_closes_under_one_id():
+    changes = IncidentBook("lorawan").apply([FIRST, FIRST, WIDER, OVER, OVER])
+    assert [change.kind for change in changes] == ["opened", "updated", "closed"]
+    assert len({change.incident.id for change in changes}) == 1
+    last = changes[-1].incident
+    assert (last.start, last.raised, last.end) == (90, 100, 120)
+    assert (last.scope, last.devices, last.severity) == ("gateway", ("01", "02"), "high")
+    assert last.evidence == "two"
+
+
+def test_a_case_that_returns_is_a_new_incident():
+    first, _, again = IncidentBook("lorawan").apply([FIRST, OVER, replace(FIRST, time=200)])
+    assert again.kind == "opened"
+    assert again.incident.id != first.incident.id
+
+
+def test_a_restored_book_goes_on_where_it_was():
+    book, restored = IncidentBook("lorawan"), IncidentBook("lorawan")
+    book.apply([FIRST])
+    restored.restore(book.save())
+    assert restored.apply([FIRST, OVER]) == book.apply([FIRST, OVER])
+
+
+@pytest.mark.parametrize(
+    ("seconds", "written"),
+    [
+        (None, None),
+        (12.34567, 12.346),
+        (1_600_000_000, "2020-09-13T12:26:40Z"),
+        (1_600_000_000.25, "2020-09-13T12:26:40.250Z"),
+    ],
+)
+def test_times_in_json(seconds, written):
+    assert json_time(seconds) == written
