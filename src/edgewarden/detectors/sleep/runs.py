@@ -17,7 +17,7 @@ from edgewarden.sources import PLACES_SHOWN, Intake, Source
 from edgewarden.tables import LINE, Column, Table, UnsuitableError
 
 _BLOCK_BYTES = 1 << 20  # a block and its numbers then stay in the cache
-_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
 _ALIASES = {"transmit": ("tx",), "listen": ("rx",)}
 _COLUMNS = (
     *(Column(name, aliases=_ALIASES.get(name, ()), required=True) for name in STATES),
@@ -63,7 +63,7 @@ def each_run(sources: Sequence[Source], intake: Intake, labelled: bool) -> Itera
 
 
 def _read_run(source: Source, intake: Intake, labelled: bool) -> Run:
-    tabular = source.frame is not None or source.suffix in _TABLE_SUFFIXES
+    tabular = source.frame is not None or source.suffix in TABLE_SUFFIXES
     records = pl.DataFrame() if tabular else _read_log(source, intake)
     if records.is_empty():
         try:

@@ -5,9 +5,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edgewarden.detectors.sleep.network import SINK, Attack, Counts, Network
-from edgewarden.detectors.sleep.records import CLASSES
+from edgewarden.detectors.sleep.records import CLASSES, NORMAL
+from edgewarden.models.model import Labels
+from edgewarden.training.examples import UNLABELLED
 
 THREATS = CLASSES[1:]
+RECIPES: dict[str, tuple[str, ...]] = {  # and the attacks in each
+    "attacks": THREATS,
+    **{threat: (threat,) for threat in THREATS},
+    **dict.fromkeys(("normal", "busy", "lossy", "surge"), ()),
+}
+PLAIN_STRENGTH = 0.6
 _STRETCH_S = 240.0  # conditions hold for this long, or for one report if that is longer
 _REROUTE_GAP_S = 400.0  # on a link that loses everything; a clean link keeps its parent
 
@@ -47,6 +55,17 @@ class Scenario:
                 network.reroute(mote + 1)
         network.report_gap_s = usual_gap_s
         return np.concatenate(stretches)
+
+    def labels(self, period_s: float, reports: int, motes: int) -> Labels:
+        """The truth about each report, as (reports, motes). An attacker's are UNLABELLED."""
+        labels = np.full((reports, motes), NORMAL)
+        middles_s = (np.arange(reports) + 0.5) * period_s
+        for one in self.episodes:
+            during = np.flatnonzero((one.start_s <= middles_s) & (middles_s < one.end_s))
+            labels[np.ix_(during, one.attack.victims)] = CLASSES.index(one.attack.threat)
+            if one.attack.attacker is not None:
+                labels[during, one.attack.attacker] = UNLABELLED
+        return labels
 
 
 def draw_attack(network: Network, threat: str, rng: np.random.Generator, weakest: float) -> Attack:
@@ -88,3 +107,26 @@ def varied_scenario(rng: np.random.Generator, duration_s: float, threat: str | N
         return Scenario(network=network, duration_s=duration_s, surge=surge)
     episode = Episode(draw_attack(network, threat, rng, weakest=0.0), start_s, end_s)
     return Scenario(network=network, duration_s=duration_s, episodes=[episode])
+
+
+def spans_in_turn(count: int, duration_s: float) -> list[tuple[float, float]]:
+    """Start and end of each of `count` episodes, with as long a calm before, between and after."""
+    length_s = duration_s / (2 * count + 1)
+    return [((2 * turn + 1) * length_s, (2 * turn + 2) * length_s) for turn in range(count)]
+
+
+def named_scenario(
+    recipe: str, motes: int, duration_s: float, rng: np.random.Generator
+) -> Scenario:
+    """One of `RECIPES`. Its attacks are plain ones, of a middling strength or more."""
+    network, threats = Network(motes, rng), RECIPES[recipe]
+    network.loss = rng.random(motes) * (0.6 if recipe == "lossy" else 0.03)
+    if recipe == "busy":
+        network.report_gap_s /= 3
+    spans = spans_in_turn(len(threats), duration_s)
+    episodes = [
+        Episode(draw_attack(network, threat, rng, PLAIN_STRENGTH), *span)
+        for threat, span in zip(threats, spans, strict=True)
+    ]
+    surge = (*spans_in_turn(1, duration_s)[0], 4.0 if recipe == "surge" else 1.0)
+    return Scenario(network=network, duration_s=duration_s, episodes=episodes, surge=surge)

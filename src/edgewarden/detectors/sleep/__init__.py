@@ -1,0 +1,60 @@
+"""Denial of sleep: attacks that drain a mote's battery, seen in its Powertrace or Energest lines."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edgewarden.detectors.protocol import Detector, Predictions, Recording
+from edgewarden.detectors.sleep.detector import SleepDetector
+from edgewarden.detectors.sleep.inputs import examples_of, rows_of_run
+from edgewarden.detectors.sleep.platforms import platform_named
+from edgewarden.detectors.sleep.runs import each_run, read_runs
+from edgewarden.models.model import Model
+from edgewarden.sources import Intake, Source
+from edgewarden.training.examples import Examples
+from edgewarden.training.fitting import Fitter
+from edgewarden.training.options import SimulateOptions, TrainOptions
+
+if TYPE_CHECKING:
+    from edgewarden.export.front_end import FrontEnd
+
+
+def start(model: Model, intake: Intake) -> Detector:
+    return SleepDetector(model, platform_named(intake.platform))
+
+
+def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
+    for run in each_run(sources, intake, labelled=False):
+        yield Recording(run.name if len(sources) > 1 else "", [run.records])
+
+
+def predict(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Predictions]:
+    for run in each_run(sources, intake, labelled=False):
+        scores = model.scores(rows_of_run(run.records, model.features))
+        yield Predictions(run.records.select("device", "time"), scores)
+
+
+def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Examples:
+    return examples_of(read_runs(sources, intake), model.features)
+
+
+def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
+    from edgewarden.detectors.sleep.recipe import train_model
+
+    return train_model(read_runs(sources, intake), options, intake, fit)
+
+
+def simulate(
+    sources: Sequence[Source], output: Path, options: SimulateOptions, intake: Intake
+) -> str:
+    from edgewarden.detectors.sleep.simulator import write_simulation
+
+    runs = read_runs(sources, intake, labelled=False) if sources else []
+    return write_simulation(runs, output, options)
+
+
+def front_end() -> "FrontEnd":
+    """The streaming features as C."""
+    from edgewarden.detectors.sleep import firmware
+
+    return firmware.front_end()

@@ -1,0 +1,110 @@
+"""One attack and the motes that it drains, put into words and numbers."""
+
+import msgspec
+import numpy as np
+
+from edgewarden.detectors.sleep.platforms import BATTERY_MAH, Platform
+from edgewarden.detectors.sleep.records import CLASSES, UDP_FLOOD
+from edgewarden.incidents import Chart, Severity, Verdict, spoken_duration
+
+# A flood's source and relays send so much that they pass for victims of the other two attacks,
+# and under a barrage collisions pass for a wormhole. The reverse is rare.
+_VOTE_WEIGHTS = (0.0, 2.5, 1.0, 1.5)
+_HIGH_DRAIN, _MEDIUM_DRAIN = 3.0, 1.5  # times a mote's usual power
+_MOTES_NAMED = 6
+_SIGNS = {
+    "udp_flood": "It keeps waking to receive, as under a UDP flood.",
+    "wormhole": "It sends in long bursts of retries, as when acknowledgements are withheld.",
+    "barrage": "It receives and sends without pause, as when answering a barrage of requests.",
+}
+_CHECKS = {
+    "udp_flood": "Check who is sending to it: look for a neighbour that transmits far more.",
+    "wormhole": "Check its parent and its link: missing ACKs, ETX and route changes.",
+    "barrage": "Check the border router's log for who is querying it, or whether it now relays.",
+}
+
+
+class Drain(msgspec.Struct, frozen=True):
+    """One mote while there was evidence against it. Meters are mW, transmit and listen duty."""
+
+    seconds: float
+    meters: list[float]
+    usual: list[float]
+    usual_is_own: bool  # if not, the mote was never seen at rest and other motes stand in
+    votes_s: list[float]
+    score: float
+
+    @property
+    def extra_mw(self) -> float:
+        return max(self.meters[0] - self.usual[0], 0.0)
+
+
+class Case(msgspec.Struct):
+    name: str
+    start: float
+    raised: float
+    review: float  # when its figures are next brought up to date
+    members: list[str] = []  # the motes still under suspicion
+    drains: dict[str, Drain] = {}  # the latest of each mote that has been
+    earlier_mj: float = 0.0  # of motes that were cleared and came back
+
+    def threat(self) -> int:
+        votes_s = np.sum([drain.votes_s for drain in self.drains.values()], axis=0)
+        return max(int(np.argmax(votes_s * _VOTE_WEIGHTS)), UDP_FLOOD)
+
+    def subject(self) -> str:
+        """The clearest victim."""
+        threat = self.threat()
+        return max(self.drains, key=lambda name: self.drains[name].votes_s[threat])
+
+    def verdict(self, now: float, platform: Platform, chart: Chart | None) -> Verdict:
+        threat, subject = CLASSES[self.threat()], self.subject()
+        drain = self.drains[subject]
+        usual_mw = max(drain.usual[0], 1e-6)
+        usual_days = platform.battery_days(usual_mw)
+        days = platform.battery_days(usual_mw + drain.extra_mw)
+        extra_mj = self.earlier_mj + sum(d.extra_mw * d.seconds for d in self.drains.values())
+        whose = "its usual" if drain.usual_is_own else "other motes'"
+        cost = (
+            f"That is {drain.extra_mw:.2f} mW more, which cuts the life of a {BATTERY_MAH:,.0f} mAh "
+            f"battery from {usual_days:,.0f} to {days:,.0f} days. "
+        )
+        evidence = (
+            f"Mote {subject} drew {drain.meters[0]:.2f} mW for {spoken_duration(drain.seconds)}, "
+            f"against {whose} {usual_mw:.2f}: transmitting {drain.meters[1]:.1%} of the time "
+            f"({drain.usual[1]:.1%}) and listening {drain.meters[2]:.1%} ({drain.usual[2]:.1%}). "
+            f"{cost if drain.extra_mw else ''}{self._others(subject, extra_mj)}"
+            f"{_SIGNS[threat]} {_CHECKS[threat]}"
+        )
+        return Verdict(
+            case=self.name,
+            time=now,
+            ongoing=bool(self.members),
+            threat=threat,
+            scope="device",
+            subject=subject,
+            devices=tuple(self.drains),
+            start=self.start,
+            severity=_severity(usual_days / days),
+            score=min(max(drain.score, 0.0), 1.0),
+            evidence=evidence,
+            chart=chart,
+            details={
+                "extra_mw": {name: round(d.extra_mw, 3) for name, d in self.drains.items()},
+                "extra_mj": round(extra_mj, 1),
+                "battery_days": round(days, 1),
+                "usual_battery_days": round(usual_days, 1),
+            },
+        )
+
+    def _others(self, subject: str, extra_mj: float) -> str:
+        others = [name for name in self.drains if name != subject]
+        if not others:
+            return ""
+        unnamed = len(others) - _MOTES_NAMED
+        names = ", ".join(others[:_MOTES_NAMED]) + (f" and {unnamed} more" if unnamed > 0 else "")
+        return f"With mote{'s' * (len(others) > 1)} {names}, {extra_mj:,.0f} mJ went to it. "
+
+
+def _severity(drain: float) -> Severity:
+    return "high" if drain >= _HIGH_DRAIN else "medium" if drain >= _MEDIUM_DRAIN else "low"
