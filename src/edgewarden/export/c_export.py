@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgewarden.export.agreement import Answers, MismatchError, require_same
+from edgewarden.export.agreement import MismatchError, require_same
 from edgewarden.export.boards import BOARDS, Board, image_size, run_trial
 from edgewarden.export.c_source import TEST_READINGS, VECTOR_BYTES, CSource
 from edgewarden.export.compiler import Call, host_compiler, run_on_host
-from edgewarden.export.front_end import NO_VERDICT
+from edgewarden.export.front_end import NO_VERDICT, Readings
 from edgewarden.export.result import Exported, Footprint
 from edgewarden.models.model import Floats
 from edgewarden.models.quantized import CERTAIN
@@ -34,7 +34,13 @@ def export_c(
         trials = [pool.submit(_try_on, board, source, folder, inputs) for board in boards]
         if compiler := host_compiler():
             real = inputs[:0] if rows is None else program.encode(rows)
-            _check_on_host(compiler, source, folder, inputs, real, result)
+            _check_on_host(compiler, source, folder, np.vstack([inputs, real]))
+            given = f" and {len(real):,} rows of your data" if len(real) else ""
+            result.passed.append(f"The C answers as Python does on {len(inputs):,} probes{given}.")
+            if source.front_end:
+                check_stream(compiler, source, folder, readings := source.front_end.sample())
+                result.passed.append(f"Its features are Python's over {len(readings):,} readings.")
+            result.checked = True
         else:
             result.notes.append(
                 "The check did not run: no C compiler was found. Install gcc or clang, or set CC; "
@@ -44,37 +50,28 @@ def export_c(
     result.passed += [f"The self-test passes on an emulated {board.name}." for board in boards]
 
 
-def _check_on_host(
-    compiler: list[str],
-    source: CSource,
-    folder: Path,
-    probes: NDArray[Any],
-    real: NDArray[Any],
-    result: Exported,
-) -> None:
+def _check_on_host(compiler: list[str], source: CSource, folder: Path, rows: NDArray[Any]) -> None:
     program = source.program
-
-    def answers(call: Call) -> Answers:
-        found = run_on_host(compiler, call, program.score_type)
-        return found["label"], found["scores"] / np.float32(CERTAIN if program.integer else 1)
-
-    rows = np.vstack([probes, real])
     # A label of -2 where the two functions disagree with each other.
     both = "@_predict(input) == @_scores(input, scores) ? @_predict(input) : -2"
-    got = answers(source.call(folder, both, rows))
+    found = run_on_host(compiler, source.call(folder, both, rows), program.score_type)
+    got = found["label"], found["scores"] / np.float32(CERTAIN if program.integer else 1)
     require_same("The compiled C", got, program.python_answers(rows), source.tolerance)
-    given = f" and {len(real):,} rows of your data" if len(real) else ""
-    result.passed.append(f"The compiled C answers as Python does on {len(probes):,} probes{given}.")
-    if source.front_end:
-        readings = source.front_end.sample()
-        got = answers(source.call(folder, "@_update(&state, input, scores)", readings, STATE))
-        expected = source.stream_answers(readings)
-        ready = expected[0] != NO_VERDICT
-        if len(got[0]) == len(ready):
-            got = got[0], got[1] * ready[:, None]
-        require_same("The C fed with counters", got, expected, source.tolerance)
-        result.passed.append(f"So it does from raw counters, over {len(readings):,} readings.")
-    result.checked = True
+
+
+def check_stream(compiler: list[str], source: CSource, folder: Path, readings: Readings) -> None:
+    """The features must have the same bits after every reading, and so the same class."""
+    inputs, (labels, scores) = source.stream(readings)
+    both = "(label = @_update(&state, input), @_features(&state, scores), label)"
+    call = source.call(folder, both, readings, f"{STATE} static int label;")
+    found = run_on_host(compiler, call, np.dtype((inputs.dtype, inputs.shape[1:])))
+    ready = labels != NO_VERDICT
+    if not np.array_equal(found["scores"][ready], inputs[ready]):
+        raise MismatchError(
+            "The features in C differ from Python's, so nothing was written. Please report this."
+        )
+    got = found["label"], scores
+    require_same("The C fed with readings", got, (labels, scores), source.tolerance)
 
 
 def _can_try(board: Board, source: CSource, result: Exported) -> bool:
@@ -102,7 +99,7 @@ def _try_on(board: Board, source: CSource, folder: Path, probes: NDArray[Any]) -
         )
     if source.front_end:
         readings = source.front_end.sample()[:TEST_READINGS]
-        call = source.call(folder, "@_update(&state, input, 0)", readings, STATE)
+        call = source.call(folder, "@_update(&state, input)", readings, STATE)
     else:
         count = min(TIMED_ROWS, max(VECTOR_BYTES // probes[0].nbytes, 1))
         call = source.call(folder, "@_predict(input)", probes[:: len(probes) // count][:count])

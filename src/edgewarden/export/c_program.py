@@ -20,8 +20,9 @@ CPredictor = Dense | Quantized | Trees
 # What a firmware that calls both functions takes beside its tables, on whichever board needs
 # more: start-up code, the kernel and the compiler's arithmetic routines. Tests hold these
 # against real binaries.
-CODE_BYTES = {"dense": 2300, "quantized": 1300, "float trees": 1500, "integer trees": 1000}
+CODE_BYTES = {"dense": 2100, "quantized": 1200, "float trees": 1520, "integer trees": 1100}
 BYTES_PER_HIDDEN_LAYER = 160
+WIDE_COUNTER_BYTES = 160  # where features, units or branches are too many to count in a byte
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,9 @@ class Program:
     def flash_bytes(self) -> int:
         """An upper bound for the whole of the smallest firmware, on either board."""
         if isinstance(self.predictor, Trees):
-            return self.table_bytes + CODE_BYTES[f"{'integer' if self.integer else 'float'} trees"]
+            code = CODE_BYTES["integer trees" if self.integer else "float trees"]
+            is_wide = self._trees.tag_bytes > 1 or self._trees.skip_bytes > 2
+            return self.table_bytes + code + WIDE_COUNTER_BYTES * is_wide
         return layered_flash_bytes(self.predictor.widths, self.integer)
 
     @property
@@ -134,6 +137,7 @@ def layered_flash_bytes(widths: tuple[int, ...], integer: bool) -> int:
     weights = sum(n * m for n, m in pairwise(widths))
     tables = weights + 5 * sum(widths) if integer else 4 * (weights + sum(widths) + widths[0])
     code = CODE_BYTES["quantized" if integer else "dense"]
+    code += WIDE_COUNTER_BYTES * (sum(widths) >= 256)
     return tables + code + BYTES_PER_HIDDEN_LAYER * (len(widths) - 2)
 
 
@@ -166,6 +170,7 @@ def _tree_values(table: TreeTable) -> dict[str, Any]:
         "split_bytes": table.tag_bytes + 4 + table.skip_bytes,
         "vote": table.vote,
         "per_vote": np.float32(1 / (table.vote * len(forest.roots))),
+        "vote_shift": max((table.vote * len(forest.roots)).bit_length() - 16, 0),
         "more_moves": table.more_moves,
         "mixed": table.mixed,
         "negative_thresholds": bool((forest.threshold[forest.feature != LEAF] < 0).any()),

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgewarden.export.agreement import EXACT, ROUNDING, Tolerance
+from edgewarden.export.agreement import EXACT, ROUNDING, Answers, Tolerance
 from edgewarden.export.c_program import Program
 from edgewarden.export.c_text import C_TYPES, environment, identifiers, render
 from edgewarden.export.compiler import STRICT, Call
 from edgewarden.export.front_end import NO_VERDICT, FrontEnd, Readings
-from edgewarden.models.model import Labels, Model
+from edgewarden.models.model import Model
 from edgewarden.models.quantized import CERTAIN, Quantized
 
 MAX_VECTORS = 48
@@ -56,13 +56,13 @@ class CSource:
             rows,
         )
 
-    def stream_answers(self, readings: Readings) -> tuple[Labels, NDArray[np.float32]]:
-        """The label and scores that Python gives each reading; NO_VERDICT and zeros for none."""
+    def stream(self, readings: Readings) -> tuple[NDArray[Any], Answers]:
+        """The encoded features that Python finds after each reading, and its answers to them."""
         assert self.front_end
         features, ready = self.front_end.reference(readings)
-        x = np.ascontiguousarray(features[:, self._columns], np.float32)
-        labels, scores = self.program.python_answers(self.program.encode(x))
-        return np.where(ready, labels, NO_VERDICT), scores * ready[:, None]
+        inputs = self.program.encode(np.ascontiguousarray(features[:, self._columns]))
+        labels, scores = self.program.python_answers(inputs)
+        return inputs, (np.where(ready, labels, NO_VERDICT), scores)
 
     @property
     def _columns(self) -> list[int] | None:
@@ -93,7 +93,7 @@ class CSource:
                 part: environment().from_string(text).render(**names, **front.constants)
                 for part, text in texts.items()
             }
-            values |= {"columns": self._columns, "computed": len(front.features)}
+            values |= {"columns": self._columns, "reordered": model.features != front.features}
         return values
 
     def _vectors(self, probes: NDArray[Any]) -> dict[str, Any]:
@@ -115,5 +115,5 @@ class CSource:
         }
         if self.front_end:
             stream = self.front_end.sample()[:TEST_READINGS]
-            vectors |= {"stream": stream, "stream_answers": self.stream_answers(stream)[0]}
+            vectors |= {"stream": stream, "stream_answers": self.stream(stream)[1][0]}
         return vectors

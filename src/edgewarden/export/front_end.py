@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Readings = NDArray[np.uint32]  # (readings, counters) of one device, in order
+Readings = NDArray[np.uint32]  # (readings, values) of one device, in order
 
 NO_VERDICT = -1  # what `update` returns for a reading that yields no features
 UPDATE_BYTES, UPDATE_BYTES_PER_FEATURE = 300, 5  # the code that joins it to a model
@@ -18,18 +18,18 @@ class FrontEnd:
     """C that turns one device's readings into integer features, and the Python it must match.
 
     Both texts are Jinja templates, given `name`, `NAME` and `constants`. `declarations` defines
-    the type `{name}_state`, fresh when all zero, and the macro `{NAME}_COUNTERS`. `definitions`
-    defines `static int advance({name}_state *, const uint32_t *counters, int16_t *features)`,
-    which returns whether it filled in the features.
+    `{NAME}_READING_SIZE` and the type `{name}_state`, which is fresh when all zero. `definitions`
+    defines `advance(state, reading)`, which returns whether it took the reading, and
+    `feature_of(state, column)`, a uint16_t.
     """
 
     features: tuple[str, ...]
     declarations: str
     definitions: str
     constants: Mapping[str, Any]
-    flash_bytes: int  # no less than `advance` takes on any board
+    flash_bytes: int  # no less than `definitions` takes on any board
     sample: Callable[[], Readings]  # made up to reach every branch, the first few dozen already
-    reference: Callable[[Readings], tuple[NDArray[np.int16], NDArray[np.bool_]]]
+    reference: Callable[[Readings], tuple[NDArray[np.float32], NDArray[np.bool_]]]
 
     def flash_bytes_for(self, features: tuple[str, ...]) -> int:
         """What it adds to the export of a model with these features."""

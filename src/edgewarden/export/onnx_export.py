@@ -78,6 +78,7 @@ def _trials(
     model: Model, role: str, predictor: Predictor, real: Examples | None
 ) -> Iterator[Trial]:
     tolerance = INTEGER_LOGITS if isinstance(predictor, Quantized) else ROUNDING
+    probes: NDArray[Any]
     if model.features and not role:
         probes = probe_rows(predictor, ranges_of(model))
         if isinstance(predictor, Graph):
@@ -102,7 +103,7 @@ def _trials(
                 Image.fromarray(one).resize((width, height), Image.Resampling.BILINEAR)
                 for one in pictures
             ]
-            yield pictures, np.stack(resized), RESIZED
+            yield pictures, np.array(resized), RESIZED
 
 
 def _check(path: Path, predictor: Predictor, trials: Iterator[Trial]) -> int:

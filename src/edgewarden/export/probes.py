@@ -71,7 +71,7 @@ def near_boundary(predictor: Predictor, rows: Floats, random: Generator) -> Floa
         middle = inside / 2 + outside / 2
         same = (predictor.predict(middle) == label)[:, None]
         inside, outside = np.where(same, middle, inside), np.where(same, outside, middle)
-    return inside
+    return np.asarray(inside)
 
 
 def at_thresholds(forest: Trees, ranges: Ranges, random: Generator) -> Floats:

@@ -1,5 +1,6 @@
 """Trees as the table of bytes that templates/trees.c.j2 walks, which also describes its layout."""
 
+import math
 import struct
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,8 +12,10 @@ from edgewarden.errors import InputError
 from edgewarden.models.trees import LEAF, Trees
 
 MAX_TABLE_BYTES = 32 << 20  # beyond any microcontroller, and near what a compiler takes in a minute
-MAX_TREES = 1 << 16  # each needs a vote of 15 bits, and their sum has 32
-MOVE_BITS = 32
+MAX_TREES = 4096  # their votes add up in 32 bits, so each gets coarser as there are more
+MOVE_BYTES = 3
+# A vote that all small numbers divide holds the shares of small leaves, and so their ties, exactly.
+COMMON_MULTIPLES = tuple(math.lcm(*range(1, n + 1)) for n in (16, 12, 8, 2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +30,14 @@ class TreeTable:
     @property
     def more_moves(self) -> int:
         """A move's flag, above the bits that name its class."""
-        return 1 << max(7, self.forest.outputs.bit_length())
+        return 1 << (self.forest.outputs - 1).bit_length()
 
-    @property
+    @cached_property
     def vote(self) -> int:
-        """What one tree casts: as fine as a float32 near 1, unless the sum would overflow."""
-        share_bits = MOVE_BITS - self.more_moves.bit_length()
-        return 1 << min(share_bits, MOVE_BITS - len(self.forest.roots).bit_length())
+        """What one tree casts. A move takes at most half of it, in steps of twice the flag."""
+        step = 2 * self.more_moves
+        steps = (min(2 * 256**MOVE_BYTES, 2**32 // len(self.forest.roots)) - 1) // step
+        return step * next(steps - steps % n for n in COMMON_MULTIPLES if n <= steps)
 
     @cached_property
     def leaves(self) -> list[bytes]:
@@ -65,7 +69,7 @@ class TreeTable:
         if sum(lengths) > MAX_TABLE_BYTES or len(lengths) > MAX_TREES:
             raise InputError(
                 f"This forest is over the limit for C, {MAX_TABLE_BYTES >> 20} MB or "
-                f"{MAX_TREES:,} trees. Distil it: `edgewarden train --teacher forest --budget 32KB`."
+                f"{MAX_TREES:,} trees. Distil it: `train --teacher forest --budget 32KB`."
             )
         return width
 
@@ -112,11 +116,12 @@ class TreeTable:
         return (self.forest.inputs + leaf_kind).to_bytes(self.tag_bytes, "little")
 
     def _leaf(self, shares: NDArray[np.float64]) -> bytes:
-        top, vote, flag = int(shares.argmax()), self.vote, self.more_moves
+        top, flag = int(shares.argmax()), self.more_moves
         # Rounded down, so that what stays with the likeliest class is never less than a move.
-        parts = [(k, int(share * vote)) for k, share in enumerate(shares.tolist()) if k != top]
-        moves = [part * 2 * flag + flag + k for k, part in parts if part]
+        steps = (shares * (self.vote // (2 * flag)) + 1e-6).astype(int).tolist()
+        moves = [n * 2 * flag + flag + k for k, n in enumerate(steps) if n and k != top]
         if not moves:
             return self._tag(top)
         moves[-1] -= flag
-        return self._tag(self.forest.outputs + top) + struct.pack(f"<{len(moves)}I", *moves)
+        packed = (move.to_bytes(MOVE_BYTES, "little") for move in moves)
+        return self._tag(self.forest.outputs + top) + b"".join(packed)
