@@ -8,12 +8,20 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
 
 import httpx
 import paho.mqtt.client as paho
+import polars as pl
 
-PATIENCE_S = 120  # the first run compiles, and the machine may be busy
+import edgewarden
+from edgewarden.gateway.simulated.uplinks import chirpstack_events
+from edgewarden.sources import Intake, find_sources
+
+PATIENCE_S = 40  # the first run compiles, and the machine may be busy
 
 
 def until(condition, patience_s=PATIENCE_S, every_s=0.05):
@@ -28,6 +36,30 @@ def accepts(port):
     with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
         return True
     return False
+
+
+class Traffic(NamedTuple):
+    messages: list  # topic and body
+    log: Path  # the same bodies, one a line
+    incidents: list  # as `detect` finds them
+
+
+def attacked_traffic(folder, devices):
+    from edgewarden.detectors.lorawan.readers import read_records
+
+    table, log = folder / "fleet.parquet", folder / "uplinks.ndjson"
+    edgewarden.simulate("lorawan", table, devices=devices, seed=3)
+    events = list(chirpstack_events(pl.concat(read_records(find_sources(table), Intake()))))
+    log.write_bytes(b"".join(event.body + b"\n" for event in events))
+    incidents = [incident.as_json() for incident in edgewarden.detect("lorawan", log)]
+    assert incidents
+    return Traffic([(event.topic, event.body) for event in events], log, incidents)
+
+
+def gist(incidents):
+    """What `watch` and `detect` must agree on."""
+    keys = ("threat", "subject", "devices", "start", "raised", "end", "severity", "evidence")
+    return sorted(json.dumps([incident[key] for key in keys]) for incident in incidents)
 
 
 class Mosquitto:
@@ -142,3 +174,33 @@ class Watch(Page):
     def events(self):
         text = self._events.read_text() if self._events.exists() else ""
         return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def kill_trial(watch, broker, traffic, kills):
+    """Publish it all, killing `watch` with messages in flight, and wait until it has settled."""
+    random, messages, client = Random(kills), traffic.messages, broker.client()
+    for part in range(kills):
+        share = messages[len(messages) * part // kills : len(messages) * (part + 1) // kills]
+        early = random.randrange(len(share))
+        broker.publish(share[:early])
+        time.sleep(random.uniform(0, 0.5))  # some are judged, some committed, some only sent
+        sent = [client.publish(topic, body, 1) for topic, body in share[early:]]
+        sent[len(sent) // 2].wait_for_publish(PATIENCE_S)
+        watch.kill()
+        sent[-1].wait_for_publish(PATIENCE_S)
+        watch.start()
+    client.loop_stop()
+    until(lambda: watch.records() >= len(messages))
+    with suppress(AssertionError):  # the caller says what differs
+        until(lambda: gist(watch.incidents()) == gist(traffic.incidents), patience_s=30)
+    until(lambda: not watch.metric("outbox_events"))
+
+
+@contextmanager
+def chromium(program):
+    from playwright.sync_api import sync_playwright
+
+    offline = "background-networking", "component-update", "sync", "quic"
+    flags = [*(f"--disable-{feature}" for feature in offline), "--no-first-run"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=flags)

@@ -1,6 +1,10 @@
-import pytest
-from gateway_rig import Mosquitto, Watch
+from contextlib import ExitStack
 
+import pytest
+from gateway_rig import Mosquitto, Page, Watch, attacked_traffic, until
+
+from edgewarden.gateway.service import Service
+from edgewarden.gateway.site import FeedSettings, Site
 from edgewarden.incidents import Chart, Incident
 
 
@@ -58,3 +62,26 @@ def incident():
         return Incident(id=id, **usual | fields)
 
     return make
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Runs a site in this process, which starts much sooner. `stop` ends it early."""
+    with ExitStack() as sites:
+
+        def start(model, url, *, site=None, healthy=True, **settings):
+            feed = FeedSettings(model=str(model), url=str(url), **{"lateness_s": 0.0} | settings)
+            usual = {"name": "farm", "state": str(tmp_path / "state"), "listen": "127.0.0.1:0"}
+            stack = sites.enter_context(ExitStack())
+            service = stack.enter_context(Service(Site(feed=(feed,), **usual | (site or {}))))
+            page = Page(service.url)
+            page.service, page.stop = service, stack.close
+            until(lambda: service.parts.health().ok or not healthy)
+            return page
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def traffic(tmp_path_factory):
+    return attacked_traffic(tmp_path_factory.mktemp("traffic"), devices=12)

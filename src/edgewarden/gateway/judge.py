@@ -142,5 +142,6 @@ class Judge:
             self._chores_at = now
             self._store.announce_unmuted()
             self._store.expire(self._retention_s)
-        if now - self._saved_at > CHECKPOINT_S:
+        # After a fault, only a write can show that the disk has room again.
+        if now - self._saved_at > CHECKPOINT_S or self._store.database.fault:
             self.checkpoint()

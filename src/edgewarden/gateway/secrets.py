@@ -11,7 +11,7 @@ def public_address(url: str) -> str:
     """Scheme, host and port alone: cameras put secrets in the path and the query too."""
     parts = urlsplit(url)
     if not parts.netloc:
-        return url
+        return url.rpartition("@")[2] if parts.scheme else url
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 

@@ -55,6 +55,7 @@ class Service:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.ending.set()
         self._stack.close()
 
     @property
@@ -190,7 +191,7 @@ def _locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def run(site: Site) -> bool:
+def run(site: Site, started: Callable[[Service], None] = lambda _: None) -> bool:
     """Run a site until it is interrupted. SIGHUP loads its models again. False if it failed."""
     service = Service(site)
     handler = logging.StreamHandler()
@@ -202,5 +203,6 @@ def run(site: Site) -> bool:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), service:
         log.info("The page is at %s, and the state is in %s.", service.url, service.folder)
+        started(service)
         service.ending.wait()
     return service.failure is None

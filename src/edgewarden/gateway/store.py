@@ -21,7 +21,7 @@ CREATE TABLE incidents (
     severity INTEGER NOT NULL, mark TEXT NOT NULL, announced INTEGER NOT NULL,
     revision INTEGER NOT NULL, seen_at REAL NOT NULL, changed_at REAL NOT NULL, body BLOB NOT NULL);
 CREATE INDEX attention ON incidents (open, mark = '' AND announced, severity, seen_at);
-CREATE INDEX age ON incidents (open, changed_at);
+CREATE INDEX age ON incidents (open, changed_at, site, mark, id);
 CREATE TABLE mutes (
     id INTEGER PRIMARY KEY, device TEXT NOT NULL, start REAL NOT NULL, end REAL NOT NULL,
     reason TEXT NOT NULL);
@@ -87,7 +87,7 @@ class Store:
             for finding in findings:
                 self._record(finding)
             self._set("judged", judged)
-        self.outbox.posted()
+            self.outbox.posted()
 
     def _record(self, finding: Finding) -> None:
         incident, now = finding.incident, time.time()
@@ -96,7 +96,8 @@ class Store:
             return
         told = before is not None and before.announced
         muted = self._is_muted(incident, now)
-        if before and before.incident == incident and (told or muted):
+        body = msgspec.msgpack.encode(incident)  # compared as bytes, since a chart may hold NaN
+        if before and msgspec.msgpack.encode(before.incident) == body and (told or muted):
             return
         revision = before.revision + 1 if before else 1
         mark = before.mark if before else ""
@@ -104,7 +105,7 @@ class Store:
             "REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(incident.id, finding.feed, finding.site, incident.end is None),
             *(SEVERITIES.index(incident.severity), mark, told or not muted, revision),
-            *(before.seen_at if before else now, now, msgspec.msgpack.encode(incident)),
+            *(before.seen_at if before else now, now, body),
         )
         if told or not muted:
             kind: Kind = "closed" if incident.end is not None else "updated" if told else "opened"
@@ -183,20 +184,22 @@ class Store:
                 "WHERE open = 1 AND (mark = '' AND announced) = 0 AND NOT announced"
             ):
                 self._record(Finding(stored.feed, stored.incident, stored.site))
-        self.outbox.posted()
+            self.outbox.posted()
 
     def expire(self, retention_s: float) -> None:
         """Delete old closed incidents. Those that are labels go last, and only for room."""
         now = time.time()
         label = "mark IN ('confirmed', 'false')"
+        done = "(open = 0 OR site != '')"  # another site may never tell us of an end
         with self.database.transaction() as connection:
             connection.execute(
-                f"DELETE FROM incidents WHERE open = 0 AND changed_at < ? AND NOT {label}",
+                f"DELETE FROM incidents WHERE {done} AND changed_at < ? AND NOT {label}",
                 (now - retention_s,),
             )
             connection.execute(
-                "DELETE FROM incidents WHERE id IN (SELECT id FROM incidents WHERE open = 0"
-                f" ORDER BY {label} DESC, changed_at DESC LIMIT -1 OFFSET {limits.KEPT_INCIDENTS})"
+                f"DELETE FROM incidents WHERE id IN (SELECT id FROM incidents WHERE {done}"
+                f" ORDER BY {label} DESC, open DESC, changed_at DESC LIMIT -1 OFFSET ?)",
+                (limits.KEPT_INCIDENTS,),
             )
             connection.execute("DELETE FROM mutes WHERE end < ?", (now,))
             connection.execute("DELETE FROM outbox WHERE at < ?", (now - retention_s,))

@@ -11,6 +11,7 @@ import av
 import msgspec
 
 from edgewarden.detectors import plugin
+from edgewarden.detectors.drone.video.clips import CONTAINERS
 from edgewarden.detectors.drone.video.frames import Frame, read_frames
 from edgewarden.errors import InputError
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
@@ -127,9 +128,13 @@ class CameraFeed(Feed):
         """Frames timed by the wall clock. A clip is played at its own pace."""
         is_rtsp = self.settings.scheme.startswith("rtsp")
         with av.open(
-            str(self.settings.path) if self._is_local else self.settings.url_with_credentials,
+            str(self.settings.path.absolute())
+            if self._is_local
+            else self.settings.url_with_credentials,
             format="v4l2" if self._is_local and not self._is_clip else None,
-            options={"rtsp_transport": "tcp"} if is_rtsp else {},
+            options={"format_whitelist": CONTAINERS}
+            if self._is_clip
+            else {"rtsp_transport": "tcp"},
             timeout=TIMEOUT_S,
         ) as container:
             began = None

@@ -1,6 +1,7 @@
 """A lane turns one feed's journal entries into findings. It does the same again on a replay."""
 
 import hashlib
+import logging
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,6 +14,8 @@ from edgewarden.gateway.journal import Entry
 from edgewarden.gateway.store import Finding
 from edgewarden.incidents import Incident
 from edgewarden.models.model import Model
+
+log = logging.getLogger(__name__)
 
 Arrival = tuple[str, bytes, float]  # topic, body, wall clock
 Rejection = tuple[int, str]  # a message's place among those read, and the cause
@@ -90,9 +93,14 @@ class Lane(ABC):
         return good
 
     def _reject(self, count: int, rejections: Sequence[Rejection]) -> None:
+        if not rejections:
+            return
+        before = self.counts["malformed"]
         self.counts["malformed"] += count
-        if rejections:
-            self.last_rejection = rejections[-1][1][:CAUSE_LENGTH]
+        self.last_rejection = rejections[-1][1][:CAUSE_LENGTH]
+        if (before + count).bit_length() > before.bit_length():  # so a flood cannot fill the log
+            message = "Feed %s has left out %d malformed messages. The last: %r"
+            log.warning(message, self.feed, before + count, self.last_rejection)
 
     def save(self) -> list[bytes]:
         memory = _Memory(

@@ -35,13 +35,16 @@ class RecordLane(Lane):
         self._book = IncidentBook(self.kind, "" if self.feed == self.kind else self.feed)
         self._timeline = Timeline(settings.lateness_s)
         self._swept = -math.inf
+        self._suspects: frozenset[str] | None = None
 
     def devices(self) -> pl.DataFrame:
         return self._detector.devices()
 
     def suspects(self) -> frozenset[str]:
         """The motes against which evidence is building, or stands."""
-        return frozenset(self.devices().filter("suspect")["device"])
+        if self._suspects is None:
+            self._suspects = frozenset(self.devices().filter("suspect")["device"])
+        return self._suspects
 
     def open_incidents(self) -> list[Incident]:
         return list(self._book.open.values())
@@ -80,7 +83,7 @@ class RecordLane(Lane):
         if arrivals:
             good = self._read_once(arrivals, read)
             self.counts["records"] += good if self._reader.counts_messages else 0
-        release = self._timeline.release()
+        release, self._suspects = self._timeline.release(), None
         verdicts = self._make_room()
         records = release.records
         for start, end in release.outages:

@@ -82,7 +82,7 @@ class Timeline:
         time = stated + clock.offset_s
         if clock.newest is None:
             clock.newest, clock.idle_s = time if 0 <= time <= wall + AHEAD_S else wall, 0.0
-        if clock.newest - STALE_S <= time <= max(clock.newest, wall) + AHEAD_S:
+        if max(clock.released - STALE_S, 0.0) <= time <= max(clock.newest, wall) + AHEAD_S:
             clock.strays = 0
         else:
             time = self._stray(stated, clock.newest + clock.idle_s, wall)

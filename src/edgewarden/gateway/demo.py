@@ -1,0 +1,131 @@
+"""`demo --serve`: a real site on simulated feeds, started in the middle of its attacks."""
+
+import io
+import logging
+import os
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+from edgewarden import api, extras
+from edgewarden.detectors.lorawan.readers import read_records
+from edgewarden.detectors.sleep.network import Attack, Network
+from edgewarden.gateway.journal import Entry
+from edgewarden.gateway.power_report import REPORT_BYTES, Reply
+from edgewarden.gateway.service import Service, run
+from edgewarden.gateway.simulated.motes import STEP_S, Motes
+from edgewarden.gateway.simulated.uplinks import chirpstack_events
+from edgewarden.gateway.site import FeedSettings, OutputSettings, Site
+from edgewarden.sources import Intake, find_sources
+
+log = logging.getLogger(__name__)
+
+DEVICES, MOTES, MOTE_PERIOD_S = 30, 8, 15
+MOTE_HISTORY_S = 1800
+# The flood comes and goes, and has run for a while when the page opens.
+FLOOD_S, FLOOD_EVERY_S, FLOOD_BEGAN_S = 900, 3600, -300
+CLIP_S = 7
+
+
+def serve(listen: str) -> None:
+    with TemporaryDirectory(prefix="edgewarden-") as scratch:
+        folder = Path(scratch)
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        feeds = [
+            FeedSettings(name="fields", model="lorawan", url="webhook"),
+            FeedSettings(name="greenhouse", model="sleep", url=f"udp://127.0.0.1:{port}"),
+        ]
+        senders: list[Callable[[Service], None]] = [
+            partial(_send_uplinks, folder),
+            partial(_send_reports, port),
+        ]
+        if extras.installed("camera"):
+            os.mkfifo(pipe := folder / "simulated-sky")
+            feeds.append(FeedSettings(name="roof", model="drone", url=str(pipe)))
+            senders.append(partial(_send_video, pipe))
+
+        def start_sending(service: Service) -> None:
+            if not extras.installed("camera"):
+                log.info('The camera is left out. It needs: pip install ".[camera]"')
+            for send in senders:
+                threading.Thread(target=send, args=(service,), daemon=True).start()
+
+        site = Site(
+            name="demo",
+            feed=tuple(feeds),
+            output=(OutputSettings(url="-", format="text"),),
+            state=str(folder / "state"),
+            listen=listen,
+            token=os.environ.get("EDGEWARDEN_TOKEN", ""),
+        )
+        run(site, start_sending)
+
+
+def _send_uplinks(folder: Path, service: Service) -> None:
+    """Days of traffic at once, up to the moment with the most trouble, and then as it comes."""
+    api.simulate("lorawan", table := folder / "fleet.parquet", devices=DEVICES)
+    incidents = api.detect("lorawan", table)
+
+    def threats_at(moment: float) -> int:
+        return len({one.threat for one in incidents if one.raised < moment < (one.end or np.inf)})
+
+    present = max((one.raised + 1800 for one in reversed(incidents)), key=threats_at)
+    records = pl.concat(read_records(find_sources(table), Intake()))
+    records = records.with_columns(pl.col("time") + (time.time() - present))
+    feed, past = service.parts.feeds["fields"], pl.col("time") < time.time()
+    feed.deliver([(event.topic, event.body) for event in chirpstack_events(records.filter(past))])
+    for event in chirpstack_events(records.filter(~past)):
+        if service.ending.wait(event.time - time.time()):
+            return
+        feed.deliver([(event.topic, event.body)])
+
+
+def _send_reports(port: int, service: Service) -> None:
+    motes = Motes(Network(MOTES, np.random.default_rng(1)), MOTE_PERIOD_S)
+    flood, began = [Attack("udp_flood", victims=(2,), gap_s=0.25)], time.time()
+    with socket.socket(type=socket.SOCK_DGRAM) as radio:
+        radio.settimeout(0.1)
+        for second in count(-MOTE_HISTORY_S, STEP_S):
+            reports = motes.step(
+                flood if (second - FLOOD_BEGAN_S) % FLOOD_EVERY_S < FLOOD_S else ()
+            )
+            if second < 0:  # reports are timed by their arrival, so the past cannot be sent
+                messages = [("", report.pack()) for report in reports]
+                service.parts.journal.append(
+                    Entry("greenhouse", began + second, messages, listened_s=0.0)
+                )
+                continue
+            if service.ending.wait(began + second - time.time()):
+                return
+            for report in reports:
+                radio.sendto(report.pack(), ("127.0.0.1", port))
+                with suppress(TimeoutError):
+                    motes.obey(report.mote, Reply.unpack(radio.recv(REPORT_BYTES)))
+
+
+def _send_video(pipe: Path, service: Service) -> None:
+    """A transport stream can follow itself, which makes one clip an endless camera."""
+    import av
+
+    api.simulate("drone", clip := pipe.with_suffix(".mp4"), duration_s=CLIP_S)
+    with av.open(clip) as source, av.open(stream := io.BytesIO(), "w", "mpegts") as target:
+        video = target.add_stream_from_template(source.streams.video[0])
+        for packet in source.demux():
+            if packet.size:
+                packet.stream = video
+                target.mux(packet)
+    while not service.ending.is_set():
+        with suppress(BrokenPipeError), pipe.open("wb") as camera:
+            while not service.ending.is_set():
+                camera.write(stream.getvalue())
