@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, snr_floor_db
+from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, SNR_CEILING_DB, snr_floor_db
 from edgewarden.detectors.lorawan.records import Kind, conform
 
 Reals = NDArray[np.float64]
@@ -20,7 +20,6 @@ CHANNELS_HZ = np.array([868_100, 868_300, 868_500, 867_100, 867_300, 867_500, 86
 CHANNELS_HZ *= 1000
 PERIODS_S = (120.0, 300.0, 300.0, 600.0, 600.0, 600.0, 900.0, 1200.0, 1800.0, 3600.0)
 NOISE_DBM = -112.0  # in a town, some way above the thermal floor
-SNR_CEILING_DB = 11.0  # a LoRa receiver's estimate saturates
 ADR_MARGIN_DB = 10.0
 
 

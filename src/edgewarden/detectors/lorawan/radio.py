@@ -7,6 +7,7 @@ from edgewarden.jit import inlined
 MINUTE_S = 60.0
 HOUR_S = 3600.0
 DAY_S = 86_400.0
+SNR_CEILING_DB = 11.0  # a LoRa receiver's estimate saturates about here
 
 
 @inlined

@@ -1,0 +1,197 @@
+"""The detector: the kernel's findings, the model's opinion of them, and the cases they make."""
+
+import math
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+import polars as pl
+from isal import isal_zlib
+
+from edgewarden.detectors.lorawan import evidence, overview, state
+from edgewarden.detectors.lorawan.cases import Case, Cases
+from edgewarden.detectors.lorawan.features import CLASSES, columns_of
+from edgewarden.detectors.lorawan.network import Finding, Network, Snapshot
+from edgewarden.detectors.lorawan.state import Record
+from edgewarden.detectors.protocol import Overview
+from edgewarden.errors import InputError
+from edgewarden.incidents import Verdict, spoken_duration
+from edgewarden.models.model import Model
+from edgewarden.sources import Intake
+
+STATE_VERSION = 1
+THRESHOLD = "threshold"  # the model's setting: summed log-odds at which a device is accused
+MAX_LOG_ODDS = 5.0  # no one verdict is surer than this
+SAME_PERIOD, SAME_RSSI_DB = 0.03, 10.0  # how alike a device is before and after a rejoin
+
+_GATEWAY_THREATS = {state.DOWN: "silence", state.DEAF: "deaf_gateway"}
+_ACCEPTED = f"After {spoken_duration(state.ACCEPT_AFTER_S)}, this is taken as the new normal."
+# For each class: the device's suspicion, its excursion, and what words the charge.
+_THREATS = {
+    state.JAMMING: ("jamming", "mild", evidence.jamming),
+    state.DEPLETION: ("depletion", "rate", evidence.depletion),
+}
+
+
+class _Saved(msgspec.Struct):
+    version: int
+    network: Snapshot
+    cases: list[Case]
+
+
+class FieldDetector:
+    """Judges each device against its own past, and each gateway and channel against theirs."""
+
+    def __init__(self, model: Model, intake: Intake, max_devices: int = state.MAX_DEVICES) -> None:
+        self._model, self._intake, self._max_devices = model, intake, max_devices
+        self._columns = columns_of(model.features)
+        self._threshold = float(model.settings.get(THRESHOLD, MAX_LOG_ODDS))
+        self._outputs = {
+            threat: model.classes.index(CLASSES[threat])
+            for threat in _THREATS
+            if CLASSES[threat] in model.classes
+        }
+        self._network = Network(max_devices)
+        self._cases = Cases(self._network)
+
+    def feed(self, batch: pl.DataFrame) -> list[Verdict]:
+        verdicts = self._judge(self._network.feed(batch))
+        if self._network.refused:
+            self._intake.note(
+                f"Some ids were not followed: the limit is {self._max_devices:,} devices and "
+                f"{state.MAX_GATEWAYS:,} gateways. Split the network."
+            )
+        if self._network.clock["untimed"]:
+            self._intake.note("The log has no times, so uplink rate and silence are not judged.")
+        return verdicts
+
+    def tick(self, now: float) -> list[Verdict]:
+        return self._judge(self._network.tick(now))
+
+    def outage(self, start: float, end: float) -> None:
+        self._network.outage(start, end)
+
+    def forget(self, device: str, now: float) -> list[Verdict]:
+        slot = self._network.device_slots.slot_of(device)
+        if not slot:
+            return []
+        verdicts = [
+            msgspec.structs.replace(verdict, time=now)
+            for threat in (*CLASSES[1:], "silence", "frame_loss")
+            for verdict in self._cases.release_device(threat, slot)
+        ]
+        self._network.forget(slot)
+        return verdicts
+
+    def devices(self) -> pl.DataFrame:
+        return overview.device_table(self._network)
+
+    def overview(self) -> list[Overview]:
+        return overview.fleet_tables(self._network)
+
+    def save(self) -> bytes:
+        saved = _Saved(STATE_VERSION, self._network.snapshot(), self._cases.open())
+        return msgspec.msgpack.encode(saved)
+
+    def restore(self, state: bytes) -> None:
+        network = Network(self._max_devices)
+        try:
+            saved = msgspec.msgpack.decode(state, type=_Saved)
+            if saved.version != STATE_VERSION:
+                raise ValueError(f"its version is {saved.version}, not {STATE_VERSION}")
+            network.restore(saved.network)
+        except (ValueError, msgspec.DecodeError, isal_zlib.error) as error:
+            raise InputError(
+                f"The saved LoRaWAN state cannot be used: {error}. Start with an empty state."
+            ) from error
+        self._network, self._cases = network, Cases(network, saved.cases)
+
+    def _judge(self, findings: Iterable[Finding]) -> list[Verdict]:
+        verdicts = []
+        for what, slot, detail in findings:
+            if what == state.SUSPECT:
+                verdicts += self._weigh(slot, detail)
+            elif what < state.GATEWAY_SILENT:
+                verdicts += self._about_device(what, slot, detail)
+            else:
+                verdicts += self._about_gateway(what, slot, detail)
+        return verdicts
+
+    def _weigh(self, slot: int, threats: int) -> list[Verdict]:
+        """A CUSUM of the model's log-odds decides when its verdicts amount to an incident."""
+        network, verdicts = self._network, []
+        scores = self._model.predictor.scores(network.features.take(self._columns, 1))[0].tolist()
+        device = network.devices[slot]
+        for threat, output in self._outputs.items():
+            if not threats & threat:
+                continue
+            field, _, charge = _THREATS[threat]
+            suspicion, score = device[field], scores[output]
+            log_odds = math.log((score + 1e-9) / (1 - score + 1e-6))
+            level = suspicion["level"] + min(max(log_odds, -MAX_LOG_ODDS), MAX_LOG_ODDS)
+            suspicion["level"] = max(level, 0.0)
+            if level >= self._threshold and log_odds > 0:
+                suspicion["accused"] = True
+                home = int(device["home"])
+                verdicts.append(self._cases.charge_device(slot, home, charge(device, score)))
+        return verdicts
+
+    def _about_device(self, what: int, slot: int, detail: int) -> list[Verdict]:
+        network, cases = self._network, self._cases
+        device = network.devices[slot]
+        home = int(device["home"])
+        match what:
+            case state.CLEARED:
+                since_s = network.now - device[_THREATS[detail][0]]["since"]
+                began_s = network.now - device[_THREATS[detail][1]]["start"]
+                lasted = began_s > state.ACCEPT_AFTER_S and since_s <= began_s
+                return cases.release_device(CLASSES[detail], slot, _ACCEPTED if lasted else "")
+            case state.LOSSY:
+                return [cases.charge_device(slot, home, evidence.frame_loss(device))]
+            case state.HEALED:
+                return cases.release_device("frame_loss", slot)
+            case state.HEARD:
+                return cases.release_device("silence", slot)
+            case state.CUT_OFF:
+                threat = _GATEWAY_THREATS[int(network.gateways[home]["status"])]
+                return cases.list_under(threat, home, slot)
+        if device["addressed"] and self._has_rejoined(device):
+            return self.forget(network.device_id(slot), network.now)
+        return [cases.charge_device(slot, home, evidence.silence(device, network.now))]
+
+    def _has_rejoined(self, silent: Record) -> bool:
+        """A rejoin changes the address. Has a new one, just like this one, begun since?"""
+        slots = self._network.clock["fresh"]
+        fresh = self._network.devices[slots]
+        latest = (np.arange(len(slots)), (fresh["transmissions"] - 1) % state.DEVICE_TRAIL)
+        period_s = fresh["trail_s"][latest] / (fresh["trail_lost"][latest] + 1.0)
+        alike = (
+            (fresh["session"] > silent["heard"])
+            & (abs(period_s - silent["period_s"]) <= SAME_PERIOD * silent["period_s"] + 1)
+            & (abs(fresh["best_rssi"] - silent["rssi"]) <= SAME_RSSI_DB)
+        )
+        slots[np.flatnonzero(alike)[:1]] = 0  # it can stand in for only one
+        return bool(alike.any())
+
+    def _about_gateway(self, what: int, slot: int, detail: int) -> list[Verdict]:
+        network, cases = self._network, self._cases
+        gateway, name = network.gateways[slot], network.gateway_id(slot)
+        match what:
+            case state.GATEWAY_SILENT:
+                charge = evidence.gateway_silence(gateway, network.now)
+                ended = cases.release_gateway("deaf_gateway", slot)
+                return [*ended, cases.charge_gateway(slot, "gateway", name, charge)]
+            case state.GATEWAY_DEAF:
+                charge = evidence.deafness(gateway, network.now)
+                return [cases.charge_gateway(slot, "gateway", name, charge)]
+            case state.GATEWAY_BACK:
+                return cases.release_gateway(_GATEWAY_THREATS[detail], slot)
+            case state.FED:
+                return cases.release_gateway("jamming", slot, _ACCEPTED if detail else "")
+        subject, charge = evidence.starvation(gateway, name)
+        devices = network.devices[: len(network.device_slots.ids)]
+        uses = (devices["channels"] | devices["older_channels"]) & gateway["starved"] != 0
+        lately = devices["heard"] >= charge.start - 2 * devices["period_s"]
+        victims = np.flatnonzero(uses & lately & (devices["home"] == slot)).tolist()
+        listed = [network.device_id(victim) for victim in victims]
+        return [cases.charge_gateway(slot, "channel", subject, charge, listed)]

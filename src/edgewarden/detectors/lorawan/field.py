@@ -1,0 +1,103 @@
+"""The plugin's functions for models on streaming features, such as the default one."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from edgewarden.detectors.lorawan import campaign
+from edgewarden.detectors.lorawan.detector import FieldDetector
+from edgewarden.detectors.lorawan.features import FEATURES, columns_of
+from edgewarden.detectors.lorawan.fleet import simulate_fleet
+from edgewarden.detectors.lorawan.network import Network
+from edgewarden.detectors.lorawan.radio import DAY_S
+from edgewarden.detectors.lorawan.readers import read_records
+from edgewarden.detectors.lorawan.readers.labels import SPANS_FILE
+from edgewarden.detectors.lorawan.recipe import class_indices, train_on
+from edgewarden.detectors.lorawan.records import LABEL
+from edgewarden.detectors.protocol import Detector, Predictions
+from edgewarden.errors import InputError
+from edgewarden.models.model import Floats, Model
+from edgewarden.sources import Intake, Source
+from edgewarden.tables import table_extension, write_table
+from edgewarden.training.examples import Examples
+from edgewarden.training.fitting import Fitter
+from edgewarden.training.options import SimulateOptions, TrainOptions
+
+__all__ = ["FEATURES", "RECIPES", "examples", "predict", "simulate", "start", "train"]
+
+RECIPES = ("field", "none", *campaign.ATTACKS)  # every attack, no attack, or one kind
+FLEET_DEVICES, FLEET_DAYS = 60, 4.0
+MAX_DEVICE_DAYS = 50_000  # about 13 million records
+
+
+def start(model: Model, intake: Intake) -> Detector:
+    return FieldDetector(model, intake)
+
+
+def predict(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Predictions]:
+    for records, x in _judged(model, read_records(sources, intake)):
+        yield Predictions(records.select("device", "time"), model.scores(x))
+
+
+def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Examples:
+    batches = _judged(model, read_records(sources, intake, labels=True))
+    keys, xs = zip(*((records.select("device", LABEL), x) for records, x in batches), strict=True)
+    records = pl.concat(keys)
+    return Examples(
+        x=np.concatenate(xs),
+        y=class_indices(records[LABEL], model.classes),
+        groups=records["device"].to_numpy(),
+        features=model.features,
+        classes=model.classes,
+    )
+
+
+def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
+    records = pl.concat(read_records(sources, intake, labels=True))
+    marked = any(one.path and one.path.with_name(SPANS_FILE).is_file() for one in sources)
+    labelled = not marked and records[LABEL].null_count() < records.height
+    return train_on(records, labelled, options, intake, fit)
+
+
+def simulate(
+    sources: Sequence[Source], output: Path, options: SimulateOptions, intake: Intake
+) -> str:
+    table_extension(output)
+    if options.label_noise or options.period_s:
+        raise InputError("This recipe takes no label noise or period. Leave the option out.")
+    records = pl.concat(read_records(sources, intake)) if sources else _fleet(options)
+    if records["time"].has_nulls():
+        raise InputError("Attacks are episodes in time, and the log has no times. Add a column.")
+    recipe = options.recipe or "field"
+    kinds = campaign.ATTACKS if recipe == "field" else (recipe,)
+    records, episodes = campaign.attack(records, np.random.default_rng(options.seed), kinds)
+    if not episodes and recipe != "none":
+        raise InputError(
+            f"There is too little to attack: a victim needs {2 * campaign.PAST_UPLINKS} uplinks on "
+            f"one counter, and a gateway {campaign.GATEWAY_UPLINKS}. Give more traffic."
+        )
+    write_table(records, output)
+    told = ", ".join(f"{episodes[kind]:,} {kind}" for kind in campaign.ATTACKS if episodes[kind])
+    devices = records["device"].drop_nulls().n_unique()
+    return f"{records.height:,} records of {devices:,} devices, with attacks: {told or 'none'}."
+
+
+def _fleet(options: SimulateOptions) -> pl.DataFrame:
+    devices = options.devices or FLEET_DEVICES
+    days = options.duration_s / DAY_S if options.duration_s else FLEET_DAYS
+    if devices * max(days, 1) > MAX_DEVICE_DAYS:
+        raise InputError(
+            f"{devices:,} devices for {days:,.0f} days is over the limit of {MAX_DEVICE_DAYS:,} "
+            "device-days. Ask for fewer."
+        )
+    return simulate_fleet(devices, days, gateways=max(3, devices // 100), seed=options.seed)
+
+
+def _judged(model: Model, batches: Iterator[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, Floats]]:
+    """Each batch's transmissions, once each however many gateways heard them, with features."""
+    network, columns = Network(), columns_of(model.features)
+    for batch in batches:
+        x, marks = network.trace(batch)
+        yield batch.filter(marks > 0), x[marks > 0].take(columns, 1)

@@ -1,0 +1,159 @@
+"""Training: inject attacks where there are no labels, fit the student, then set its threshold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from edgewarden.detectors.lorawan import campaign
+from edgewarden.detectors.lorawan.attacks import NORMAL
+from edgewarden.detectors.lorawan.detector import THRESHOLD, FieldDetector
+from edgewarden.detectors.lorawan.features import CLASSES, FEATURES
+from edgewarden.detectors.lorawan.fleet import simulate_fleet
+from edgewarden.detectors.lorawan.network import Network
+from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
+from edgewarden.detectors.lorawan.records import LABEL
+from edgewarden.detectors.lorawan.scan import NOTABLE
+from edgewarden.detectors.lorawan.state import LEARNING_UPLINKS
+from edgewarden.errors import InputError
+from edgewarden.incidents import Incident, IncidentBook
+from edgewarden.models.model import Labels, Model
+from edgewarden.progress import track
+from edgewarden.sources import Intake
+from edgewarden.training.examples import UNLABELLED, Examples
+from edgewarden.training.fitting import Fitter, assemble
+from edgewarden.training.options import TrainOptions
+from edgewarden.training.splits import split_by_group
+
+DEFAULT_ARCH = "mlp:12"
+EPISODES, MAX_PASSES = 2000, 12  # attacks to learn from, and the most copies of a log to hold them
+COMPANY_DEVICES, COMPANY_DAYS = 100, 5.0  # the simulated fleet that fills out any real one
+QUIET_SHARE = 0.03  # of the uplinks that no screen noticed, which are all much alike
+BURST_SHARE = 0.15  # of the notable uplinks of a depletion, which come by the hundred
+MARKED_COPIES = 5  # an operator's verdict on an incident counts this many times
+AFTERMATH_ROWS = 30  # a device's features go on showing an attack for this long
+FALSE_ALARMS_PER_DEVICE_DAY = 1 / 500
+# Summed log-odds. The least takes two verdicts, so that no single uplink opens an incident.
+THRESHOLDS = (5.5, 7.0, 9.0, 12.0, 16.0, 22.0, 30.0, 45.0, 70.0, 100.0)
+NO_ATTACK = (NORMAL, "silence", "frame_loss", "deaf_gateway")  # faults are not the model's to find
+
+
+def class_indices(labels: pl.Series, classes: Sequence[str]) -> Labels:
+    known = {name: number for number, name in enumerate(classes)}
+    known |= dict.fromkeys(NO_ATTACK, known[NORMAL])
+    if unknown := sorted(set(labels.drop_nulls().unique()) - known.keys()):
+        raise InputError(f'The label "{unknown[0]}" is not one of {", ".join(classes)}. Rename it.')
+    return labels.replace_strict(known, default=UNLABELLED, return_dtype=pl.Int64).to_numpy()
+
+
+def train_on(
+    records: pl.DataFrame, labelled: bool, options: TrainOptions, intake: Intake, fit: Fitter
+) -> Model:
+    """Unless the records are `labelled` throughout, their labels are only an operator's marks."""
+    rng = np.random.default_rng(options.seed)
+    if labelled:
+        lessons, source = [_lesson(records, rng, thin=False)], "labelled logs"
+    else:
+        lessons, episodes = _injected(records, rng, intake)
+        source = f"logs and a simulated fleet, with {episodes:,} injected attacks"
+    examples = Examples(
+        x=np.concatenate([lesson.x for lesson in lessons]),
+        y=np.concatenate([lesson.y for lesson in lessons]),
+        groups=np.concatenate([lesson.groups for lesson in lessons]),
+        features=FEATURES,
+        classes=CLASSES,
+    )
+    split = split_by_group(
+        examples.with_features(options.features or FEATURES), options.seed, "device"
+    )
+    fitted = fit(split, replace(options, arch=options.arch or DEFAULT_ARCH))
+    card = f"Trained on {source}."
+    if not labelled:
+        card += " The test metrics are per uplink, on a sample that is mostly hard cases."
+    return _with_threshold(
+        assemble("lorawan", fitted, split, options.seed, card=card), records, options, intake
+    )
+
+
+def _injected(
+    records: pl.DataFrame, rng: np.random.Generator, intake: Intake
+) -> tuple[list[Examples], int]:
+    marked = records[LABEL].is_not_null().any()
+    records = records.with_columns(pl.col(LABEL).fill_null(NORMAL))
+    if records["time"].has_nulls() or campaign.survey(records).is_empty():
+        raise InputError(
+            f"No device in the logs has {2 * campaign.PAST_UPLINKS} timed uplinks on one counter, "
+            "so there is nothing to learn from. Give longer logs, or use the default model."
+        )
+    company = simulate_fleet(COMPANY_DEVICES, COMPANY_DAYS, seed=int(rng.integers(1 << 32)))
+    lessons = [_lesson(records, rng, thin=False, notable_only=True)] * (MARKED_COPIES * marked)
+    episodes = 0
+    for _ in track(range(MAX_PASSES), "Injecting attacks"):
+        for network in (records, company):
+            attacked, counts = campaign.attack(campaign.with_dropouts(network, rng), rng)
+            lessons.append(_lesson(attacked, rng, thin=True))
+            episodes += counts.total()
+        if episodes >= EPISODES:
+            break
+    intake.note(f"{episodes:,} attacks were injected to learn from; the logs are taken as benign.")
+    return lessons, episodes
+
+
+def _lesson(
+    records: pl.DataFrame, rng: np.random.Generator, thin: bool, notable_only: bool = False
+) -> Examples:
+    """The features of the records, as the detector computes them. `thin` keeps the hard cases."""
+    x, marks = Network().trace(records)
+    y = class_indices(records[LABEL], CLASSES)
+    keep = (marks == NOTABLE if notable_only else marks > 0) & (y != UNLABELLED)
+    if thin:
+        attacked = pl.col(LABEL).is_in(NO_ATTACK).not_().cast(pl.Int8)
+        lately = attacked.rolling_max(AFTERMATH_ROWS, min_samples=1).over("device") > attacked
+        share = np.where(y == CLASSES.index("battery_depletion"), BURST_SHARE, 1.0)
+        keep &= rng.random(len(y)) < np.where(marks == NOTABLE, share, QUIET_SHARE)
+        keep &= ~records.select(lately).to_series().to_numpy()
+    groups = records["device"].filter(keep).to_numpy().astype(str)
+    return Examples(x=x[keep], y=y[keep], groups=groups, features=FEATURES, classes=CLASSES)
+
+
+def _with_threshold(
+    model: Model, records: pl.DataFrame, options: TrainOptions, intake: Intake
+) -> Model:
+    """The lowest threshold at which the logs, outside their labelled attacks, keep to the rate."""
+    hours = (pl.col("time") // HOUR_S).n_unique()
+    days = records.select(hours).item() * HOUR_S / DAY_S
+    devices = records.group_by("device").agg(pl.len(), days=(pl.col("time") // DAY_S).n_unique())
+    device_days = devices.filter(pl.col("len") >= LEARNING_UPLINKS)["days"].sum()
+    per_day = options.false_alarms
+    if per_day is None:
+        per_day = FALSE_ALARMS_PER_DEVICE_DAY * device_days / days
+    attacks = records.filter(~pl.col(LABEL).is_in(NO_ATTACK)).select("device", "time")
+    for threshold in THRESHOLDS:
+        model = replace(model, settings={THRESHOLD: threshold, "false_alarms_per_day": per_day})
+        false_alarms = sum(
+            _is_false_alarm(incident, attacks) for incident in incidents_in(records, model)
+        )
+        if false_alarms <= per_day * days:
+            break
+    said = (
+        f"At a threshold of {threshold:g}, the logs give {false_alarms:,} false alarms in "
+        f"{days:,.1f} days, against {per_day:.2g} a day allowed."
+    )
+    intake.note(said)
+    card = f"{model.origin.card} {said}"
+    return replace(model, origin=msgspec.structs.replace(model.origin, card=card))
+
+
+def incidents_in(records: pl.DataFrame, model: Model) -> list[Incident]:
+    changes = IncidentBook("lorawan").apply(FieldDetector(model, Intake()).feed(records))
+    return list({change.incident.id: change.incident for change in changes}.values())
+
+
+def _is_false_alarm(incident: Incident, attacks: pl.DataFrame) -> bool:
+    """Channels have a test of their own, which no threshold of the model's changes."""
+    if incident.threat not in CLASSES or incident.scope == "channel":
+        return False
+    during = pl.col("time").is_between(incident.start - HOUR_S, incident.end or np.inf)
+    return attacks.filter(during, pl.col("device").is_in(incident.devices)).is_empty()
