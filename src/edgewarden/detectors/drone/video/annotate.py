@@ -10,7 +10,7 @@ import numpy as np
 from edgewarden.detectors.drone.video.clips import SUFFIXES, clip_writer, clips_among, open_clips
 from edgewarden.detectors.drone.video.detector import Camera, DroneDetector
 from edgewarden.detectors.drone.video.drawing import ALARM, CALM, mark
-from edgewarden.detectors.drone.video.finder import Grey
+from edgewarden.detectors.drone.video.finder import Pixels
 from edgewarden.detectors.drone.video.frames import Converter, Frame
 from edgewarden.detectors.protocol import Recording
 from edgewarden.errors import InputError
@@ -61,7 +61,7 @@ def _copying(frames: Iterable[Frame], detector: DroneDetector, path: Path) -> It
             write(frame.time_s, picture)
 
 
-def _draw_tracks(picture: Grey, camera: Camera, trails: Trails) -> None:
+def _draw_tracks(picture: Pixels, camera: Camera, trails: Trails) -> None:
     drones = {case.track: case.number for case in camera.cases.open}
     for gone in trails.keys() - {track.number for track in camera.tracker.tracks}:
         del trails[gone]

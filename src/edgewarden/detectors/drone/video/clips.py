@@ -8,7 +8,7 @@ from pathlib import Path
 
 import av
 
-from edgewarden.detectors.drone.video.finder import Grey
+from edgewarden.detectors.drone.video.finder import Pixels
 from edgewarden.detectors.drone.video.frames import MAX_PIXELS, Frame, read_frames
 from edgewarden.detectors.protocol import Recording
 from edgewarden.errors import InputError
@@ -62,7 +62,11 @@ def open_clips(
 
 
 def _decode(source: Source, intake: Intake) -> Iterator[Frame]:
-    """Raises InputError instead of a first frame. Later damage ends the clip, with a note."""
+    """Raises InputError instead of a first frame. Later trouble goes into `intake`."""
+
+    def on_damage(time_s: float) -> None:
+        intake.skip(f"damaged frames of {source.name}", f"{time_s:.1f} s")
+
     last = None
     options = {"format_whitelist": CONTAINERS, "max_pixels": str(2 * MAX_PIXELS)}
     try:
@@ -70,7 +74,7 @@ def _decode(source: Source, intake: Intake) -> Iterator[Frame]:
             source.open() as file,
             av.open(file, "r", options=options, metadata_errors="ignore") as container,
         ):
-            for last in read_frames(container, source.name):
+            for last in read_frames(container, source.name, on_damage):
                 yield last
     except (av.FFmpegError, OSError, InputError) as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
@@ -93,7 +97,7 @@ def recordings(sources: Sequence[Source], intake: Intake) -> Iterator[Recording]
 
 
 @contextmanager
-def clip_writer(path: Path) -> Iterator[Callable[[float, Grey], None]]:
+def clip_writer(path: Path) -> Iterator[Callable[[float, Pixels], None]]:
     """Gives a function that takes a time and a BGR picture. The first picture sets the size."""
     if path.suffix.lower() not in WRITABLE_SUFFIXES:
         raise InputError(f"Cannot write video as {path.name}. End its name with .mp4.")
@@ -103,7 +107,7 @@ def clip_writer(path: Path) -> Iterator[Callable[[float, Grey], None]]:
         stream.codec_context.time_base = stream.time_base = TICK_S
         stream.codec_context.thread_count = 1  # so that the same pictures give the same file
 
-        def write(time_s: float, pixels: Grey) -> None:
+        def write(time_s: float, pixels: Pixels) -> None:
             if not stream.codec_context.is_open:  # H.264 needs even sides
                 stream.height, stream.width = (side // 2 * 2 for side in pixels.shape[:2])
             picture = av.VideoFrame.from_ndarray(pixels, format="bgr24")

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from edgewarden.detectors.drone.video.finder import Grey, Spot
+from edgewarden.detectors.drone.video.finder import Pixels, Spot
 from edgewarden.errors import InputError
 from edgewarden.models.model import Model, Predictor
 
@@ -31,7 +31,7 @@ def crop_network(model: Model) -> Predictor:
     return network
 
 
-def cut(grey: Grey, spot: Spot, pixels: int = CROP_PX) -> Grey:
+def cut(grey: Pixels, spot: Spot, pixels: int = CROP_PX) -> Pixels:
     """A (pixels, pixels) view centred on the spot, scaled to its size; edges are repeated."""
     side = round(max(MIN_SIDE_PX, CONTEXT * spot.size) * pixels / CROP_PX / 2) * 2
     # Whole-pixel centres copy the pixels instead of blending neighbours.

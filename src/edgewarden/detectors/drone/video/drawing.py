@@ -3,7 +3,7 @@
 import cv2
 
 from edgewarden.detectors.drone.video.crops import cut
-from edgewarden.detectors.drone.video.finder import Grey, Spot
+from edgewarden.detectors.drone.video.finder import Pixels, Spot
 
 Colour = tuple[int, int, int]  # blue, green, red
 
@@ -14,7 +14,7 @@ SNAPSHOT_SIDE_PX = 960
 SNAPSHOT_QUALITY = 80
 
 
-def mark(picture: Grey, spot: Spot, caption: str, colour: Colour) -> None:
+def mark(picture: Pixels, spot: Spot, caption: str, colour: Colour) -> None:
     across, down = spot.width / 2 + MARGIN_PX, spot.height / 2 + MARGIN_PX
     left, top, right, bottom = (
         round(edge) for edge in (spot.x - across, spot.y - down, spot.x + across, spot.y + down)
@@ -24,7 +24,7 @@ def mark(picture: Grey, spot: Spot, caption: str, colour: Colour) -> None:
     cv2.putText(picture, caption, place, cv2.FONT_HERSHEY_SIMPLEX, 0.45, colour, 1, cv2.LINE_AA)
 
 
-def snapshot(picture: Grey, spot: Spot) -> bytes:
+def snapshot(picture: Pixels, spot: Spot) -> bytes:
     """A JPEG of the view with the drone boxed, and enlarged in the corner farthest from it."""
     height, width = picture.shape[:2]
     side = min(height, width) // 3

@@ -5,26 +5,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.drone.video.crops import CLASSES, PATCH_PX, cut
-from edgewarden.detectors.drone.video.finder import Grey, Spot
+from edgewarden.detectors.drone.video.finder import Pixels, Spot
 from edgewarden.detectors.drone.video.shapes import SHAPES, Random, paste, render
 
-# Under about 10 px a drawing says nothing true about a drone; other things may be mere specks.
-DRONE_SPAN_PX = (11, 48)
-OTHER_SPAN_PX = (9, 48)
+# Any smaller, a drawing is a smudge that says nothing true about its kind.
+SPAN_PX = (12, 48)
 SCENERY_SHARE = 0.12
 ROLL_SPREAD = {"airplane": 0.15, "bird": 0.4, "clutter": 0.03, "drone": 0.2, "helicopter": 0.13}
 
 
-def drawn_patches(each: int, scenery: Grey, rng: Random) -> tuple[Grey, NDArray[np.int64]]:
+def drawn_patches(each: int, scenery: Pixels, rng: Random) -> tuple[Pixels, NDArray[np.int64]]:
     """`each` patches of every class, and their class indices. Some stand before `scenery`."""
     labels = np.repeat(np.arange(len(CLASSES)), each)
     return np.array([_patch(CLASSES[label], scenery, rng) for label in labels]), labels
 
 
-def _patch(kind: str, scenery: Grey, rng: Random) -> Grey:
-    span = float(np.exp(rng.uniform(*np.log(DRONE_SPAN_PX if kind == "drone" else OTHER_SPAN_PX))))
+def _patch(kind: str, scenery: Pixels, rng: Random) -> Pixels:
+    span = float(np.exp(rng.uniform(*np.log(SPAN_PX))))
     side = int(max(40, 2.8 * span))
-    level = rng.uniform(70, 210)
+    level = rng.uniform(80, 210)
     clouds = rng.normal(level, rng.choice([0.5, 2, 6]), (4, 4)).astype(np.float32)
     if len(scenery) and rng.random() < SCENERY_SHARE:
         real = scenery[rng.integers(len(scenery))].astype(np.float32)
@@ -34,26 +33,14 @@ def _patch(kind: str, scenery: Grey, rng: Random) -> Grey:
     if kind == "clutter" and rng.random() < 0.5:
         (_caption if rng.random() < 0.5 else _cloud)(sky, span, rng)
     else:
-        parts = SHAPES[kind](rng)
-        paint = rng.uniform(level + 40, 270) if rng.random() < 0.35 else rng.uniform(0, level - 45)
-        shades = np.clip(rng.normal(paint, rng.choice([5, 20, 50]), len(parts)), 0, 255)
-        elevation = (
-            0.1 if kind == "clutter" else min(abs(rng.normal(0.12, rng.choice([0.15, 0.5]))), 1.5)
-        )
-        # Seen from ahead or behind, wings and engines are at their most like arms and motors.
-        yaw = rng.uniform(0, 2 * np.pi)
-        if kind != "drone" and rng.random() < 0.35:
-            yaw = rng.choice([-np.pi, np.pi]) / 2 + rng.normal(0, 0.35)
-        sun = rng.uniform(0, 180) * (rng.random() < 0.6)
-        sprite = render(parts, shades, yaw, elevation, rng.normal(0, ROLL_SPREAD[kind]), sun)
-        paste(sky, sprite, side / 2, side / 2, span, haze=rng.uniform(0, 0.5))
+        paste(sky, _sprite(kind, level, rng), side / 2, side / 2, span, haze=rng.uniform(0, 0.4))
     difference = np.abs(sky - bare)
     left, top, width, height = cv2.boundingRect(
         (difference > 0.25 * difference.max()).view(np.uint8)
     )
-    blurred = cv2.GaussianBlur(sky, (0, 0), rng.uniform(0.4, 0.9))
+    blurred = cv2.GaussianBlur(sky, (0, 0), rng.uniform(0.3, 0.8))
     sharpened = blurred + rng.uniform(0, 0.8) * (blurred - cv2.GaussianBlur(blurred, (0, 0), 1.5))
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))]
+    quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 98))]
     encoded = cv2.imencode(".jpg", np.clip(sharpened, 0, 255).astype(np.uint8), quality)[1]
     grey = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE), np.uint8)
     # The finder's boxes are wider than the object by the reach of its filters.
@@ -61,6 +48,26 @@ def _patch(kind: str, scenery: Grey, rng: Random) -> Grey:
     if kind == "clutter":
         spot = Spot(side / 2, side / 2, min(width, span) + 3, 0, 0)
     return cut(grey, spot, PATCH_PX)
+
+
+def _sprite(kind: str, sky_level: float, rng: Random) -> NDArray[np.uint8]:
+    parts = SHAPES[kind](rng)
+    pale = rng.random() < 0.3
+    paint = rng.uniform(sky_level + 50, 270) if pale else rng.uniform(0, sky_level - 55)
+    shades = np.clip(rng.normal(paint, rng.choice([5, 20, 60]), len(parts)), 0, 255)
+    from_below = abs(rng.normal(0.12, rng.choice([0.12, 0.12, 0.55])))
+    elevation = 0.1 if kind == "clutter" else min(from_below, 1.5)
+    # Seen from nearly ahead or behind, wings and engines are at their most like arms and motors.
+    yaw = rng.uniform(0, 2 * np.pi)
+    if kind != "drone" and rng.random() < 0.55:
+        yaw = rng.choice([-np.pi, np.pi]) / 2 + rng.normal(0, 0.55)
+    sun = rng.uniform(0, 200) * (rng.random() < 0.6)
+    sprite = render(parts, shades, yaw, elevation, rng.normal(0, ROLL_SPREAD[kind]), sun)
+    # Livery, glints and shadows, so that being mottled is no mark of any class.
+    blots = rng.normal(0, rng.choice([0.03, 0.15, 0.35]), (18, 18)).astype(np.float32)
+    mottle = cv2.resize(blots, sprite.shape[:2])
+    sprite[..., 0] = np.clip(sprite[..., 0] + mottle * sprite[..., 1], 0, sprite[..., 1])
+    return sprite
 
 
 def _caption(sky: NDArray[np.float32], span: float, rng: Random) -> None:

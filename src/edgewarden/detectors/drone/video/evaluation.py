@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from edgewarden.detectors.drone.video.clips import open_clips
 from edgewarden.detectors.drone.video.detector import DroneDetector
 from edgewarden.detectors.drone.video.frames import Frame
-from edgewarden.detectors.drone.video.labels import LabelledClip, labelled_clips
+from edgewarden.detectors.drone.video.labels import LabelledClip, labelled_clips, open_labelled
 from edgewarden.detectors.drone.video.tracker import DRONE_EVIDENCE, MIN_EVIDENCE
 from edgewarden.models.model import Metrics, Model
 from edgewarden.progress import track
@@ -41,18 +41,13 @@ class Outcome:
         return 1.0 if raised else 0.49 * min(doubt, 1)
 
 
-def evaluate_clips(
-    model: Model, sources: Sequence[Source], intake: Intake
-) -> tuple[Metrics, dict[str, Any]]:
-    """Metrics with a row a clip, and the figures of `summarise`."""
-    outcomes = judge_clips(model, labelled_clips(sources, intake), intake)
-    return clip_metrics(outcomes), summarise(outcomes)
+def evaluate_clips(model: Model, sources: Sequence[Source], intake: Intake) -> Metrics:
+    return clip_metrics(judge_clips(model, labelled_clips(sources, intake), intake))
 
 
 def judge_clips(model: Model, clips: Sequence[LabelledClip], intake: Intake) -> list[Outcome]:
-    by_source = {clip.source: clip for clip in clips}
-    opened = track(open_clips(list(by_source), intake), "Watching clips", len(clips))
-    return [judge(model, by_source[source], frames) for source, frames in opened]
+    opened = track(open_labelled(clips, intake), "Watching clips", len(clips))
+    return [judge(model, clip, frames) for clip, frames in opened]
 
 
 def judge(model: Model, clip: LabelledClip, frames: Iterable[Frame]) -> Outcome:
@@ -73,14 +68,19 @@ def judge(model: Model, clip: LabelledClip, frames: Iterable[Frame]) -> Outcome:
                 for box in clip.boxes.get(number, ())
             ):
                 delay_s = now - appeared_s
-        peak = max([peak, *(t.evidence for t in detector.cameras[frame.camera].tracker.tracks)])
+        peak = max(
+            [peak, *(t.deciding_evidence for t in detector.cameras[frame.camera].tracker.tracks)]
+        )
     return Outcome(clip, now, incidents, delay_s, peak)
 
 
 def clip_metrics(outcomes: Sequence[Outcome]) -> Metrics:
+    """A row a clip."""
     truth = np.array([outcome.has_drone for outcome in outcomes], np.int64)
     scores = np.array([(1 - outcome.score, outcome.score) for outcome in outcomes], np.float32)
-    return measure(truth, scores, CLIP_CLASSES)
+    return msgspec.structs.replace(
+        measure(truth, scores, CLIP_CLASSES), incidents=summarise(outcomes)
+    )
 
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -88,8 +88,8 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     drones = [outcome for outcome in outcomes if outcome.has_drone]
     others = [outcome for outcome in outcomes if not outcome.has_drone]
     delays = [outcome.delay_s for outcome in drones if outcome.delay_s is not None]
-    by_camera = {"all": others} | {
-        camera: [outcome for outcome in others if outcome.clip.camera == camera]
+    by_camera = {"": others} | {
+        f"_{camera}": [outcome for outcome in others if outcome.clip.camera == camera]
         for camera in sorted({outcome.clip.camera for outcome in others if outcome.clip.camera})
     }
     return {
@@ -99,8 +99,10 @@ def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "median_delay_s": round(median(delays), 2) if delays else None,
         "other_clips": len(others),
         "other_clips_raised": sum(outcome.incidents > 0 for outcome in others),
-        "false_alarms_per_hour": {
-            camera: round(3600 * sum(outcome.incidents for outcome in group) / seconds, 1)
+        **{
+            f"false_alarms_per_hour{camera}": round(
+                3600 * sum(outcome.incidents for outcome in group) / seconds, 1
+            )
             for camera, group in by_camera.items()
             if (seconds := sum(outcome.duration_s for outcome in group))
         },

@@ -6,12 +6,13 @@ nor a change of light can flood it.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Grey = NDArray[np.uint8]
+Pixels = NDArray[Any]  # uint8, grey or BGR; OpenCV does not promise the type
 
 CELL_PX = 4
 # Ring radii in cells. The widest encloses an object of about 130 px.
@@ -64,9 +65,9 @@ class Spot:
 class Finder:
     """Looks at successive frames from one camera."""
 
-    before: Grey | None = None  # the last frame, at half size
+    before: Pixels | None = None  # the last frame, at half size
 
-    def look(self, grey: Grey) -> tuple[list[Spot], tuple[float, float]]:
+    def look(self, grey: Pixels) -> tuple[list[Spot], tuple[float, float]]:
         """The spots in this frame, and how far the scene has moved since the last, in pixels."""
         smooth = cv2.GaussianBlur(grey, (3, 3), 0)
         detail = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _SQUARE)
@@ -81,7 +82,7 @@ class Finder:
         return spots, (2 * shift[0], 2 * shift[1])
 
 
-def _scene_shift(before: Grey, after: Grey) -> tuple[float, float]:
+def _scene_shift(before: Pixels, after: Pixels) -> tuple[float, float]:
     """The median motion of a grid of points; none where the view is all featureless sky."""
     small = [
         cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -100,7 +101,7 @@ def _scene_shift(before: Grey, after: Grey) -> tuple[float, float]:
     return 2 * float(x), 2 * float(y)
 
 
-def _change(before: Grey, after: Grey, shift: tuple[float, float]) -> Grey:
+def _change(before: Pixels, after: Pixels, shift: tuple[float, float]) -> Pixels:
     """How far each pixel is outside its neighbourhood's last range: this forgives misalignment."""
     height, width = after.shape
     x, y = (
@@ -117,7 +118,7 @@ def _change(before: Grey, after: Grey, shift: tuple[float, float]) -> Grey:
     return change
 
 
-def _add_islands(spots: list[Spot], energy: Grey, scale: int, least: int, most: int) -> None:
+def _add_islands(spots: list[Spot], energy: Pixels, scale: int, least: int, most: int) -> None:
     """Adds up to `most` peaks of `energy` that stand above their rings and touch no other spot."""
     step = CELL_PX // scale
     cells = cv2.dilate(energy, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step]
@@ -169,7 +170,7 @@ def _add_islands(spots: list[Spot], energy: Grey, scale: int, least: int, most: 
 
 
 def _extent(
-    energy: Grey, x: int, y: int, radius: int, edge: float
+    energy: Pixels, x: int, y: int, radius: int, edge: float
 ) -> tuple[int, int, int, int] | None:
     """The box of the region above `edge` that holds (x, y), across gaps narrower than a cell.
 
@@ -181,7 +182,7 @@ def _extent(
     joined = cv2.dilate(above, _CELL)
     seed = min(x - left, window.shape[1] - 1), min(y - top, window.shape[0] - 1)
     cv2.floodFill(joined, None, seed, (2,))
-    inner_left, inner_top, width, height = cv2.boundingRect(above & (joined >> 1))
+    inner_left, inner_top, width, height = cv2.boundingRect(above & (joined == 2))
     left, top = left + inner_left, top + inner_top
     if (
         min(left - x, top - y) <= -radius

@@ -1,6 +1,7 @@
 """Frames of a clip or a live camera, and the grey pictures that the detector looks at."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import av
@@ -8,7 +9,7 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from edgewarden.detectors.drone.video.finder import Grey
+from edgewarden.detectors.drone.video.finder import Pixels
 from edgewarden.errors import InputError
 
 MAX_PIXELS = 4096 * 3072  # 12 megapixels; a decoder holds up to 16 such frames
@@ -29,8 +30,13 @@ class Frame:
     picture: av.VideoFrame
 
 
-def read_frames(container: InputContainer, camera: str) -> Iterator[Frame]:
-    """The first video stream, timed from its first frame. PyAV's errors pass through."""
+def read_frames(
+    container: InputContainer, camera: str, on_damage: Callable[[float], None] | None = None
+) -> Iterator[Frame]:
+    """The first video stream, timed from its first frame. PyAV's errors pass through.
+
+    A damaged packet is skipped, and `on_damage` is told the time reached.
+    """
     if not container.streams.video or container.streams.video[0].codec_context is None:
         raise InputError(f"{camera} holds no video that can be decoded. Convert it to H.264.")
     stream = container.streams.video[0]
@@ -39,15 +45,21 @@ def read_frames(container: InputContainer, camera: str) -> Iterator[Frame]:
     stream.codec_context.options = {"max_pixels": str(2 * MAX_PIXELS)}  # the header may lie
     stream.codec_context.thread_count = 1  # a gateway's other cores have feeds to serve
     period_s = 1 / float(stream.guessed_rate or ASSUMED_RATE)
-    time_s, before = -period_s, None
-    for picture in container.decode(stream):
-        _check_size(camera, picture.width, picture.height)
-        stamp = picture.time
-        # Raw streams have no stamps, and those of joined recordings start again.
-        advances = stamp is not None and before is not None and stamp > before
-        time_s += stamp - before if advances and before is not None else period_s
-        before = stamp
-        yield Frame(camera, round(time_s, 6), picture)
+    time_s, before = -period_s, math.nan
+    for packet in container.demux(stream):
+        try:
+            pictures = stream.decode(packet)
+        except av.InvalidDataError:
+            if on_damage:
+                on_damage(max(time_s, 0))
+            continue
+        for picture in pictures:
+            _check_size(camera, picture.width, picture.height)
+            # Raw streams have no stamps, and those of joined recordings start again.
+            stamp = math.nan if picture.pts is None else picture.time
+            time_s += stamp - before if stamp > before else period_s
+            before = stamp
+            yield Frame(camera, round(time_s, 6), picture)
 
 
 def _check_size(camera: str, width: int, height: int) -> None:
@@ -65,7 +77,7 @@ def is_due(time_s: float, looked_s: float) -> bool:
 
 def search_scale(picture: av.VideoFrame) -> float:
     """The frame's own pixels per pixel of the picture that is searched."""
-    return max(1.0, float(np.sqrt(picture.width * picture.height / SEARCH_PIXELS)))
+    return max(1.0, math.sqrt(picture.width * picture.height / SEARCH_PIXELS))
 
 
 class Converter:
@@ -75,7 +87,7 @@ class Converter:
         self._format = pixel_format
         self._reformatter = VideoReformatter()
 
-    def __call__(self, picture: av.VideoFrame) -> Grey:
+    def __call__(self, picture: av.VideoFrame) -> Pixels:
         scale = search_scale(picture)
         width, height = round(picture.width / scale), round(picture.height / scale)
         converted = self._reformatter.reformat(picture, width, height, self._format)

@@ -1,14 +1,15 @@
 """What is in a labelled clip, from the box CSV beside it, and which scene it shows."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 import polars as pl
 
-from edgewarden.detectors.drone.video.clips import is_clip
+from edgewarden.detectors.drone.video.clips import is_clip, open_clips
 from edgewarden.detectors.drone.video.crops import CLASSES
+from edgewarden.detectors.drone.video.frames import Frame
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import LINE, Column, UnsuitableError, read_table
@@ -83,6 +84,13 @@ def labelled_clips(sources: Sequence[Source], intake: Intake) -> list[LabelledCl
             "frame,x,y,w,h,label."
         )
     return clips
+
+
+def open_labelled(
+    clips: Sequence[LabelledClip], intake: Intake
+) -> Iterator[tuple[LabelledClip, Iterator[Frame]]]:
+    by_source = {clip.source: clip for clip in clips}
+    return ((by_source[source], frames) for source, frames in open_clips(list(by_source), intake))
 
 
 def _read_boxes(path: Path, intake: Intake) -> dict[int, list[Box]]:

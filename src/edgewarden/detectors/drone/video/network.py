@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from edgewarden.detectors.drone.video.crops import CLASSES, CLUTTER, CROP_PX, PATCH_PX
+from edgewarden.detectors.drone.video.crops import CLASSES, CLUTTER, CROP_PX, DRONE, PATCH_PX
 from edgewarden.training.torch_models import Batch, Epoch, fit_network
 
 BATCH_ROWS = 64
@@ -56,13 +56,13 @@ def fit_crops(
     """Trains on patches drawn with the given chances, each freshly distorted."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    network = CropNetwork().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = CropNetwork().to(memory_format=torch.channels_last)
     clutter = np.flatnonzero(labels == CLUTTER)
 
     def batches(_: int) -> Iterator[Batch]:
         for rows in rng.choice(len(labels), (BATCHES_PER_EPOCH, BATCH_ROWS), p=chances):
             backdrops = patches[rng.choice(clutter, BATCH_ROWS), :CROP_PX, :CROP_PX]
-            yield Batch(_distort(patches[rows], backdrops).numpy(), labels[rows])
+            yield Batch(_distort(patches[rows], labels[rows], backdrops).numpy(), labels[rows])
 
     fit_network(
         network,
@@ -75,10 +75,12 @@ def fit_crops(
         keep_best=False,
         on_epoch=on_epoch,
     )
-    return network  # type: ignore[no-any-return]
+    return network
 
 
-def _distort(patches: NDArray[np.uint8], backdrops: NDArray[np.uint8]) -> torch.Tensor:
+def _distort(
+    patches: NDArray[np.uint8], labels: NDArray[np.int64], backdrops: NDArray[np.uint8]
+) -> torch.Tensor:
     """Crops as another camera, distance, sky and airframe might have given them."""
     rows = len(patches)
 
@@ -88,14 +90,23 @@ def _distort(patches: NDArray[np.uint8], backdrops: NDArray[np.uint8]) -> torch.
     def sometimes(chance: float) -> torch.Tensor:
         return (between(0, 1) < chance).float()
 
-    turn, zoom = between(-0.3, 0.3), between(-0.2, 0.25).exp() * CROP_PX / PATCH_PX
-    across, down = zoom * (1 - 2 * sometimes(0.5)), zoom * between(-0.12, 0.12).exp()
+    # Whatever is stretched or turned far from a bird or an aircraft is still no drone.
+    freedom = torch.from_numpy(np.where(labels == DRONE, 1, 2.2)).float().view(rows, 1, 1, 1)
+    turn = freedom * between(-0.25, 0.25)
+    zoom = between(-0.2, 0.25).exp() * CROP_PX / PATCH_PX
+    stretch = (freedom * between(-0.1, 0.1)).exp()
+    across, down = zoom * stretch * (1 - 2 * sometimes(0.5)), zoom / stretch
     x, y = between(-0.08, 0.08), between(-0.08, 0.08)
     affine = [across * turn.cos(), -down * turn.sin(), x, across * turn.sin(), down * turn.cos(), y]
     shape = [rows, 1, CROP_PX, CROP_PX]
     grid = functional.affine_grid(torch.cat(affine, dim=1).view(rows, 2, 3), shape, False)
+    smear = sometimes(0.2) * torch.cat([between(-0.09, 0.09), between(-0.06, 0.06)], dim=3)
     source = torch.from_numpy(patches)[:, None].float()
-    crops = functional.grid_sample(source, grid, padding_mode="border", align_corners=False)
+    first, second = (
+        functional.grid_sample(source, places, padding_mode="border", align_corners=False)
+        for places in (grid, grid + smear)
+    )
+    crops = (first + second) / 2  # as a shaking camera smears
     # Resampling has blurred a little already, so sharpen as often as soften.
     soft = functional.avg_pool2d(crops, 3, 1, 1, count_include_pad=False)
     crops = crops + between(-0.8, 0.8) * (soft - crops)

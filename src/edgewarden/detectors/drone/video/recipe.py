@@ -16,10 +16,10 @@ from edgewarden.detectors.drone.video.crops import (
     PATCH_PX,
 )
 from edgewarden.detectors.drone.video.drawn import drawn_patches
-from edgewarden.detectors.drone.video.evaluation import clip_metrics, judge_clips, summarise
+from edgewarden.detectors.drone.video.evaluation import clip_metrics, judge_clips
 from edgewarden.detectors.drone.video.labels import labelled_clips
 from edgewarden.detectors.drone.video.network import BATCH_ROWS, BATCHES_PER_EPOCH, fit_crops
-from edgewarden.detectors.drone.video.patches import clip_patches
+from edgewarden.detectors.drone.video.patches import clip_patches, placed_in_scenes
 from edgewarden.errors import InputError
 from edgewarden.models.graph import Graph
 from edgewarden.models.model import Metrics, Model
@@ -49,7 +49,8 @@ class CropFit:
 
 def train_on_clips(sources: Sequence[Source], options: TrainOptions, intake: Intake) -> CropFit:
     """Trains on most scenes, and runs the whole detector on the clips of the others."""
-    patches, scenes = clip_patches(labelled_clips(sources, intake), intake)
+    clips = placed_in_scenes(labelled_clips(sources, intake), intake)
+    patches = clip_patches(clips, intake)
     # Drawings stand in for any other class that the clips lack.
     is_drone = replace(
         patches, y=(patches.y == DRONE).astype(np.int64), classes=("clutter", "drone")
@@ -59,21 +60,20 @@ def train_on_clips(sources: Sequence[Source], options: TrainOptions, intake: Int
     tested = np.isin(patches.groups, split.test.groups)
     network = fit_patches(patches.take(~tested), options)
     held_out = set(split.test.groups.tolist())
-    outcomes = judge_clips(
-        video_model(network), [c for c in scenes if scenes[c] in held_out], intake
-    )
+    outcomes = judge_clips(video_model(network), [c for c in clips if c.scene in held_out], intake)
     return CropFit(
         network,
         clip_metrics(outcomes),
-        f"{len(held_out)} of {len(set(scenes.values()))} scenes held out",
+        f"{len(held_out)} of {len({clip.scene for clip in clips})} scenes held out",
         patches.digest(),
-        {"epochs": options.epochs or EPOCHS, "held_out": summarise(outcomes)},
+        {"epochs": options.epochs or EPOCHS},
     )
 
 
 def fit_on_all(sources: Sequence[Source], options: TrainOptions, intake: Intake) -> Graph:
     """Holds nothing out: for a network whose recipe cross-validation has already measured."""
-    return fit_patches(clip_patches(labelled_clips(sources, intake), intake)[0], options)
+    clips = placed_in_scenes(labelled_clips(sources, intake), intake)
+    return fit_patches(clip_patches(clips, intake), options)
 
 
 def fit_patches(real: Examples, options: TrainOptions) -> Graph:

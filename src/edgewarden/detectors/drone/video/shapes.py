@@ -95,37 +95,30 @@ def bird(rng: Random, beat: float | None = None) -> list[Part]:
 
 def airplane(rng: Random) -> list[Part]:
     between = rng.uniform
-    hull, span, sweep = between(0.13, 0.26), between(0.75, 1.15), between(-0.1, 0.55)
-    root, tip = rng.choice([-0.06, 0.08]), between(0.03, 0.14)
-    fin, tailplane = between(0.28, 0.48), rng.choice([0.05, 0.05, 0.3])
+    hull, span, sweep = between(0.15, 0.32), between(0.75, 1.15), between(-0.1, 0.55)
+    root = rng.choice([-0.08, 0.1])
+    tip, fin = root + between(0, 0.18), between(0.3, 0.55)
+    stabiliser = rng.choice([0.05, 0.1, fin])
+    wing = (0.3, 0, root), (0.15 - sweep, span, tip), (0.02 - sweep, span, tip), (-0.08, 0, root)
+    tail = (-0.72, 0, stabiliser), (-0.92, between(0.25, 0.45), stabiliser), (-0.93, 0, stabiliser)
     parts = [
         _rod((-0.45, 0, 0), (0.8, 0, 0), hull),
         _rod((-0.9, 0, 0.05), (-0.45, 0, 0), 0.6 * hull),
         Part(((-0.55, 0, 0.05), (-0.85, 0, fin), (-0.98, 0, fin), (-0.9, 0, 0.05)), 0.03),
-        *_mirrored(
-            Part(
-                (
-                    (0.3, 0, root),
-                    (0.15 - sweep, span, tip),
-                    (0.02 - sweep, span, tip),
-                    (-0.08, 0, root),
-                ),
-                0.04,
-            ),
-            Part(((-0.72, 0, tailplane), (-0.92, 0.35, tailplane), (-0.93, 0, tailplane)), 0.03),
-        ),
+        *_mirrored(Part(wing, between(0.03, 0.07)), Part(tail, 0.03)),
     ]
-    if rng.random() < 0.8:  # engines, under the wings or on them
-        out, height, girth = between(0.25, 0.4), root + between(-0.08, 0.05), between(0.08, 0.16)
-        parts += _mirrored(_rod((0.1, out, height), (0.38, out, height), girth))
-        if rng.random() < 0.5:  # propellers
-            blade = (0.4, out, height - 0.17), (0.4, out, height + 0.17)
-            parts += _mirrored(_rod(*blade, 0.04, between(0.3, 0.8)))
-    if rng.random() < 0.5:  # wheels
-        track, drop = between(0.15, 0.35), between(0.2, 0.3)
-        parts += _mirrored(
-            _rod((0, track, 0), (0, track, -drop), 0.05), _rod((0.65, 0, 0), (0.65, 0, -drop), 0.03)
-        )
+    out, height, girth = between(0.25, 0.38), root + between(-0.1, 0.05), between(0.09, 0.19)
+    propellers = between(0.3, 0.9) * (rng.random() < 0.5)
+    for y in (out, 1.9 * out)[: rng.choice([0, 1, 1, 1, 2])]:  # engines
+        parts += _mirrored(_rod((0.1, y, height), (0.4, y, height), girth))
+        if propellers:
+            blade = (0.42, y, height - 0.19), (0.42, y, height + 0.19)
+            parts += _mirrored(_rod(*blade, 0.04, propellers))
+    if rng.random() < 0.65:  # wheels
+        drop = hull / 2 + between(0.08, 0.2)
+        for x, y in ((0, out), (0, -out), (0.65, 0)):
+            wheel = (x, y, -drop)
+            parts += [_rod((x, y, 0), wheel, 0.04), _rod(wheel, wheel, between(0.05, 0.13))]
     return parts
 
 

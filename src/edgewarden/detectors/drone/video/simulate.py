@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from edgewarden.detectors.drone.video import shapes
 from edgewarden.detectors.drone.video.clips import clip_writer, clips_among, open_clips
-from edgewarden.detectors.drone.video.finder import Grey
+from edgewarden.detectors.drone.video.finder import Pixels
 from edgewarden.detectors.drone.video.frames import Converter
 from edgewarden.errors import InputError
 from edgewarden.output import check_writable
@@ -69,7 +69,7 @@ def simulate(
     )
 
 
-def fly_drone(picture: Grey, time_s: float, seed: int, goal: float = 0.55) -> Box:
+def fly_drone(picture: Pixels, time_s: float, seed: int, goal: float = 0.55) -> Box:
     """Draws a drone `time_s` into its flight to a hover at `goal`, a share of the width."""
     height, width = picture.shape[:2]
     rng = np.random.default_rng(seed)
@@ -81,7 +81,7 @@ def fly_drone(picture: Grey, time_s: float, seed: int, goal: float = 0.55) -> Bo
     return _lay(picture, sprite, x, y, DRONE_SPAN_PX)
 
 
-def fly_bird(picture: Grey, time_s: float, seed: int) -> Box:
+def fly_bird(picture: Pixels, time_s: float, seed: int) -> Box:
     height, width = picture.shape[:2]
     parts = shapes.bird(np.random.default_rng(seed), 2 * np.pi * WINGBEATS_PER_S * time_s)
     x = width * (0.05 + 0.9 * (time_s / BIRD_CROSSING_S % 1))
@@ -90,7 +90,7 @@ def fly_bird(picture: Grey, time_s: float, seed: int) -> Box:
     return _lay(picture, sprite, x, y, BIRD_SPAN_PX)
 
 
-def _lay(picture: Grey, sprite: NDArray[np.uint8], x: float, y: float, span_px: int) -> Box:
+def _lay(picture: Pixels, sprite: NDArray[np.uint8], x: float, y: float, span_px: int) -> Box:
     left, top = max(int(x) - span_px, 0), max(int(y) - span_px, 0)
     window = picture[top : top + 2 * span_px, left : left + 2 * span_px]
     for channel in np.moveaxis(window, 2, 0):
@@ -100,7 +100,7 @@ def _lay(picture: Grey, sprite: NDArray[np.uint8], x: float, y: float, span_px: 
     return round(x - span_px / 2, 1), round(y - span_px / 2, 1), span_px, span_px
 
 
-def _filmed(sources: Sequence[Source], intake: Intake) -> Iterator[tuple[float, Grey]]:
+def _filmed(sources: Sequence[Source], intake: Intake) -> Iterator[tuple[float, Pixels]]:
     if len(clips_among(sources)) > 1:
         raise InputError("simulate drone flies over one clip. Give --from a single file.")
     convert = Converter("bgr24")
@@ -109,7 +109,7 @@ def _filmed(sources: Sequence[Source], intake: Intake) -> Iterator[tuple[float, 
             yield frame.time_s, convert(frame.picture).copy()
 
 
-def _landscape(rng: shapes.Random) -> Iterator[tuple[float, Grey]]:
+def _landscape(rng: shapes.Random) -> Iterator[tuple[float, Pixels]]:
     """An endless view of sky, clouds and a line of trees, from a camera that sways a little."""
     sway_px = 4
     size = (WIDTH + 2 * sway_px, HEIGHT + 2 * sway_px)

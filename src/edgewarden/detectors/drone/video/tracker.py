@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from edgewarden.detectors.drone.video.course import Course
 from edgewarden.detectors.drone.video.crops import CLASSES, DRONE
 from edgewarden.detectors.drone.video.finder import Spot
 from edgewarden.models.model import Floats
@@ -21,8 +22,8 @@ MAX_GATE_PX = 70
 MAX_SIZE_RATIO = 2.5
 VELOCITY_GAIN = 0.5
 
-# Evidence is log-odds above the bar, summed over seconds. One look cannot say more than this.
-MAX_LOG_ODDS = 4.0
+# Evidence is log-odds above the bar, summed over seconds. One look's say is limited to this.
+MAX_STEP = 3.0
 BAR_LOG_ODDS = 1.0
 # A look stands for the time since the last, up to this: a slow camera gives fewer opinions.
 MAX_LOOK_S = 0.2
@@ -30,6 +31,9 @@ FIRST_LOOK_S = 1 / 15
 # What sits still amid other detail is scenery, whatever it looks like. In clear sky it may hover.
 CLEAR_SALIENCE = 6.0
 STILL_PX_PER_S = 20
+# An aircraft seen from ahead can look just like a drone, but it holds its course. So a track that
+# has not swerved must clear this higher bar, as a drone in plain view does even while it hovers.
+STEADY_BAR_LOG_ODDS = 4.0
 # The floor lets a drone that began as a speck be recognised once it is nearer.
 MIN_EVIDENCE = -2.0
 DRONE_EVIDENCE = 1.2
@@ -54,10 +58,16 @@ class Track:
     drone_looks: int = 0
     log_odds: float = 0.0  # of the latest look
     evidence: float = 0.0
+    plain_evidence: float = 0.0  # against the higher bar
+    course: Course = field(default_factory=Course)
+
+    @property
+    def deciding_evidence(self) -> float:
+        return self.evidence if self.course.has_swerved(self.seen_s) else self.plain_evidence
 
     @property
     def is_drone(self) -> bool:
-        return self.evidence >= DRONE_EVIDENCE and self.log_odds > 0
+        return self.deciding_evidence >= DRONE_EVIDENCE and self.log_odds > 0
 
     @property
     def label(self) -> str:
@@ -92,10 +102,19 @@ class Track:
         span_s = min(now - self.judged_s, MAX_LOOK_S) if self.looks else FIRST_LOOK_S
         drone = min(max(float(probabilities[DRONE]), 1e-6), 1 - 1e-6)
         self.log_odds = math.log(drone / (1 - drone))
-        step = min(max(self.log_odds, -MAX_LOG_ODDS), MAX_LOG_ODDS) - BAR_LOG_ODDS
-        if self.spot.salience < CLEAR_SALIENCE and math.hypot(*self.velocity) < STILL_PX_PER_S:
-            step = min(step, 0)
-        self.evidence = min(max(self.evidence + step * span_s, MIN_EVIDENCE), MAX_EVIDENCE)
+        scenery = (
+            self.spot.salience < CLEAR_SALIENCE and math.hypot(*self.velocity) < STILL_PX_PER_S
+        )
+        most = 0 if scenery else MAX_STEP
+
+        def moved(evidence: float, bar: float) -> float:
+            step = min(max(self.log_odds - bar, -MAX_STEP), most)
+            return min(max(evidence + step * span_s, MIN_EVIDENCE), MAX_EVIDENCE)
+
+        self.evidence = moved(self.evidence, BAR_LOG_ODDS)
+        self.plain_evidence = moved(self.plain_evidence, STEADY_BAR_LOG_ODDS)
+        if self.evidence > MIN_EVIDENCE:
+            self.course.add(now, self.spot)
         self.looks += 1
         self.drone_looks += drone > 0.5
         self.shares += max(1 / self.looks, span_s / SHARES_MEMORY_S) * (probabilities - self.shares)
@@ -115,6 +134,7 @@ class Tracker:
         for track in self.tracks:
             track.x += shift[0]
             track.y += shift[1]
+            track.course.carry(shift)
         pairs = sorted(
             # A track that was seen a moment ago has the better claim.
             (distance + now - track.seen_s, row, column)
