@@ -10,9 +10,9 @@ def blob_examples(rows=2000, seed=0, devices=20):
     """Three classes on the paper's three features, which overlap a little."""
     random = np.random.default_rng(seed)
     y = random.choice(3, rows, p=[0.6, 0.2, 0.2])
-    centres = np.array([[-100, 6, 90], [-60, 6, 90], [-100, 6, 40]])
+    centres = np.array([[-100, 6, 78], [-60, 6, 78], [-100, 6, 45]])
     return Examples(
-        x=(centres[y] + random.normal(0, [8, 2, 9], (rows, 3))).astype(np.float32),
+        x=(centres[y] + random.normal(0, [8, 2, 5], (rows, 3))).astype(np.float32),
         y=y,
         groups=random.integers(devices, size=rows),
         features=("rssi", "altitude", "battery_level"),

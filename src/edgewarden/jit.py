@@ -43,3 +43,9 @@ def vector_kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A part of several kernels, compiled into each so that a call counts no references."""
     return cast(Function, numba.njit(inline="always")(function))
+
+
+def part(function: Function) -> Function:
+    """A piece of a large kernel that Python never calls, so it compiles with no wrapper."""
+    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(error_model="numpy", **bare)(function))

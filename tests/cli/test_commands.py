@@ -49,7 +49,8 @@ def trained(run, folder):
 def test_train_and_info_tell_the_same(run, trained, folder):
     assert json_lines(run("info m.ewm --json")) == [trained]
     assert (trained["arch"], trained["parameters"]) == ("mlp:8", 59)
-    assert trained["bytes"] == (folder / "m.ewm").stat().st_size
+    assert trained["bytes"] == 4 * (59 + 2 * 3)
+    assert trained["file_bytes"] == (folder / "m.ewm").stat().st_size
     assert trained["test"].keys() == METRIC_KEYS
 
 

@@ -120,15 +120,22 @@ def print_model(model: "Model", as_json: bool, card: bool = False) -> None:
 
     from edgewarden.models.file import encode_model
 
-    origin, size = model.origin, len(encode_model(model))
+    origin, file_bytes = model.origin, len(encode_model(model))
+    networks = {
+        role: sum(tensor.nbytes for tensor in network.tensors().values())
+        for role, network in {"main": model.predictor, **model.companions}.items()
+    }
+    size = sum(networks.values())
     if as_json:
         facts = {name: getattr(model, name) for name in ("detector", "arch", "parameters")}
         meaning = {"features": model.features, "classes": model.classes, "settings": model.settings}
-        print_json(facts | {"bytes": size} | meaning | msgspec.structs.asdict(origin))
+        sizes = {"bytes": size, "network_bytes": networks, "file_bytes": file_bytes}
+        print_json(facts | sizes | meaning | msgspec.structs.asdict(origin))
         return
     rows = {
         "detector": model.detector,
-        "arch": f"{model.arch}, {model.parameters:,} parameters, {size:,} bytes",
+        "arch": f"{model.arch}, {model.parameters:,} parameters",
+        "size": f"{size:,} bytes of weights, in a file of {file_bytes:,}",
         "features": ", ".join(model.features) or "pixels",
         "strategy": origin.strategy,
         "split": f"{origin.split}; seed {origin.seed}",

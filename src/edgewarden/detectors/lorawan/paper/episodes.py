@@ -26,7 +26,7 @@ _DEVICE = np.dtype(
         ("since", "f8", THREATS),
         ("looks", "i8", THREATS),  # records since the level left zero, and those flagged
         ("flagged", "i8", THREATS),
-        ("open", "?", THREATS),
+        ("open", "u1", THREATS),
         ("trail_time", "f8", TRAIL),
         ("trail_score", "f4", (TRAIL, THREATS)),
     ],
