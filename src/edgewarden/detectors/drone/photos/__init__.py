@@ -1,0 +1,1 @@
+"""Telling drones from birds and airplanes in photos."""

@@ -1,0 +1,71 @@
+"""Labelled photos, read from class folders and grouped for a split."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from edgewarden.detectors.drone.photos.duplicates import group_near_duplicates
+from edgewarden.detectors.drone.photos.folders import label_by_folder
+from edgewarden.detectors.drone.photos.images import Pixels, read_images, squash
+from edgewarden.errors import InputError
+from edgewarden.models.model import Labels
+from edgewarden.progress import track
+from edgewarden.sources import Intake, Source
+from edgewarden.training.examples import Examples
+from edgewarden.training.splits import FRACTIONS, Split, split_by_group
+
+KEPT_SIDE = 320  # enough for every network here, at 0.4 MB of memory a photo
+MAX_PHOTOS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Album:
+    """A split of it holds row numbers in `x`, since each network wants its own size of pixels."""
+
+    photos: list[Image.Image]  # shrunk to KEPT_SIDE, to draw views from
+    inputs: dict[int, Pixels]  # by side: each photo exactly as `predict` would give it
+    labels: Labels
+    groups: Labels
+    classes: tuple[str, ...]
+
+    def split(
+        self, seed: int, fractions: tuple[float, float, float] = FRACTIONS, grouped: bool = True
+    ) -> Split:
+        rows = np.arange(len(self.photos))
+        groups, unit = (self.groups, "near-duplicate group") if grouped else (rows, "photo")
+        examples = Examples(x=rows, y=self.labels, groups=groups, features=(), classes=self.classes)
+        return split_by_group(examples, seed, unit, fractions)
+
+
+def read_album(sources: Sequence[Source], sides: Sequence[int], intake: Intake) -> Album:
+    class_of = label_by_folder(sources)
+    for source in sources:
+        if source not in class_of:
+            intake.skip("not in a class folder", source.name)
+    if len(class_of) > MAX_PHOTOS:
+        raise InputError(
+            f"{len(class_of):,} photos is over the limit of {MAX_PHOTOS:,} to train on."
+        )
+    photos, names = [], []
+    inputs: dict[int, list[Pixels]] = {side: [] for side in sides}
+    for source, image in read_images(track(list(class_of), "Reading photos"), intake):
+        if image.getcolors(maxcolors=1):
+            intake.note(f"Left out {source.name}: a blank image.")
+            continue
+        for side in inputs:
+            inputs[side].append(squash(image, side))
+        image.thumbnail((KEPT_SIDE, KEPT_SIDE))
+        photos.append(image)
+        names.append(class_of[source])
+    classes = tuple(sorted(set(names)))
+    if len(classes) < 2:
+        found = f"only {classes[0]}" if classes else "none"
+        raise InputError(
+            f"Training needs photos of at least two classes, and found {found}. "
+            "Put each class in its own folder, such as photos/bird and photos/drone."
+        )
+    labels = np.array([classes.index(name) for name in names])
+    stacked = {side: np.stack(pixels) for side, pixels in inputs.items()}
+    return Album(photos, stacked, labels, group_near_duplicates(photos, labels), classes)

@@ -1,0 +1,135 @@
+"""Random views of the training photos.
+
+Photos gathered by class differ in more than their subject: in one collection birds are specks
+in a blue sky, airplanes fill a square, and drones hover over grass. A network learns whichever
+is easiest, so every view takes its shape, and many their scale and background, from no class.
+"""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from edgewarden.detectors.drone.photos.cutouts import Cutout, cut_out
+from edgewarden.detectors.drone.photos.images import Pixels
+from edgewarden.models.model import Labels
+
+BILINEAR = Image.Resampling.BILINEAR
+ASPECTS = (0.85, 2.0)  # width over height, drawn alike for every class
+MAX_TILT_DEGREES = 12
+PASTED_SHARE = 0.35  # of views: a cut-out object on another photo's background
+CLOSE_UP_SHARE = 0.4  # of the other views, where the object's place is known
+OBJECT_SPANS = (0.15, 0.95)  # of a view's width; a smaller object has no shape left
+MIN_CUTOUTS = 5  # a class with fewer is not pasted, as the network would learn them by heart
+MAX_ENLARGEMENT = 3.0  # of a cut-out, beyond which its blur would tell its class
+
+
+class Views:
+    """Reframes and flips a photo, as the paper does, and varies the light."""
+
+    def __init__(self, photos: Sequence[Image.Image], side: int, seed: int) -> None:
+        self.photos, self.side = photos, side
+        self.random = np.random.default_rng(seed)
+
+    def draw(self, row: int) -> tuple[int, Pixels]:
+        """A view, and the row of the photo whose object it shows."""
+        return row, self._relight(self._turn(self._reframe(self.photos[row])))
+
+    def _between(self, low: float, high: float) -> float:
+        return math.exp(self.random.uniform(math.log(low), math.log(high)))
+
+    def _reframe(self, photo: Image.Image, zoom: tuple[float, float] = (0.8, 1.0)) -> Image.Image:
+        aspect = self._between(*ASPECTS)
+        width = min(photo.width, photo.height * aspect) * self.random.uniform(*zoom)
+        return self._window(photo, width, width / aspect, *self.random.beta(2, 2, 2))
+
+    def _window(self, photo: Image.Image, w: float, h: float, x: float, y: float) -> Image.Image:
+        """A part of w by h pixels, with the shares x and y of the slack to its left and above."""
+        left, top = max(photo.width - w, 0) * x, max(photo.height - h, 0) * y
+        box = (left, top, min(left + w, photo.width), min(top + h, photo.height))
+        return photo.resize((self.side, self.side), BILINEAR, box)
+
+    def _turn(self, view: Image.Image) -> Pixels:
+        pixels = np.asarray(view)
+        if self.random.random() < 0.5:
+            pixels = cv2.flip(pixels, 1)
+        if self.random.random() < 0.3:
+            degrees = self.random.uniform(-MAX_TILT_DEGREES, MAX_TILT_DEGREES)
+            tilt = cv2.getRotationMatrix2D((self.side / 2, self.side / 2), degrees, 1)
+            pixels = cv2.warpAffine(pixels, tilt, view.size, borderMode=cv2.BORDER_REFLECT)
+        return pixels
+
+    def _relight(self, pixels: Pixels) -> Pixels:
+        """Saturation, colour cast, contrast and brightness, as one matrix."""
+        saturation = 0 if self.random.random() < 0.08 else self.random.uniform(0.5, 1.3)
+        colour = saturation * np.eye(3) + (1 - saturation) / 3
+        contrast, gains = self._between(0.7, 1.25), self.random.normal(1, 0.05, (3, 1))
+        offset = (1 - contrast) * np.mean(cv2.mean(pixels)[:3]) + self.random.normal(0, 14)
+        matrix = np.hstack([gains * contrast * colour, np.full((3, 1), offset)])
+        return np.asarray(cv2.transform(pixels, matrix), np.uint8)
+
+
+class StagedViews(Views):
+    """Also moves in on objects, moves them to other backgrounds, and spoils the picture."""
+
+    def __init__(self, photos: Sequence[Image.Image], labels: Labels, side: int, seed: int) -> None:
+        super().__init__(photos, side, seed)
+        self.cutouts = {row: found for row, photo in enumerate(photos) if (found := cut_out(photo))}
+        self.skies = [cutout.sky for cutout in self.cutouts.values()]
+        by_class = [[row for row in self.cutouts if labels[row] == k] for k in np.unique(labels)]
+        self.casts = [rows for rows in by_class if len(rows) >= MIN_CUTOUTS]
+
+    def draw(self, row: int) -> tuple[int, Pixels]:
+        # With one class to paste, a pasted look would itself be that class.
+        if len(self.casts) > 1 and self.random.random() < PASTED_SHARE:
+            row = int(self.random.choice(self.casts[self.random.integers(len(self.casts))]))
+            view = self._paste(self.cutouts[row].sprite)
+        elif row in self.cutouts and self.random.random() < CLOSE_UP_SHARE:
+            view = self._close_up(self.photos[row], self.cutouts[row])
+        else:
+            view = self._reframe(self.photos[row])
+        return row, self._relight(self._spoil(self._turn(view)))
+
+    def _close_up(self, photo: Image.Image, cutout: Cutout) -> Image.Image:
+        left, top, right, bottom = cutout.box
+        aspect = self._between(*ASPECTS)
+        width = max(right - left, (bottom - top) * aspect) * self._between(1, 3)
+        height = width / aspect
+        x = (left - self.random.random() * (width - (right - left))) / max(photo.width - width, 1)
+        y = (top - self.random.random() * (height - (bottom - top))) / max(photo.height - height, 1)
+        return self._window(photo, width, height, *np.clip([x, y], 0, 1))
+
+    def _background(self) -> Image.Image:
+        if self.random.random() < 0.55:
+            return self._reframe(self.skies[self.random.integers(len(self.skies))], (0.5, 1.0))
+        photo = self.photos[self.random.integers(len(self.photos))]
+        share = self.random.uniform(0.25, 0.45)  # a corner, where the subject seldom is
+        corner = self.random.integers(2, size=2)
+        return self._window(photo, photo.width * share, photo.height * share, *corner)
+
+    def _paste(self, sprite: Image.Image) -> Image.Image:
+        view = self._background()
+        sprite = sprite.rotate(self.random.normal(0, 15), BILINEAR, expand=True)
+        sprite = sprite.crop(sprite.getbbox())
+        width, height = sprite.width, sprite.height * self._between(*ASPECTS)
+        longest = min(self._between(*OBJECT_SPANS) * self.side, MAX_ENLARGEMENT * max(sprite.size))
+        size = [max(round(length * longest / max(width, height)), 1) for length in (width, height)]
+        sprite = sprite.resize((size[0], size[1]), BILINEAR)
+        opacity = sprite.getchannel("A")
+        if self.random.random() < 0.25:  # against the light, anything is a silhouette
+            shade = self.random.uniform(0.1, 0.5)
+            sprite = Image.fromarray((np.asarray(sprite) * shade).astype(np.uint8))
+        x, y = (round((self.side - length) * self.random.beta(2, 2)) for length in size)
+        view.paste(sprite, (x, y), opacity)
+        return view
+
+    def _spoil(self, pixels: Pixels) -> Pixels:
+        """A long lens or a video frame: blur, then compression."""
+        if self.random.random() < 0.25:
+            pixels = cv2.GaussianBlur(pixels, (0, 0), self._between(0.5, 1.8))
+        if self.random.random() < 0.15:
+            quality = [cv2.IMWRITE_JPEG_QUALITY, int(self.random.integers(30, 80))]
+            pixels = cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_COLOR)
+        return pixels

@@ -1,0 +1,88 @@
+"""Gaussian-process Bayesian optimisation of alpha and T, on validation accuracy."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import optuna
+import torch
+from torch import nn
+
+from edgewarden.detectors.drone.photos.album import Album
+from edgewarden.detectors.drone.photos.images import squash
+from edgewarden.detectors.drone.photos.students import Recipe, fit_student, lesson
+from edgewarden.models.model import Floats
+from edgewarden.training.distillation import Targets, targets_for
+from edgewarden.training.options import TrainOptions
+from edgewarden.training.splits import Split
+from edgewarden.training.torch_models import Batch, fit_network
+from edgewarden.training.tuning.search import search
+
+RANDOM_TRIALS = 3  # Optuna's default of 10 would use up the paper's trials before the GP began
+PROXY_SIDE = 32
+PROXY_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Trial:
+    alpha: float
+    temperature: float
+    validation_accuracy: float
+
+
+def search_distillation(
+    recipe: Recipe, album: Album, split: Split, teacher_scores: Floats, options: TrainOptions
+) -> list[Trial]:
+    """The trials, in order. `teacher_scores` are those of the training rows."""
+    train, validation = split.train, split.validation
+    small = np.stack([squash(photo, PROXY_SIDE).ravel() for photo in album.photos])
+
+    def objective(trial: optuna.Trial) -> float:
+        alpha = trial.suggest_float("alpha", 0, 1)
+        temperature = trial.suggest_int("temperature", 1, 10)  # whole, as in the paper
+        targets = targets_for("soft", train.y, teacher_scores, alpha, temperature)
+        if options.tune_on == "proxy":
+            return _proxy_accuracy(small, split, targets, options.seed)
+        network = fit_student(recipe, album, train, validation, targets, options.seed).network
+        predicted = network.predict(album.inputs[recipe.side][validation.x])
+        return float(np.mean(predicted == validation.y))
+
+    choices = (split.digest(), options.tune_on, options.teacher, recipe.side, recipe.epochs)
+    trials = search(
+        objective,
+        name=f"alpha and T, {split.method}",
+        trials=options.tune,
+        fingerprint=hashlib.sha256(repr(choices).encode() + small.tobytes()).hexdigest(),
+        seed=options.seed,
+        storage=options.storage,
+        sampler=lambda seed: optuna.samplers.GPSampler(seed=seed, n_startup_trials=RANDOM_TRIALS),
+    )
+    return [Trial(t.params["alpha"], t.params["temperature"], t.value or 0.0) for t in trials]
+
+
+def best_trial(trials: list[Trial]) -> Trial:
+    return max(trials, key=lambda trial: trial.validation_accuracy)
+
+
+def _proxy_accuracy(pixels: np.ndarray, split: Split, targets: Targets, seed: int) -> float:
+    """The paper's "mini-model": a logistic regression on pixels, taught as the student would be."""
+    train, validation = split.train, split.validation
+    features = ((pixels - pixels[train.x].mean(axis=0)) / 255).astype(np.float32)
+    everything = lesson(features[train.x], targets, np.arange(len(train)))
+
+    def batches(_epoch: int) -> Iterator[Batch]:
+        yield from [everything] * PROXY_STEPS
+
+    torch.manual_seed(seed)
+    (result,) = fit_network(
+        nn.Linear(features.shape[1], len(train.classes)),
+        batches,
+        Batch(features[validation.x], validation.y),
+        epochs=1,
+        batches_per_epoch=PROXY_STEPS,
+        learning_rate=1e-2,
+        alpha=targets.alpha,
+        temperature=targets.temperature,
+    )
+    return result.validation_accuracy

@@ -1,0 +1,112 @@
+"""The teacher: a frozen pretrained network from timm, under a dense head trained here."""
+
+import hashlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+from PIL import Image
+from torch import nn
+
+from edgewarden.detectors.drone.photos.images import squash
+from edgewarden.detectors.drone.photos.networks import FromPixels, count_parameters, pretrained
+from edgewarden.errors import InputError
+from edgewarden.models.model import Floats, softmax
+from edgewarden.output import whole_file
+from edgewarden.progress import track
+from edgewarden.training.splits import Split
+from edgewarden.training.torch_models import Batch, Epoch, best_device, fit_network, infer
+
+TIMM_NAMES = {  # what the paper and the model's own publisher call them
+    "resnet50v2": "resnetv2_50.a1h_in1k",
+    "facebook/dinov2-small": "vit_small_patch14_dinov2.lvd142m",
+}
+MAX_SIDE = 224  # DINOv2 asks for 518, at eight times the cost
+HEAD_EPOCHS = 60  # the paper's; the best on validation is kept
+BATCH_ROWS = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Embeddings:
+    features: Floats  # (photos, width)
+    parameters: int
+    seconds: float
+    cached: int  # how many photos were not run through the network
+
+
+@dataclass(frozen=True, eq=False)
+class Teacher:
+    scores: Floats  # (photos, classes), for the whole album
+    parameters: int
+    curve: list[Epoch]
+    seconds: float
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "edgewarden/teachers")
+
+
+def embed(name: str, photos: Sequence[Image.Image]) -> Embeddings:
+    """Each photo's pooled features. They are cached by content, so a second run costs nothing."""
+    started = time.perf_counter()
+    backbone = pretrained(TIMM_NAMES.get(name.lower(), name.removeprefix("timm/")))
+    config = timm.data.resolve_model_data_config(backbone)
+    side = config["input_size"][1]
+    if side > MAX_SIDE and hasattr(backbone, "set_input_size"):
+        side = MAX_SIDE
+        backbone.set_input_size(img_size=(side, side))
+    network = nn.Sequential(FromPixels(config["mean"], config["std"]), backbone)
+    weights = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        weights.update(tensor.contiguous().numpy().tobytes())
+    network.to(best_device())
+    features, cached = [], 0
+    for photo in track(photos, f"Running the teacher, {name}"):
+        pixels = squash(photo, side)
+        path = cache_folder() / weights.hexdigest()[:16] / f"{_digest(pixels.tobytes())}.npy"
+        try:
+            features.append(np.load(path))
+            cached += 1
+        except (OSError, ValueError, EOFError):
+            features.append(infer(network, pixels[None])[0])
+            with suppress(InputError), whole_file(path) as draft:  # a read-only home is no fault
+                np.save(draft, features[-1])
+    seconds = time.perf_counter() - started
+    return Embeddings(np.stack(features), count_parameters(backbone), seconds, cached)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def fit_teacher(embeddings: Embeddings, split: Split, seed: int) -> Teacher:
+    started = time.perf_counter()
+    train, validation = split.train, split.validation
+    seen = embeddings.features[train.x]
+    features = (embeddings.features - seen.mean(axis=0)) / (seen.std(axis=0).mean() + 1e-6)
+    torch.manual_seed(seed)
+    head = nn.Sequential(nn.Dropout(0.5), nn.Linear(features.shape[1], len(train.classes)))
+    random, steps = np.random.default_rng(seed), -(-len(train) // BATCH_ROWS)
+
+    def batches(_epoch: int) -> Iterator[Batch]:
+        for rows in np.array_split(random.permutation(len(train)), steps):
+            yield Batch(features[train.x[rows]], train.y[rows])
+
+    curve = fit_network(
+        head,
+        batches,
+        Batch(features[validation.x], validation.y),
+        epochs=HEAD_EPOCHS,
+        batches_per_epoch=steps,
+        learning_rate=3e-4,
+        weight_decay=1.0,  # a head that is sure of every training photo teaches only the labels
+    )
+    seconds = embeddings.seconds + time.perf_counter() - started
+    parameters = embeddings.parameters + count_parameters(head)
+    return Teacher(softmax(infer(head, features)), parameters, curve, seconds)
