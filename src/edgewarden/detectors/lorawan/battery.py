@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from edgewarden.detectors.lorawan.parts import part
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.state import Record, Records
+from edgewarden.jit import part
 
 MEMORY_S = 7 * DAY_S  # long enough to average day and night
 MIN_FALLS = 4  # fewer are a coarse gauge stepping down

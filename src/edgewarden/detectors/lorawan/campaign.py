@@ -118,7 +118,7 @@ def _episode(
             factor = round(_log_uniform(rng, 3, 15))
             return attacks.forced_uplinks(rows, lasting(60 / factor, 250 / factor), factor, rng)
         case "retransmissions":
-            return attacks.retransmissions(rows, lasting(12, 40), int(rng.integers(3, 8)))
+            return attacks.retransmissions(rows, lasting(15, 40), int(rng.integers(5, 9)))
         case "rejoins":
             return attacks.rejoins(rows, lasting(12, 40), int(rng.integers(3, 8)))
     span = Span(start, start + rng.uniform(6, 24) * HOUR_S)

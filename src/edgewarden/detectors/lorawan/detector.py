@@ -142,9 +142,7 @@ class FieldDetector:
         home = int(device["home"])
         match what:
             case state.CLEARED:
-                since_s = network.now - device[_THREATS[detail][0]]["since"]
-                began_s = network.now - device[_THREATS[detail][1]]["start"]
-                lasted = began_s > state.ACCEPT_AFTER_S and since_s <= began_s
+                lasted = device[_THREATS[detail][1]]["accepted"]
                 return cases.release_device(CLASSES[detail], slot, _ACCEPTED if lasted else "")
             case state.LOSSY:
                 return [cases.charge_device(slot, home, evidence.frame_loss(device))]

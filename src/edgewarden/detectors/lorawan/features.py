@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.battery import battery_fall
 from edgewarden.detectors.lorawan.links import UNREST_UPLINKS, margin_db
-from edgewarden.detectors.lorawan.parts import part
 from edgewarden.detectors.lorawan.state import Record
 from edgewarden.errors import InputError
+from edgewarden.jit import part
 from edgewarden.models.model import Floats
 
 CLASSES = ("normal", "jamming", "battery_depletion")

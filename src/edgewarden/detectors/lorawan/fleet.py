@@ -77,8 +77,9 @@ def _device(site: _Site, number: int) -> list[pl.DataFrame]:
         | _battery(site, times)
     )
     collided = rng.random(len(times)) < rng.beta(1.0, 14.0)
+    covered_db = _covered_db(site, times)
     for rank, gateway in enumerate(rng.permutation(site.gateways)[:2]):
-        level = snr_db - rank * rng.uniform(4, 40) + _fading_db(site, times)
+        level = snr_db - covered_db - rank * rng.uniform(4, 40) + _fading_db(site, times)
         heard = (level > snr_floor_db(sf)) & ~collided
         power_dbm = NOISE_DBM + 10 * np.log10(1 + 10 ** (level / 10))
         shown_db = np.minimum(level, SNR_CEILING_DB + rng.normal(0, 1, len(times)))
@@ -99,7 +100,7 @@ def _send_times(site: _Site) -> Reals:
     if habit < 0.75:
         return beats
     bursts = rng.uniform(0, site.span_s, 1 + rng.poisson(site.span_s / (6 * HOUR_S)))
-    sizes = rng.geometric(1 / rng.uniform(2, 8), len(bursts))
+    sizes = rng.geometric(1 / rng.uniform(2, 16), len(bursts))
     events = np.concatenate(
         [at + np.cumsum(10 + rng.exponential(60, n)) for at, n in zip(bursts, sizes, strict=True)]
     )
@@ -112,6 +113,14 @@ def _fading_db(site: _Site, times: Reals) -> Reals:
     knots = np.arange(0, site.span_s + DAY_S, site.rng.uniform(2, 12) * HOUR_S)
     slow = np.interp(times, knots, site.rng.normal(0, site.rng.uniform(0.5, 3), len(knots)))
     return np.asarray(slow + site.rng.normal(0, site.rng.uniform(1, 3), len(times)))
+
+
+def _covered_db(site: _Site, times: Reals) -> Reals:
+    """Now and then, snow or a parked lorry takes much of a device's signal for hours."""
+    rng = site.rng
+    depth_db = rng.uniform(5, 16) * (rng.random() < site.span_s / (20 * DAY_S))
+    hours = np.cumsum(rng.uniform([0, 0.2, 2, 0.2], [site.span_s / HOUR_S, 6, 20, 6]))
+    return np.interp(times, hours * HOUR_S, [0, depth_db, depth_db, 0])
 
 
 def _battery(site: _Site, times: Reals) -> dict[str, Reals]:

@@ -7,6 +7,7 @@ from edgewarden.detectors.lorawan.links import (
     SIGNAL_UPLINKS,
     STRONG_MARGIN_DB,
     drop_evidence,
+    is_regular,
     margin_db,
     note_loss,
     note_period,
@@ -14,19 +15,20 @@ from edgewarden.detectors.lorawan.links import (
     relearn,
     settle_frame,
 )
-from edgewarden.detectors.lorawan.parts import part
-from edgewarden.detectors.lorawan.radio import airtime_s
+from edgewarden.detectors.lorawan.radio import DAY_S, airtime_s
 from edgewarden.detectors.lorawan.state import LEARNING_UPLINKS, UP, Record
+from edgewarden.jit import part
 
 FIRST, NEXT, RESTART, COPY, REPEAT, STRAY = range(6)  # what a reception is to its device
 
 COUNTER = 1 << 16  # only this much of a counter goes on air
 COPY_WINDOW_S = 2.5  # a device may not repeat before its second receive window has closed
 LATE_FRAMES, LATE_S = 256, 30.0  # another gateway's clock or backhaul may lag by many frames
-SPARE_FRAMES, UNPACED_FRAMES = 16, 256  # a counter may run this far ahead of the time passed
+# A counter may run this much faster than usual, and this far ahead, and still be the same one.
+SPARE_PACE, SPARE_FRAMES, UNPACED_FRAMES = 8, 16, 256
 FRESH_COUNTER = 16  # a counter below this has just begun
 TAKEOVER_STRAYS = 3
-ERRATIC_STEP, ERRATIC_LIMIT = 0.125, 0.15  # so a second takeover within 50 frames is too many
+HONEST_REPEATS = 2  # adaptive data rate may ask for every frame three times
 USUAL_SIZE_BYTES = 25.0
 PEER_UPLINKS = 50.0
 
@@ -51,7 +53,7 @@ def classify(device: Record, fcnt: int, gateway: int, now: float) -> int:
     if ahead == 0:
         return REPEAT
     paced = device.uplinks > 3 and device.period_s > 0
-    reach = 3 * elapsed_s / device.period_s + SPARE_FRAMES if paced else UNPACED_FRAMES
+    reach = SPARE_PACE * elapsed_s / device.period_s + SPARE_FRAMES if paced else UNPACED_FRAMES
     if ahead <= min(reach, COUNTER / 4):
         return NEXT
     behind = COUNTER - ahead
@@ -59,7 +61,8 @@ def classify(device: Record, fcnt: int, gateway: int, now: float) -> int:
         return STRAY
     # Follow one counter under a shared address, until it is clear that it has stopped.
     device.strays += 1
-    return STRAY if device.addressed and device.strays < TAKEOVER_STRAYS else RESTART
+    worth_following = device.addressed and is_regular(device)
+    return STRAY if worth_following and device.strays < TAKEOVER_STRAYS else RESTART
 
 
 @part
@@ -75,26 +78,34 @@ def begin_frame(
             lost = frames - 1
             _share_with_gateway(device, home, lost)
             note_loss(device, lost, now)
-        note_transmission(device, frames, now)
+        note_transmission(device, frames, now, True)
         note_period(device, frames, now)
-        device.erratic *= 1 - 1 / 32
         device.uplinks = min(device.uplinks + 1, 1 << 30)
         if home.status != UP and device.best_gateway != device.home:
             # Only farther gateways hear it now, and what they lose is no attack.
             device.home = device.best_gateway
             relearn(device)
     else:
-        if device.addressed:
-            device.erratic += ERRATIC_STEP
-            if device.erratic > ERRATIC_LIMIT or now - device.last > 20 * device.period_s:
-                relearn(device)
-        if device.addressed or fcnt >= FRESH_COUNTER:
+        if device.addressed and verdict == RESTART and not device.joined:
+            device.takeovers += 1
+            relearn(device)
+        elif fcnt >= FRESH_COUNTER:
             drop_evidence(device)
-            device.active = now
-        note_transmission(device, 1, now)
+        note_transmission(device, 1, now, True)
     device.last, device.fcnt = now, fcnt
-    device.strays, device.extras, device.joined = 0, 0.0, False
+    device.strays, device.repeats, device.extras, device.joined = 0, 0.0, 0.0, False
     return lost
+
+
+@part
+def note_extra(device: Record, join: bool, now: float) -> None:
+    """Account for a transmission that is no new frame: a join, or a repeat."""
+    if join:
+        device.joins = 1 + device.joins * DAY_S / (DAY_S + max(now - device.active, 0.0))
+    device.repeats += not join
+    suspect = join or device.repeats > HONEST_REPEATS
+    device.extras += suspect
+    note_transmission(device, 1, now, suspect)
 
 
 @part
@@ -111,9 +122,10 @@ def _share_with_gateway(device: Record, home: Record, lost: int) -> None:
 
 @part
 def note_airtime(device: Record, sf: float, size_bytes: float) -> None:
-    device.sf = sf if 5 <= sf <= 12 else 7.0
-    seconds = airtime_s(device.sf, size_bytes if 0 < size_bytes < 300 else USUAL_SIZE_BYTES)
+    sf = sf if 5 <= sf <= 12 else 7.0
+    seconds = airtime_s(sf, size_bytes if 0 < size_bytes < 300 else USUAL_SIZE_BYTES)
     seen = device.uplinks + 1.0
+    device.sf += (sf - device.sf) / min(seen, SIGNAL_UPLINKS if sf > device.sf else RECENT_UPLINKS)
     device.airtime_s += (seconds - device.airtime_s) / min(seen, SIGNAL_UPLINKS)
     device.recent_airtime_s += (seconds - device.recent_airtime_s) / min(seen, RECENT_UPLINKS)
 
@@ -135,7 +147,7 @@ def note_signal(device: Record, gateway: int, rssi: float, snr: float, first: bo
 def has_always_lost(device: Record, home: Record) -> bool:
     """Has this strong link lost heavily from the start, in many gaps and not by a fluke?"""
     sent = device.lost + device.received
-    if sent < LOSSY_FRAMES or device.lost < LOSSY_SHARE * sent or device.erratic > 0.05:
+    if sent < LOSSY_FRAMES or device.lost < LOSSY_SHARE * sent or device.takeovers > 1:
         return False
     if device.gaps < max(3.0, 0.3 * device.received) or margin_db(device) < STRONG_MARGIN_DB:
         return False

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from edgewarden.detectors.lorawan.links import PAUSE_MARGIN, PAUSE_MEMORY_S
-from edgewarden.detectors.lorawan.parts import part
 from edgewarden.detectors.lorawan.radio import DAY_S, MINUTE_S
 from edgewarden.detectors.lorawan.state import (
     CHANNEL_PLACES,
@@ -16,6 +15,7 @@ from edgewarden.detectors.lorawan.state import (
     UP,
     Record,
 )
+from edgewarden.jit import part
 
 CROWD = 3  # with fewer devices, a gateway's or a channel's silence may be their own doing
 INTERVAL_RECEPTIONS = 500.0

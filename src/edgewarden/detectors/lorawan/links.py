@@ -6,7 +6,6 @@ replaced by what the excursion saw once that has lasted ACCEPT_AFTER_S.
 
 import math
 
-from edgewarden.detectors.lorawan.parts import part
 from edgewarden.detectors.lorawan.radio import DAY_S, MINUTE_S, snr_floor_db
 from edgewarden.detectors.lorawan.state import (
     ACCEPT_AFTER_S,
@@ -14,6 +13,7 @@ from edgewarden.detectors.lorawan.state import (
     LEARNING_UPLINKS,
     Record,
 )
+from edgewarden.jit import part
 
 HOLD_NATS = 5.0  # above this, a baseline waits to see how the excursion ends
 CEILING_NATS = 80.0
@@ -34,6 +34,7 @@ RATE_FACTOR = 3.0  # the alternative to the usual rate
 SIGNAL_STEP_DB = 3.0  # the most that one frame pulls on a signal baseline
 HOME_VOTES = 16
 STRONG_MARGIN_DB = 10.0  # the margin that adaptive data rate aims for
+FRAIL_MARGIN_DB = 4.5  # with less, weather alone can take every frame
 STRONG_RSSI_DBM = -100.0  # for logs with no SNR
 
 REGULAR_JITTER = 0.35  # Poisson traffic has 0.6
@@ -51,7 +52,7 @@ def advance(run: Record, step: float, count: float, since: float) -> None:
     if run.level == 0:
         if step <= 0:
             return
-        run.start = since
+        run.start, run.accepted = since, False
     run.level = min(run.level + step, CEILING_NATS)
     run.peak = max(run.peak, run.level)
     run.steps += 1
@@ -70,7 +71,8 @@ def abandon(run: Record) -> None:
 
 @part
 def _has_lasted(run: Record, now: float) -> bool:
-    return bool(run.steps >= ACCEPT_STEPS and now - run.start > ACCEPT_AFTER_S)
+    run.accepted = run.steps >= ACCEPT_STEPS and now - run.start > ACCEPT_AFTER_S
+    return bool(run.accepted)
 
 
 @part
@@ -84,7 +86,7 @@ def drop_evidence(device: Record) -> None:
 def relearn(device: Record) -> None:
     """Begin the baselines again: another device has the address, or the link is another one."""
     drop_evidence(device)
-    device.uplinks = 0
+    device.uplinks = device.received = device.lost = device.gaps = 0
     device.loss_weight = device.pause_s = device.period_s = 0.0
     device.mild.unrest = device.rate.unrest = device.snr_shift = device.rssi_shift = 0.0
 
@@ -123,12 +125,12 @@ def note_loss(device: Record, lost: int, now: float) -> None:
 
 
 @part
-def note_transmission(device: Record, frames: int, now: float) -> None:
+def note_transmission(device: Record, frames: int, now: float, suspect: bool) -> None:
     """Test a transmission, and the frames lost before it, against the usual rate."""
     elapsed_s = now - device.active
     if device.uplinks >= LEARNING_UPLINKS and device.period_s > 0:
         expected = elapsed_s * (1 + device.usual_extras) / device.period_s
-        step = frames * math.log(RATE_FACTOR) - (RATE_FACTOR - 1) * expected
+        step = suspect * frames * math.log(RATE_FACTOR) - (RATE_FACTOR - 1) * expected
         # A jump of the counter is weaker evidence than as many frames heard.
         advance(device.rate, step * min(1.0, 4 / frames), float(frames), device.active)
     at = device.transmissions % DEVICE_TRAIL
@@ -186,7 +188,8 @@ def settle_frame(device: Record) -> None:
 def margin_db(device: Record) -> float:
     """How far the usual signal is above what the gateway can decode."""
     if device.snr == 0 and device.snr_spread == 0:  # the log has no SNR
-        return float(STRONG_MARGIN_DB + device.rssi - STRONG_RSSI_DBM if device.rssi else 0.0)
+        above_db = device.rssi - STRONG_RSSI_DBM if device.rssi else -1.0
+        return float(STRONG_MARGIN_DB + (above_db if above_db > 0 else above_db / 4))
     return float(device.snr - snr_floor_db(device.sf))
 
 

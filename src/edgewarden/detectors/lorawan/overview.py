@@ -60,7 +60,7 @@ def fleet_tables(network: Network) -> list[Overview]:
         uplinks=devices["uplinks"][slots] + 1,
         frames=devices["received"][slots] + devices["lost"][slots],
         joins=devices["joins"][slots] * faded,
-        shared=devices["erratic"][slots] > 0.15,
+        shared=devices["takeovers"][slots] > 1,
     )
     return [
         _worst_links(fleet),

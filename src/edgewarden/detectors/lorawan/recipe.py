@@ -31,7 +31,7 @@ DEFAULT_ARCH = "mlp:12"
 EPISODES, MAX_PASSES = 2000, 12  # attacks to learn from, and the most copies of a log to hold them
 COMPANY_DEVICES, COMPANY_DAYS = 100, 5.0  # the simulated fleet that fills out any real one
 QUIET_SHARE = 0.03  # of the uplinks that no screen noticed, which are all much alike
-BURST_SHARE = 0.15  # of the notable uplinks of a depletion, which come by the hundred
+SPELL_ROWS = 25  # past this many notable uplinks in a day, a device's are kept ever more rarely
 MARKED_COPIES = 5  # an operator's verdict on an incident counts this many times
 AFTERMATH_ROWS = 30  # a device's features go on showing an attack for this long
 FALSE_ALARMS_PER_DEVICE_DAY = 1 / 500
@@ -111,9 +111,10 @@ def _lesson(
     if thin:
         attacked = pl.col(LABEL).is_in(NO_ATTACK).not_().cast(pl.Int8)
         lately = attacked.rolling_max(AFTERMATH_ROWS, min_samples=1).over("device") > attacked
-        share = np.where(y == CLASSES.index("battery_depletion"), BURST_SHARE, 1.0)
-        keep &= rng.random(len(y)) < np.where(marks == NOTABLE, share, QUIET_SHARE)
-        keep &= ~records.select(lately).to_series().to_numpy()
+        spell = pl.col("notable").cum_sum().over("device", pl.col("time") // DAY_S)
+        share = pl.when("notable").then((SPELL_ROWS / spell) ** 2).otherwise(QUIET_SHARE)
+        wanted = ~lately & (share > pl.Series(rng.random(len(y))))
+        keep &= records.with_columns(notable=marks == NOTABLE).select(wanted).to_series().to_numpy()
     groups = records["device"].filter(keep).to_numpy().astype(str)
     return Examples(x=x[keep], y=y[keep], groups=groups, features=FEATURES, classes=CLASSES)
 

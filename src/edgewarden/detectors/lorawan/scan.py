@@ -24,13 +24,12 @@ from edgewarden.detectors.lorawan.gateways import (
     note_crc,
     note_reception,
 )
-from edgewarden.detectors.lorawan.links import is_regular, note_pause, note_transmission
-from edgewarden.detectors.lorawan.parts import part
+from edgewarden.detectors.lorawan.links import FRAIL_MARGIN_DB, is_regular, margin_db, note_pause
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.records import Kind
 from edgewarden.detectors.lorawan.silence import BLOCK, is_full, note_jump, report, sweep, wake_by
 from edgewarden.detectors.lorawan.state import LEARNING_UPLINKS, Record, Records
-from edgewarden.jit import kernel
+from edgewarden.jit import kernel, part
 from edgewarden.models.model import Floats
 
 Matrix = NDArray[np.float64]  # (columns, rows), with NaN for null
@@ -153,12 +152,9 @@ def scan(
                         _use_channel(clock, device, slot, gateways[gateway], gateway, place)
             elif kind != STATUS and now - device.active >= frames.COPY_WINDOW_S:
                 verdict = frames.REPEAT
-                if kind == JOIN:
-                    device.joins = 1 + device.joins * DAY_S / (DAY_S + now - device.active)
             device.joined |= kind == JOIN
             if verdict == frames.REPEAT:
-                device.extras += 1
-                note_transmission(device, 1, now)
+                frames.note_extra(device, kind == JOIN, now)
             drained = note_battery(device.battery, rows[PERCENT, row], rows[VOLTS, row], now)
             due = _alive(clock, device, slot)
             soonest[slot // BLOCK] = min(soonest[slot // BLOCK], due)
@@ -274,7 +270,7 @@ def _screen(clock: Record, device: Record, slot: int, lost: int, drained: bool) 
     """The threats about which this transmission is worth the model's opinion, as bits."""
     mild, heavy, rate = device.mild.level, device.heavy.level, device.rate.level
     losing = lost > 0 and (mild > MILD_NATS or heavy > HEAVY_NATS)
-    jammed = losing or device.snr_shift < -SNR_FALL_DB
+    jammed = (losing or device.snr_shift < -SNR_FALL_DB) and margin_db(device) > FRAIL_MARGIN_DB
     clear = mild == 0 and heavy == 0 and device.snr_shift > -SNR_FALL_DB / 2
     falling = battery_fall(device.battery) > BATTERY_FALL
     rising = rate > RATE_NATS and rate == device.rate.peak and not clock.untimed

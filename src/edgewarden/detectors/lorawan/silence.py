@@ -4,7 +4,6 @@ import math
 
 from edgewarden.detectors.lorawan.gateways import MIN_PATIENCE_S, silent_at
 from edgewarden.detectors.lorawan.links import is_regular, patience_s
-from edgewarden.detectors.lorawan.parts import part
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.state import (
     CUT_OFF,
@@ -17,6 +16,7 @@ from edgewarden.detectors.lorawan.state import (
     Record,
     Records,
 )
+from edgewarden.jit import part
 
 BLOCK = 64  # devices share a lower bound on their deadlines, so a sweep skips most of them
 MAX_HOLE_S = 7 * DAY_S  # a longer jump in time is a break in the log, or a wild timestamp

@@ -47,6 +47,7 @@ EXCURSION = _record(
     total="f4",  # frames lost, or transmissions
     worst="f4",  # the most in one step
     unrest="f4",  # a fading sum over the excursions before this one
+    accepted="?",  # the latest one ended by becoming the baseline
 )
 
 # The sequential test on the model's verdicts about one threat.
@@ -83,18 +84,19 @@ DEVICE = _record(
     uplinks="i4",  # since its baseline was begun
     fcnt="i4",
     strays="i4",  # frames in a row that do not continue its counter
+    takeovers="i4",  # times that another counter has taken the address over
     home="i4",  # the gateway that usually hears it best
     home_votes="i4",
-    first_gateway="i4",  # of the newest frame, as are the next four
+    first_gateway="i4",  # of the newest frame, as are the next three
     best_gateway="i4",
     best_rssi="f4",
     best_snr="f4",
-    sf="f4",
-    erratic="f4",
+    sf="f4",  # quick to fall and slow to rise, so that the link's margin is never flattered
     period_s="f4",
     jitter="f4",  # mean relative distance of an interval from the period
     pause_s="f4",  # the longest recent silence
-    extras="f4",  # repeats and joins since the newest frame
+    repeats="f4",  # of the newest frame
+    extras="f4",  # joins and excess repeats since the newest frame
     usual_extras="f4",
     recent_extras="f4",
     joins="f4",  # fading over a day
