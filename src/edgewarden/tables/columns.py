@@ -26,11 +26,11 @@ class Column:
     It is found under `aliases`, best first, then under `role`, whatever the letter case,
     punctuation or unit: "rssi" finds "RSSI (dBm)". A table without a `required` column is
     refused, and a row that leaves it empty is skipped. Only a `shared` role may take a column
-    that another role has.
+    that another role has. A "whole" number is a float too, but 31,786 is never a fraction.
     """
 
     role: str
-    holds: Literal["text", "number", "time"] = "number"
+    holds: Literal["text", "number", "whole", "time"] = "number"
     aliases: tuple[str, ...] = ()
     required: bool = False
     shared: bool = False

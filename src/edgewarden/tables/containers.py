@@ -68,7 +68,7 @@ class _Text:
         return self.layout.separator
 
     def sample(self, position: int) -> list[str]:
-        return [row[position] for row in self.layout.sample]
+        return self.layout.sample[position].split("\n")
 
     def frames(
         self, positions: Mapping[str, int], plain: Mapping[str, str], skip: Skip
@@ -115,7 +115,9 @@ def open_container(source: Source, score: Score, unnamed: Sequence[str]) -> Cont
         return _Typed(source.name, pl.scan_parquet(source.read(MAX_PACKED_PARQUET_BYTES)))
     if head.startswith((_ZIP, _OLD_EXCEL)):
         sheets = (_sheet(text, score, unnamed) for text in _sheets_as_text(source))
-        return max(sheets, key=lambda sheet: (sheet.layout.score, len(sheet.layout.sample)))
+        return max(
+            sheets, key=lambda sheet: (sheet.layout.score, sum(map(len, sheet.layout.sample)))
+        )
     if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise InputError(f"{source.name} is UTF-16 text. Save it as UTF-8.")
     if not head.strip():

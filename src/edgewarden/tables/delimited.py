@@ -38,14 +38,16 @@ class Layout(NamedTuple):
     names: list[str]
     header_line: int  # 0 if the names are not in the text
     width: int  # cells in a row, which may end in empty ones that have no name
-    sample: list[list[str]]
+    header: bytes  # as written
+    sample: list[str]  # the first cells of each column, a line each
 
 
 def find_layout(
     head: bytes, score: Callable[[Sequence[str]], int], unnamed: Sequence[str]
 ) -> Layout:
     """Take as the header the line and separator that `score` likes best, then the widest."""
-    lines = _unix(head.removeprefix(codecs.BOM_UTF8)).decode(errors="replace").split("\n")
+    text = _unix(head.removeprefix(codecs.BOM_UTF8)).decode(errors="replace")
+    lines = text.split("\n", MAX_TITLE_LINES + SAMPLE_ROWS)[: MAX_TITLE_LINES + SAMPLE_ROWS]
     best, best_rank = (0, ",", [""]), (0, 0)
     for separator in SEPARATORS:
         for index, line in enumerate(lines[:MAX_TITLE_LINES]):
@@ -74,7 +76,9 @@ def find_layout(
         len(row) for row in rows if not (header_line and "".join(row[len(names) :]).strip())
     )
     width = widths.most_common(1)[0][0] if widths else len(names)
-    return Layout(best_rank[0], separator, names, header_line, width, rows)
+    header = lines[header_line - 1].encode() + b"\n" if header_line else b"\0\n"
+    sample = ["\n".join(cells) for cells in zip(*rows, strict=False)] or [""] * len(names)
+    return Layout(best_rank[0], separator, names, header_line, width, header, sample)
 
 
 def read_rows(
@@ -160,6 +164,7 @@ def _is_regular(block: bytes, layout: Layout, rows: int) -> bool:
         and _skeleton(block, layout.separator) == row * rows
         and not (b'"' in block and f'{layout.separator} "'.encode() in block)
         and not _ends_in_totals(block)
+        and layout.header not in block
     )
 
 
@@ -169,13 +174,15 @@ def _ends_in_totals(block: bytes) -> bool:
 
 def _mend(block: bytes, first_line: int, layout: Layout, skip: Skip) -> tuple[bytes, list[int]]:
     """Write a block again as regular rows, and give the line on which each began."""
-    separator, named = layout.separator, len(layout.names)
+    separator, named, header = layout.separator, len(layout.names), layout.header.decode()
     lines = block.decode(errors="replace").split("\n")[:-1]
     mended, kept, taken = io.StringIO(), [], 0
     writer = csv.writer(mended, delimiter=separator, lineterminator="\n")
     last = next((i for i in reversed(range(len(lines))) if lines[i].strip(f' "{separator}')), 0)
     for index, line in enumerate(lines):
         if index < taken or not line.strip(f' \t"`{separator}'):
+            continue
+        if (line + "\n").lstrip("\ufeff") == header:  # files joined end to end
             continue
         if index == last and _TOTALS.match(line.encode()):
             skip("a row of totals", first_line + index)

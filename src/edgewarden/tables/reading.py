@@ -4,7 +4,6 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from itertools import chain
 
 import polars as pl
 
@@ -13,16 +12,15 @@ from edgewarden.sources import PLACES_SHOWN, Intake, Source
 from edgewarden.tables.columns import LINE, Column, match, position_of, unit_of
 from edgewarden.tables.containers import UnsuitableError, open_container
 from edgewarden.tables.dates import ORDERS, DateOrder, continuous_order, needs_order, proven_order
-from edgewarden.tables.numbers import AMBIGUOUS, BLANKS, decimal_mark, parse_numbers
+from edgewarden.tables.habits import Habit, habits
+from edgewarden.tables.numbers import AMBIGUOUS, BLANKS, parse_numbers
 from edgewarden.tables.text import as_text, spellings, tidy
 from edgewarden.tables.times import CLOCK_ALONE, parse_times, written_dates
 
 _NAMES_SHOWN = 20
 _DATE = Column("date of the time", "text", ("date", "day", "local date"))
 _YEAR_LAST = re.compile(r"\s*\d\d?[-/. ] ?\d\d?[-/. ] ?\d\d")
-_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
-_PLAIN_NUMBER = re.compile(r"[\d.]+")
-_DTYPES = {"text": pl.String, "number": pl.Float64, "time": pl.Float64}
+_EXCEL_DAY_ZERO = "1899-12-31 "  # the date of a cell that holds only a time of day
 
 
 class Table:
@@ -61,16 +59,17 @@ class Table:
                 raise self.missing(column.role)
         self._times = [column.role for column in self._columns if column.holds == "time"]
         self._pair_date_with_clock()
-        numbers = (column.role for column in self._columns if column.holds == "number")
-        self._mark = decimal_mark(chain.from_iterable(map(self.sample, numbers)))
-        if self._mark is None and self._container.separator == ";":
-            self._mark = ","  # spreadsheets choose semicolons because the comma is taken
+        samples = {role: self.sample(role) for role in self.found}
+        self._habits = habits(self._columns, self.found, samples, self._container.separator)
+        if _DATE.role in self._positions:
+            self._habits[self._times[0]] = Habit("text")
         self.date_order: DateOrder | None = intake.date_order
+        self.dates_settled = intake.date_order is not None
 
     def missing(self, role: str, needed_by: str = "", *, can_rename: bool = True) -> InputError:
         """The error for a column that is needed and was not found."""
         spare = [name for name in self.names if name and name not in self.found.values()]
-        guess = next(iter(get_close_matches(role, spare, n=1, cutoff=0.3)), "NAME")
+        guess = next(iter(get_close_matches(role, spare, n=1, cutoff=0.45)), "NAME")
         step = f"Name it with --column {shlex.quote(f'{role}={guess}')}."
         step = step if can_rename and self._can_rename else "Add or rename one."
         return UnsuitableError(
@@ -108,11 +107,7 @@ class Table:
         Enums, which `translate` maps at little cost.
         """
         agree_on_dates([self], self._intake)
-        plain = {
-            column.role: holds
-            for column in self._columns
-            if (holds := self._plain(column)) != "text"
-        }
+        plain = {role: habit.plain for role, habit in self._habits.items()}
         for cells in self._container.frames(
             self._positions,
             plain,
@@ -137,17 +132,8 @@ class Table:
                     break
         return dates
 
-    def _plain(self, column: Column) -> str:
-        """What a column's cells are likely to be as they stand."""
-        if column.holds != "time":
-            return column.holds if self._mark != "," else "text"
-        first = next(filter(None, self.sample(column.role)), "")
-        if _RFC_3339.match(first):
-            return "time"
-        return "number" if self._mark != "," and _PLAIN_NUMBER.fullmatch(first) else "text"
-
     def _is_blank(self, role: str) -> bool:
-        if role not in self._positions or any(self.sample(role)) or not self.sample(role):
+        if role not in self._positions or any(self.sample(role)):
             return False
         return not self.distinct(role)
 
@@ -160,38 +146,40 @@ class Table:
         """Find the date column of a table that keeps it apart from the time of day."""
         if not self._times:
             return
-        if any(map(re.compile(CLOCK_ALONE).match, self.sample(self._times[0])[:10])):
+        first = (cell.removeprefix(_EXCEL_DAY_ZERO) for cell in self.sample(self._times[0])[:10])
+        if any(re.match(CLOCK_ALONE, cell) for cell in first):
             self._positions |= match([_DATE], self.names, {})
 
     def _understand(self, cells: pl.DataFrame) -> pl.DataFrame:
-        if _DATE.role in cells.columns:
-            time = self._times[0]
-            cells = cells.with_columns(
-                (
-                    as_text(cells[_DATE.role]).str.strip_suffix(" 00:00:00")
-                    + " "
-                    + as_text(cells[time])
-                ).alias(time)
-            )
-        values = pl.DataFrame([*(self._parse(c, cells) for c in self._columns), cells[LINE]])
+        if _DATE.role in cells:
+            days = as_text(cells[_DATE.role]).str.strip_suffix(" 00:00:00")
+            clocks = as_text(cells[self._times[0]]).str.strip_prefix(_EXCEL_DAY_ZERO)
+            cells = cells.with_columns((days + " " + clocks).alias(self._times[0]))
+        # What a row cannot do without comes first, so that a skipped row is counted only once.
+        values: dict[str, pl.Series] = {}
         for column in self._columns:
-            needed = column.required or column.role in self._times[:1]
-            if needed and values[column.role].has_nulls():
-                unusable = values[column.role].is_null()
-                filled = cells.filter(unusable).filter(_says_something(cells))
-                self.skip(f"no readable {column.role}", filled[LINE])
-                values, cells = values.filter(~unusable), cells.filter(~unusable)
-        if all(values[column.role].has_nulls() for column in self._columns):
-            values = values.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
-        return values
+            if column.required or column.role in self._times[:1]:
+                values[column.role] = self._parse(column, cells)
+                if values[column.role].has_nulls():
+                    usable = values[column.role].is_not_null()
+                    filled = cells.filter(~usable).filter(_says_something(cells))
+                    self.skip(f"no readable {column.role}", filled[LINE])
+                    values = {role: parsed.filter(usable) for role, parsed in values.items()}
+                    cells = cells.filter(usable)
+        rest = {c.role: self._parse(c, cells) for c in self._columns if c.role not in values}
+        batch = pl.DataFrame([*((values | rest)[c.role] for c in self._columns), cells[LINE]])
+        if not values and all(parsed.has_nulls() for parsed in rest.values()):
+            return batch.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
+        return batch
 
     def _parse(self, column: Column, cells: pl.DataFrame) -> pl.Series:
-        raw = cells[column.role]
+        raw, habit = cells[column.role], self._habits[column.role]
         if column.holds == "text":
             return tidy(raw)
         if column.holds == "time":
-            return parse_times(raw, self.date_order, self._mark, self.unit(column.role))
-        numbers = parse_numbers(raw, self._mark)
+            numbers = parse_times(raw, self.date_order, habit.mark, habit.unit)
+        else:
+            numbers = parse_numbers(raw, habit.mark)
         if not raw.dtype.is_numeric() and numbers.null_count() > raw.null_count():
             text = as_text(raw).str.strip_chars()
             unread = numbers.is_null() & ~text.str.to_lowercase().is_in(BLANKS)
@@ -200,8 +188,8 @@ class Table:
                     f"{self.place(cells[LINE][unclear[0]])}: the comma in {text[unclear[0]]} may "
                     "be a decimal mark or part thousands. Save the numbers without commas."
                 )
-            if not column.required:
-                cause = f"{column.role} cells that are not numbers, but not the rest of their rows"
+            if not column.required and column.role not in self._times[:1]:
+                cause = f"unreadable {column.role} cells, whose rows were kept"
                 self.skip(cause, cells[LINE].filter(unread))
         return numbers
 
@@ -223,25 +211,26 @@ def _says_something(cells: pl.DataFrame) -> pl.Expr:
 
 def agree_on_dates(tables: Iterable[Table], intake: Intake) -> None:
     """Settle whether day or month comes first. Tables that cannot tell alone decide together."""
-    dates = {table: table.unordered_dates() for table in tables if table.date_order is None}
+    dates = {table: table.unordered_dates() for table in tables if not table.dates_settled}
     pooled = set[str]().union(*dates.values())
+    assumed: dict[DateOrder, list[str]] = {}
     for table, own in dates.items():
-        unclear = sorted(filter(needs_order, own))
-        table.date_order = proven_order(own) if unclear else "dmy"
-        if table.date_order is None:
-            table.date_order = (
-                continuous_order(own) or proven_order(pooled) or continuous_order(pooled)
-            )
-            if table.date_order is None:
+        table.date_order, table.dates_settled = proven_order(own), True
+        if table.date_order is None and (unclear := sorted(filter(needs_order, own))):
+            order = continuous_order(own) or proven_order(pooled) or continuous_order(pooled)
+            if order is None:
                 raise InputError(
                     f"{table.source.name} has dates such as {unclear[0]}, and does not show "
                     "whether the day or the month comes first. Give --date-order dmy or mdy."
                 )
-            where = table.source.name if continuous_order(own) else "the tables"
-            intake.note(
-                f"Ambiguous dates in {where} were read {ORDERS[table.date_order]}, which makes "
-                "the log continuous. --date-order overrides this."
-            )
+            table.date_order = order
+            assumed.setdefault(order, []).append(table.source.name)
+    for order, names in assumed.items():
+        others = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        intake.note(
+            f"The ambiguous dates in {names[0]}{others} were read {ORDERS[order]}, which makes "
+            "the log continuous. --date-order overrides this."
+        )
 
 
 def read_table(
@@ -258,8 +247,10 @@ def read_table(
     >>> read_table(Source("spans", frame=sheet), wanted, Intake()).rows()
     [('3', 1.5, None, 1)]
     """
-    schema = {column.role: _DTYPES[column.holds] for column in columns} | {LINE: pl.Int64}
+    schema = {c.role: pl.String if c.holds == "text" else pl.Float64 for c in columns}
     table = Table(source, columns, intake, renamed=renamed)
     if not table.found:
         raise table.missing(columns[0].role)
-    return pl.concat([pl.DataFrame(schema=schema), *table.batches()], how="diagonal")
+    return pl.concat(
+        [pl.DataFrame(schema={**schema, LINE: pl.Int64}), *table.batches()], how="diagonal"
+    )

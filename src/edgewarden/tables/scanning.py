@@ -58,7 +58,7 @@ def _coded(codes: NDArray[np.intp], spellings: NDArray[np.object_]) -> pl.Series
     own = np.zeros(len(spellings), np.uint32)
     own[used] = np.arange(len(used))
     categories = pl.Enum(list(dict.fromkeys(filter(None, names))))
-    return pl.Series(names, dtype=categories)[pl.Series(own[codes])]
+    return pl.Series(names, dtype=pl.String).cast(categories)[pl.Series(own[codes])]
 
 
 @scanner

@@ -6,6 +6,8 @@ from edgewarden.tables.dates import DateOrder, epoch_day
 from edgewarden.tables.numbers import DecimalMark, parse_numbers
 from edgewarden.tables.text import as_text
 
+SERIAL_DAYS = "days since 1900"
+_SERIAL_EPOCH = 25_569
 _DAY_S = 86_400
 _CLOCK = (
     r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>(?:[0-5]\d|60)(?:[.,]\d+)?))?"
@@ -26,7 +28,7 @@ def parse_times(
 ) -> pl.Series:
     """Read a column as Float64 seconds. What is not a time becomes null.
 
-    Numbers are in `unit` if that is ms, us or ns; otherwise their size tells.
+    Numbers are in `unit` if that is ms, us, ns or SERIAL_DAYS; otherwise their size tells.
 
     >>> times = pl.Series(["1970-01-02T01:00:00+01:00", "2 Jan 1970 12:01 AM", "1700000000123"])
     >>> parse_times(times).to_list()
@@ -76,6 +78,8 @@ def _seconds(microseconds: pl.Series) -> pl.Series:
 def _epoch_seconds(numbers: pl.Series, unit: str) -> pl.Series:
     # 1e11 s is the year 5138 and 1e11 ms is 1973, so the units' ranges do not meet.
     values = numbers.to_numpy()
+    if unit == SERIAL_DAYS:
+        values, unit = ((values - _SERIAL_EPOCH) * _DAY_S * 1e3).round(), "ms"
     per_second = _UNITS_PER_SECOND.get(unit) or 1e3 ** sum(
         (values >= limit) * 1 for limit in (1e11, 1e14, 1e17)
     )
@@ -104,7 +108,7 @@ def _written_seconds(cells: pl.Series, order: DateOrder | None) -> pl.Series:
         .otherwise((zone_h * 60 + zone_min) * (1 - 2 * (pl.col("sign") == "-")))
     )
     day = pl.col("date").replace_strict(dates, days, default=None, return_dtype=pl.Float64)
-    seconds = parts.select(day * _DAY_S + (hour * 60 + minute - east_min) * 60 + second)
-    return cells.replace_strict(
-        distinct, seconds.to_series(), default=None, return_dtype=pl.Float64
-    )
+    minutes = (day * 24 + hour) * 60 + minute - east_min
+    nanoseconds = (second * 1e9).round().cast(pl.Int64)
+    seconds = _seconds(parts.select(minutes * 60e6 + nanoseconds // 1000).to_series())
+    return cells.replace_strict(distinct, seconds, default=None, return_dtype=pl.Float64)

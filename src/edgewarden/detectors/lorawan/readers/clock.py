@@ -120,7 +120,7 @@ def _spikes(times: Times) -> NDArray[np.bool_]:
 
 
 class Calendar:
-    """Counts the different times of each day, to find strays that no neighbour in a file could expose."""
+    """Counts each day's different times, to find strays that have no neighbours to expose them."""
 
     def __init__(self) -> None:
         self._times: Counter[int] = Counter()

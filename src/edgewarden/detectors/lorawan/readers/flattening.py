@@ -32,7 +32,7 @@ Floats = NDArray[np.float64]
 OBJECT, ITEMS, OPEN, NUMBER, BOOLEAN, TEXT, TIME, BASE64 = range(8)
 MAX_DEPTH = 16
 
-_PARENT, _KIND, _IN_ITEM, _LENGTH, _HEAD, _TAIL = range(6)  # columns of the table of paths
+_FIRST_CHILD, _SIBLING, _KIND, _IN_ITEM, _LENGTH, _HEAD, _TAIL = range(7)  # the table of paths
 _UNWANTED, _INSIDE_OPEN = -1, -2
 _QUOTE, _BACKSLASH, _NEWLINE, _COLON, _COMMA, _EQUALS = b'"\\\n:,='
 _BRACE, _BRACKET, _MINUS, _PLUS, _ZERO, _SMALL_E = b"{[-+0e"
@@ -59,13 +59,14 @@ class Flat(NamedTuple):
 def flatten(block: bytes, lines: int, paths: Mapping[str, int]) -> Flat:
     """Scan a block of whole lines. `paths` are dotted, parents first, with keys up to 16 bytes."""
     order = ["", *paths]
-    table = np.zeros((len(order), 6), np.int64)
+    table = np.zeros((len(order), 7), np.int64)
     for index, (path, kind) in enumerate(paths.items(), 1):
         above, _, key = path.rpartition(".")
         parent = order.index(above)
         in_item = table[parent, _IN_ITEM] or table[parent, _KIND] == ITEMS
         spelling = np.frombuffer(key.encode().ljust(16, b"\0"), "<i8")
-        table[index] = parent, kind, in_item, len(key), *spelling
+        table[index] = 0, table[parent, _FIRST_CHILD], kind, in_item, len(key), *spelling
+        table[parent, _FIRST_CHILD] = index
     # Lines come first, then items. What is never written to takes no memory.
     values = np.empty((lines + len(block) // 64, len(order)))
     open_values = np.empty((len(block) // 16, 3))
@@ -73,12 +74,12 @@ def flatten(block: bytes, lines: int, paths: Mapping[str, int]) -> Flat:
     used = np.array([lines, 0])
     stack = np.empty((MAX_DEPTH, 2), np.int64)
     _flatten(*views(block), table, values, open_values, used, names, stack, ends, plain)
-    items = values[lines : used[0]]
+    by_path = values[: used[0]].T.copy()
     columns = {
-        path: (items if table[index, _IN_ITEM] else values[:lines])[:, index]
+        path: by_path[index, lines:] if table[index, _IN_ITEM] else by_path[index, :lines]
         for index, path in enumerate(paths, 1)
     }
-    item_lines = items[:, 0].astype(np.intp)
+    item_lines = by_path[0, lines:].astype(np.intp)
     return Flat(ends, plain, columns, item_lines, open_values[: used[1]], spelt(block, names))
 
 
@@ -109,16 +110,13 @@ def _past_blanks(text: Bytes, at: int) -> int:
 
 @scanner
 def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.int64]) -> int:
-    for node in range(parent + 1, len(table)):
-        if (
-            table[node, _LENGTH] == end - start
-            and table[node, _PARENT] == parent
-            and np.uint64(table[node, _HEAD]) == word_at(words, start, end)
-            and (
-                end - start <= 8 or np.uint64(table[node, _TAIL]) == word_at(words, start + 8, end)
-            )
-        ):
-            return node
+    head, node = np.int64(word_at(words, start, end)), int(table[parent, _FIRST_CHILD])
+    while node:
+        if table[node, _HEAD] == head and table[node, _LENGTH] == end - start:
+            tail = word_at(words, start + 8, end) if end - start > 8 else np.uint64(0)
+            if table[node, _TAIL] == np.int64(tail):
+                return node
+        node = int(table[node, _SIBLING])
     return _UNWANTED
 
 

@@ -18,14 +18,14 @@ from edgewarden.tables.parallel import in_parallel
 
 # Small enough to stay in the processor's cache, and for one bad line to slow little else down.
 BLOCK_BYTES = 1 << 18
-SCANNED_BLOCK_BYTES = 2 << 20
+SCANNED_BLOCK_BYTES = 3 << 20
 BATCH_ROWS = 1 << 15
 _LINES_SNIFFED = 50
 _SHORTEST_MEAN_LINE = 64  # the scanner keeps a row for each line, even an empty one
 
 _PREAMBLE = rb"\A(?:\s|//[^\n]*\n|```[^\n]*\n)*"
 _STARTS_AS_JSON = re.compile(_PREAMBLE + rb"(?:\{|\[\s*[{\]])")
-_SPANS_LINES = re.compile(_PREAMBLE + rb'(?:\[\s*[{\]]|\{\s*\n\s+")')
+_SPANS_LINES = re.compile(_PREAMBLE + rb'(?:\[\s*[{\]]|\{[ \t]*[\r\n]\s*")')
 
 
 Messages = list[tuple[int, bytes]]  # each with its line
@@ -52,35 +52,38 @@ def is_json(source: Source) -> bool:
     return bool(_STARTS_AS_JSON.match(head)) or any(map(is_message, map(_object_on, lines)))
 
 
-def read_json(source: Source, intake: Intake) -> Iterator[pl.DataFrame]:
-    """Batches of records in the file's order, with LINE."""
+def read_json(sources: Iterable[Source], intake: Intake) -> Iterator[pl.DataFrame]:
+    """Batches of records in the order of the files, with LINE."""
     gathering = Gathering()
+    scanned: list[pl.DataFrame] = []
+    for source in sources:
+        for records, messages in _pieces(source, gathering):
+            scanned += [] if records is None else [records]
+            for line, message in messages:
+                if (cause := gathering.add(message, line)) is not None:
+                    intake.skip(cause, f"{source.name} line {line}")
+            if len(gathering) + sum(map(len, scanned)) >= BATCH_ROWS:
+                yield _together(gathering, scanned)
+                scanned = []
+    yield _together(gathering, scanned)
+
+
+def _pieces(source: Source, gathering: Gathering) -> Iterator[_Piece]:
     head = source.head().removeprefix(codecs.BOM_UTF8)
-    pieces: Iterable[_Piece]
     if _SPANS_LINES.match(head):
-        pieces = (_Piece(None, messages) for messages in _objects(source))
-    elif b'"deviceInfo"' in head:
-        pieces = in_parallel(_scanned, _blocks(source, SCANNED_BLOCK_BYTES))
-    else:
-        pieces = (
-            _Piece(None, [] if gathering.add_lines(*block) else _messages(block))
-            for block in _blocks(source, BLOCK_BYTES)
-        )
-    for scanned, messages in pieces:
-        for line, message in messages:
-            if (cause := gathering.add(message, line)) is not None:
-                intake.skip(cause, f"{source.name} line {line}")
-        if scanned is not None:
-            yield in_order_of(LINE, pl.concat([_taken(gathering), scanned]))
-        elif len(gathering) >= BATCH_ROWS:
-            yield _taken(gathering)
-    if len(gathering):
-        yield _taken(gathering)
+        return (_Piece(None, messages) for messages in _objects(source))
+    if b'"deviceInfo"' in head:
+        return in_parallel(_scanned, _blocks(source, SCANNED_BLOCK_BYTES))
+    return (
+        _Piece(None, [] if gathering.add_lines(*block) else _messages(block))
+        for block in _blocks(source, BLOCK_BYTES)
+    )
 
 
-def _taken(gathering: Gathering) -> pl.DataFrame:
+def _together(gathering: Gathering, scanned: list[pl.DataFrame]) -> pl.DataFrame:
     records, lines = gathering.take()
-    return records.hstack([lines.alias(LINE)])
+    records = records.hstack([lines.alias(LINE)])
+    return in_order_of(LINE, pl.concat([records, *scanned])) if scanned else records
 
 
 def _object_on(line: bytes) -> bytes:
@@ -104,7 +107,8 @@ def _messages(block: _Block, lines: Iterable[tuple[int, bytes]] | None = None) -
 
 
 def _scanned(block: _Block) -> _Piece:
-    if len(block.text) >= max(SCAN_BYTES, block.lines * _SHORTEST_MEAN_LINE):
+    is_large = block.first_line > 1 or len(block.text) >= SCAN_BYTES
+    if is_large and len(block.text) >= block.lines * _SHORTEST_MEAN_LINE:
         from edgewarden.detectors.lorawan.readers.servers.chirpstack4_columns import read_uplinks
 
         if uplinks := read_uplinks(block.text, block.lines):

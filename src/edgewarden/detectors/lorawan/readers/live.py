@@ -24,10 +24,10 @@ class Reading(NamedTuple):
 def read_messages(messages: Sequence[Message]) -> Reading:
     """Turn messages into records. A bad one costs only itself; an acknowledgement makes none.
 
-    >>> body = b'{"deviceInfo": {"devEui": "A1"}, "fCnt": 7}'
+    >>> body = b'{"deviceInfo": {"devEui": "0000A1"}, "fCnt": 7}'
     >>> reading = read_messages([Message(b"{"), Message(body, arrived=5.0)])
     >>> reading.records.select("time", "device", "fcnt").rows(), reading.rejected
-    ([(5.0, 'a1', 7)], [(0, 'not valid JSON')])
+    ([(5.0, '0000a1', 7)], [(0, 'not valid JSON')])
     """
     gathering, rejected = Gathering(), []
     for index, message in enumerate(messages):
@@ -71,7 +71,7 @@ def _add_protobuf(gathering: Gathering, message: Message, index: int) -> str | N
         return None
     try:
         decoded = event_type.FromString(message.body)
-        fields = json_format.MessageToDict(decoded, always_print_fields_with_no_presence=True)
+        fields = json_format.MessageToDict(decoded)
     except (DecodeError, json_format.Error, ValueError, RecursionError):
         return "neither JSON nor ChirpStack 4's protobuf"
     return gathering.add(msgspec.json.encode(fields), index)

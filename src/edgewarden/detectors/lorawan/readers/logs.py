@@ -19,6 +19,9 @@ from edgewarden.sources import PLACES_SHOWN, Intake, Source
 from edgewarden.tables import Table, UnsuitableError, agree_on_dates
 from edgewarden.tables.parallel import in_parallel
 
+# Past this many files, tiny ones are read together, which is ten times as fast.
+_MANY_FILES = 50
+_TINY_BYTES = 1 << 13
 _KIND_NAMES = {
     Kind.JOIN: "joins",
     Kind.STATUS: "status events",
@@ -37,13 +40,14 @@ class _Log:
     source: Source
     intake: Intake
     table: Table | None  # None for JSON
+    siblings: list[Source] = field(default_factory=list)  # more files of one message or so
     kinds: Counter[Kind] = field(default_factory=Counter)
     mended_lines: list[tuple[int, int]] = field(default_factory=list)  # first line, count
 
     def batches(self, codes: dict[str, str] | None) -> Iterator[tuple[pl.DataFrame, bool]]:
         """Batches as `oldest_first` gives them, labelled if there are `codes` for labels."""
         table, source, intake = self.table, self.source, self.intake
-        batches = read_json(source, intake) if table is None else read_log(table)
+        batches = read_json([source, *self.siblings], intake) if table is None else read_log(table)
         batches = with_sound_times(batches, source.name, intake, self.mended_lines)
         if codes is not None:
             spans = labelling.spans_beside(source, intake)
@@ -98,7 +102,7 @@ def _open(
     labels: bool,
 ) -> list[_Log]:
     """The sources that are logs. A folder may hold other files too."""
-    logs = []
+    logs: list[_Log] = []
     strays: dict[Source, UnsuitableError] = {}
     for source in sources:
         if source.path and source.path.name == labelling.SPANS_FILE and len(sources) > 1:
@@ -106,17 +110,32 @@ def _open(
         own = Intake(intake.columns, intake.date_order)
         try:
             table = None if is_json(source) else open_log(source, own, needs, extra, labels)
-            logs.append(_Log(source, own, table))
         except UnsuitableError as error:
             if source.folder is None:
                 raise
             strays[source] = error
+            continue
+        if table is None and len(logs) >= _MANY_FILES and _are_siblings(logs[-1], source):
+            logs[-1].siblings.append(source)
+        else:
+            logs.append(_Log(source, own, table))
     if not logs:
         likeliest = sorted(strays, key=lambda source: source.suffix != ".csv")
         raise strays[likeliest[0]] if strays else InputError("Only labels were given, and no log.")
     for source in strays:
         intake.skip("files that are not LoRaWAN logs", source.name)
     return logs
+
+
+def _are_siblings(log: _Log, source: Source) -> bool:
+    """Whether both are tiny JSON files of one folder, as collectors that save each message make."""
+    paths = [log.source.path, source.path]
+    return (
+        log.table is None
+        and source.folder is not None
+        and len({path and path.parent for path in paths}) == 1
+        and all(path and path.stat().st_size < _TINY_BYTES for path in paths)
+    )
 
 
 def _give_account(logs: list[_Log], intake: Intake) -> None:

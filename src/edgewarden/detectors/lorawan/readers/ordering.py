@@ -14,6 +14,7 @@ from edgewarden.detectors.lorawan.records import Kind
 from edgewarden.sources import Intake
 
 _LAST_PRINTABLE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
+_MAX_TIED_ROWS = 1 << 18
 
 
 def oldest_first(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, bool]]:
@@ -21,21 +22,35 @@ def oldest_first(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame
 
     A newest-first batch is turned round first, so that rows of one time get their true order.
     """
-    tied: list[pl.DataFrame] = []
-    for batch in batches:
+    heading = None  # of the file, from its first batch in which time moves
+    for batch in _whole_ties(batches):
         if "time" not in batch:
             yield batch, True
             continue
-        batch, tied = pl.concat([*tied, batch]), []
         times = batch["time"].to_numpy()
-        heading = direction(times)
-        if heading == -1:
-            # Rows of the last time may go on in the next batch, and must be turned with those.
-            end = batch.height - int((times[::-1] == times[-1]).argmin())
-            batch, tied = batch.head(end).reverse(), [batch.slice(end)] * (end < batch.height)
-        yield in_order_of("time", batch), heading == 1
-    for batch in tied:
-        yield batch.reverse(), False
+        own = direction(times)
+        if heading is None and times.min() < times.max():
+            heading = own
+        yield (
+            in_order_of("time", batch.reverse() if heading == -1 else batch),
+            own == 1 and heading != -1,
+        )
+
+
+def _whole_ties(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same rows, cut so that those of one time stay in one batch, if they fit in one."""
+    held = None
+    for batch in batches:
+        if held is not None and "time" in held and "time" in batch and held.height < _MAX_TIED_ROWS:
+            others = np.flatnonzero(batch["time"].to_numpy() != held["time"][-1])
+            if tied := int(others[0]) if len(others) else batch.height:
+                held, batch = pl.concat([held, batch.head(tied)], how="diagonal"), batch.slice(tied)
+        if batch.height:
+            if held is not None:
+                yield held
+            held = batch
+    if held is not None:
+        yield held
 
 
 class Timeline:
@@ -75,7 +90,8 @@ class Timeline:
         for name, rows in self._timeless_rows.items():
             self._intake.skip("records with no time, among others that have one", name, rows)
         span = self._calendar.span()
-        for batch in self._timed.batches():
+        merged = self._timed.batches()
+        for batch in _whole_ties(merged) if self._ties_disturbed else merged:
             times = batch["time"].to_numpy()
             start, end = times.searchsorted(span).tolist()
             for strays in filter(len, (times[:start], times[end:])):

@@ -15,7 +15,8 @@ HEADER_BYTES = 13  # around an application's payload: MHDR, FHDR without options
 FRAME_KINDS = {0: Kind.JOIN, 2: Kind.UPLINK, 4: Kind.UPLINK, 6: Kind.JOIN}
 CONFIRMED_UP = 4
 
-_HEX = re.compile(r"(?:0x)?([0-9a-f]+)|([0-9a-f]{2}(?:[-: ][0-9a-f]{2}){3,7})", re.IGNORECASE)
+# Shorter words, such as A1 or BED, are names.
+_HEX = re.compile(r"(?:0x)?([0-9a-f]{6,})|([0-9a-f]{2}(?:[-: ][0-9a-f]{2}){3,7})", re.IGNORECASE)
 _MODULATION = re.compile(r"SF\s*(\d\d?)\W*(?:BW\s*(\d{3,4}))?", re.IGNORECASE)
 _JOIN_REQUEST_BYTES = 23
 _US915_HZ = (902e6, 915e6)
@@ -57,8 +58,8 @@ class Frame(NamedTuple):
 def identifier(text: str | None) -> str | None:
     """An id as the input gives it, but hex in lower case and in one piece.
 
-    >>> [identifier(text) for text in ("70-B3-D5-7E", "0x26AB", "Mote05", "-1")]
-    ['70b3d57e', '26ab', 'Mote05', None]
+    >>> [identifier(text) for text in ("70-B3-D5-7E", "0x2601AB", "Mote05", "-1")]
+    ['70b3d57e', '2601ab', 'Mote05', None]
     """
     if not text or text == "-1":
         return None

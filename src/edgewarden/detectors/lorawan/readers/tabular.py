@@ -42,7 +42,7 @@ COLUMNS = (
     _column("crc", "text", "crc_status crc crc_ok"),
     _column(
         "fcnt",
-        "number",
+        "whole",
         "fcnt fcnt_up frame_counter frame_count sequence sequence_number seq counter",
     ),
     _column("port", "number", "fport port"),
@@ -88,8 +88,9 @@ _EXTRA = "extra column "
 _IGNORED = "ignored"  # a row that is no reception and no event, such as a downlink that was sent
 _ROW_KINDS = (*(kind.value for kind in Kind), _IGNORED)
 _ROW_KIND = pl.Enum(_ROW_KINDS)
+_OF_A_DEVICE = (Kind.UPLINK, Kind.STATUS, Kind.RETRANSMISSION, Kind.RESET)
 _KIND_WORDS = {
-    _IGNORED: re.compile(r"down|^(tx)?ack$|^log$|^error$|^tx$"),
+    _IGNORED: re.compile(r"(^|data|[\W_])down|^(tx)?ack$|^log$|^error$|^tx$"),
     Kind.JOIN: re.compile(r"join"),
     Kind.OTHER: re.compile(r"proprietary|rfu"),
 }
@@ -153,8 +154,15 @@ def read_log(table: Table) -> Iterator[pl.DataFrame]:
         yield batch.replace_column(batch.get_column_index("kind"), kinds)
 
 
+def _as_code(text: str) -> str:
+    """A code that a spreadsheet took for a number, and may have formatted, as it was."""
+    text = re.sub(r"[.,]0+$", "", text.lower())
+    return "-1" if text in ("\u22121", "(1)", "1-") else text
+
+
 def _frame_code(text: str) -> int | None:
     """The type in a frame's header, given in binary, with or without zeros in front, or decimal."""
+    text = _as_code(text)
     if re.fullmatch(r"[01]{2,3}", text):
         return int(text, 2)
     return int(text) if re.fullmatch(r"-1|\d{1,5}", text) else None
@@ -183,9 +191,9 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
     """What kind of record each row is, and of whom."""
     clues: dict[str, Callable[[str], str | None]] = {
         "direction": lambda text: _IGNORED if text.lower().startswith(("down", "tx")) else None,
-        "crc": lambda text: _CRC_KINDS.get(text.lower().removesuffix(".0")),
+        "crc": lambda text: _CRC_KINDS.get(_as_code(text)),
         "kind": _kind_of_name,
-        "mtype": lambda text: _kind_of_type(text.removesuffix(".0")),
+        "mtype": _kind_of_type,
     }
     told = [translate(cells[role], clues[role], _ROW_KIND) for role in clues if role in cells]
     kinds = _repeated(Kind.UPLINK.value, _ROW_KIND, cells.height)
@@ -199,11 +207,14 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
     if ids.keys().isdisjoint(_DEVICE_ROLES):
         ids["device"] = _repeated(table.source.name, pl.String, cells.height)
     device = ids["device"] = next(ids[role] for role in _DEVICE_ROLES if role in ids)
-    if device.has_nulls() and (nameless := _is_one_of(kinds, Kind.UPLINK) & device.is_null()).any():
+    if (
+        device.has_nulls()
+        and (nameless := _is_one_of(kinds, *_OF_A_DEVICE) & device.is_null()).any()
+    ):
         # A gateway's log shows frames that are too short to have an address.
         from_gateway = "mtype" in cells or "crc" in cells
         if not from_gateway:
-            table.skip("an uplink with no device", cells[LINE].filter(nameless))
+            table.skip("a row with no device", cells[LINE].filter(nameless))
         instead = pl.Series([Kind.OTHER.value if from_gateway else _IGNORED], dtype=_ROW_KIND)
         kinds = instead.zip_with(nameless, kinds)
     # The address in a damaged frame is noise, and a join request has none.
@@ -236,7 +247,7 @@ def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
         fields = _modulations(rate, fields.get("frequency_hz")) | fields
     if "confirmed" in cells:
         fields["confirmed"] = translate(
-            cells["confirmed"], lambda t: _TRUTH.get(t.lower()), pl.Boolean
+            cells["confirmed"], lambda t: _TRUTH.get(_as_code(t)), pl.Boolean
         )
     elif role := next((role for role in ("mtype", "kind") if role in cells), None):
         fields["confirmed"] = translate(cells[role], _is_confirmed, pl.Boolean)

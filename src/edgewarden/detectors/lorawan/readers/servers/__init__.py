@@ -38,6 +38,7 @@ _FORMATS: dict[str, type[Event]] = {
 # Not strict, so that numbers may be text, as The Things Stack writes a frequency.
 _DECODERS = {key: msgspec.json.Decoder(event, strict=False) for key, event in _FORMATS.items()}
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_NOT_A_NUMBER = re.compile(rb'":\s*(?:NaN|-?Infinity)')
 _FAULTS = (ValueError, msgspec.DecodeError, RecursionError, OverflowError)
 
 NOT_JSON = "not valid JSON"
@@ -74,6 +75,9 @@ class Gathering:
             try:
                 keys = _KEYS.decode(message)
             except _FAULTS as fault:
+                # Python writes these for a codec's odd values, which are not worth an uplink.
+                if (mended := _NOT_A_NUMBER.sub(b'":null', message)) != message:
+                    return self.add(mended, number)
                 return (
                     UNKNOWN_FORMAT if isinstance(fault, msgspec.ValidationError) else _cause(fault)
                 )

@@ -23,6 +23,7 @@ from edgewarden.detectors.lorawan.readers.servers.rows import (
     Part,
     add_event,
     device_id,
+    epoch_seconds,
     seconds,
     status_percent,
 )
@@ -100,7 +101,7 @@ class Integration(Event, rename="camel", kw_only=True):
 
     def _time(self) -> float | None:
         if self.collected_ms is not None:
-            return self.collected_ms / 1000
+            return epoch_seconds(self.collected_ms)
         gateway_times = (heard.time for heard in self.rx_info or () if heard.time)
         return seconds(self.published_at or next(gateway_times, None))
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec import UNSET, UnsetType
+
 from edgewarden.detectors.lorawan.readers.battery import from_codec
 from edgewarden.detectors.lorawan.readers.radio import (
     HEADER_BYTES,
@@ -74,7 +76,7 @@ class Integration(Event, rename="camel", kw_only=True):
     time: str | None = None
     device_info: _Device
     dev_addr: Id = None
-    f_cnt: Number = -1.0  # releases differ in whether they write a zero
+    f_cnt: Number | UnsetType = UNSET  # releases differ in whether they write a zero
     f_port: Number = 0.0
     confirmed: bool | None = False
     data: str | None = None
@@ -90,13 +92,13 @@ class Integration(Event, rename="camel", kw_only=True):
 
     def add_to(self, cells: Cells) -> None:
         device, name = device_id(self.device_info.dev_eui), self.device_info.device_name
-        if not self.rx_info and self.f_cnt == -1:
+        if not self.rx_info and self.f_cnt is UNSET:
             return self._add_other(cells, device, name)
         receptions = self.rx_info or _NO_RECEPTION
         # `time` comes from a gateway's clock if it has one, and nothing checks that clock.
         time = seconds(receptions[0].ns_time or self.time)
         address = identifier(self.dev_addr)
-        fcnt = 0.0 if self.f_cnt == -1 else self.f_cnt
+        fcnt = 0.0 if self.f_cnt is UNSET else self.f_cnt
         size = HEADER_BYTES + base64_bytes(self.data or "")
         frequency, sf, bandwidth = (self.tx_info or _NO_TRANSMISSION).channel()
         percent, volts, altitude = from_codec(self.object)

@@ -4,7 +4,6 @@ This gives what `chirpstack4.Integration` gives, three times as fast, and leaves
 that is anything else or in any way unusual.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -42,6 +41,7 @@ _PATHS = {
     "txInfo.modulation.lora.bandwidth": json.NUMBER,
     "txInfo.modulation.lora.spreadingFactor": json.NUMBER,
 }
+_UPLINK = pl.Series([UPLINK], dtype=SCHEMA["kind"])
 _NAMES = msgspec.json.Decoder(list[Id])
 
 
@@ -59,19 +59,26 @@ def read_uplinks(block: bytes, lines: int) -> Uplinks | None:
     except (msgspec.DecodeError, UnicodeError):
         return None
 
-    def text(codes: Floats, meaning: Callable[[str], str | None]) -> pl.Series:
-        places = pl.Series(codes, nan_to_null=True).cast(pl.UInt32)
-        return pl.Series(list(map(meaning, names)), dtype=pl.String)[places]
+    ids = [identifier(name) for name in names]
+    # The last place of these stands for a missing value.
+    as_written, as_id = (pl.Series([*texts, None], dtype=pl.String) for texts in (names, ids))
+    is_id = as_id.is_not_null().to_numpy()
+
+    def places(codes: Floats) -> NDArray[np.uint32]:
+        return np.fmin(codes, len(names)).astype(np.uint32)
 
     readings, simple = _readings(flat, names)
     taken = flat.plain & simple & (np.bincount(flat.item_lines, minlength=lines) > 0)
-    taken[taken] = text(flat.columns["deviceInfo.devEui"][taken], identifier).is_not_null()
+    taken &= is_id[places(flat.columns["deviceInfo.devEui"])]
     items = np.flatnonzero(taken[flat.item_lines])
     line = flat.item_lines[items]
 
-    def column(path: str, omitted: float = np.nan) -> Floats:
-        values = flat.columns[path][items if path.startswith("rxInfo.") else line]
-        return np.where(np.isnan(values), omitted, values)
+    def column(path: str, omitted: float | None = None) -> Floats:
+        values = flat.columns[path].take(items if path.startswith("rxInfo.") else line)
+        return values if omitted is None else np.where(np.isnan(values), omitted, values)
+
+    def text(path: str, spellings: pl.Series) -> pl.Series:
+        return spellings[pl.Series(places(column(path)))]
 
     server_time = column("rxInfo.nsTime")[line.searchsorted(line)]  # of the first reception
     numbers = {
@@ -88,15 +95,19 @@ def read_uplinks(block: bytes, lines: int) -> Uplinks | None:
     times = np.where(np.isnan(server_time), column("time"), server_time)
     columns = {
         "time": pl.Series(times, nan_to_null=True),
-        "kind": pl.Series([UPLINK], dtype=SCHEMA["kind"]).new_from_index(0, len(line)),
-        "device": text(column("deviceInfo.devEui"), identifier),
-        "name": text(column("deviceInfo.deviceName"), str),
-        "address": text(column("devAddr"), identifier),
-        "gateway": text(column("rxInfo.gatewayId"), identifier),
+        "kind": _UPLINK.new_from_index(0, len(line)),
+        "device": text("deviceInfo.devEui", as_id),
+        "name": text("deviceInfo.deviceName", as_written),
+        "address": text("devAddr", as_id),
+        "gateway": text("rxInfo.gatewayId", as_id),
         "confirmed": pl.Series(column("confirmed", 0) == 1),
         **{name: measured(name, pl.Series(v, nan_to_null=True)) for name, v in numbers.items()},
     }
-    absent = {n: pl.Series(dtype=t).clear(len(line)) for n, t in SCHEMA.items() if n not in columns}
+    absent = {
+        n: pl.Series([None], dtype=t).new_from_index(0, len(line))
+        for n, t in SCHEMA.items()
+        if n not in columns
+    }
     records = pl.DataFrame({name: (columns | absent)[name] for name in SCHEMA})
     starts = np.concatenate([[0], flat.ends + 1])
     others = [(at, block[starts[at] : flat.ends[at]]) for at in np.flatnonzero(~taken).tolist()]
@@ -107,9 +118,9 @@ def _readings(flat: Flat, names: list[str]) -> tuple[Floats, NDArray[np.bool_]]:
     """Each line's percent, volts and altitude, and whether its codec gave them as plain numbers."""
     readings = np.full((len(flat.ends), 3), np.nan)
     simple = np.ones(len(flat.ends), bool)
-    keys = flat.open_values[:, 1]
+    keys = flat.open_values[:, 1].astype(np.int32)
     for key, code in sorted((key, code) for code, key in enumerate(names) if is_of_use(key)):
-        found = flat.open_values[keys == code]
+        found = flat.open_values.take(np.flatnonzero(keys == code), axis=0)
         lines = found[:, 0].astype(np.intp)
         simple[lines[np.isnan(found[:, 2])]] = False
         values, which = np.unique(found[:, 2], return_inverse=True)

@@ -20,6 +20,7 @@ from edgewarden.detectors.lorawan.readers.servers.rows import (
     Part,
     add_event,
     device_id,
+    epoch_seconds,
 )
 from edgewarden.detectors.lorawan.records import Kind
 
@@ -56,7 +57,7 @@ class Integration(Event, kw_only=True):
     def add_to(self, cells: Cells) -> None:
         device = device_id(self.dev_eui)
         time_ms = self.reported_at or self.collected_ms
-        time = None if time_ms is None else time_ms / 1000
+        time = None if time_ms is None else epoch_seconds(time_ms)
         address = bytes.fromhex(self.devaddr or "")[::-1].hex() or None  # written back to front
         if self.type == "join":
             return add_event(cells, time, Kind.JOIN, device, self.name, address=address)

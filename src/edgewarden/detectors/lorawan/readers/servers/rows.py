@@ -14,6 +14,7 @@ from edgewarden.detectors.lorawan.records import SCHEMA, Kind
 MAX_ID_CHARACTERS = 256
 UPLINK = Kind.UPLINK.value
 WIDTH = len(SCHEMA)
+_FIRST_MILLISECOND = 1e11  # in 1973; as seconds, in the year 5138
 
 Id = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)] | None
 Number = float | None
@@ -49,6 +50,11 @@ def seconds(text: str | None) -> float | None:
     except ValueError:
         raise UnfitError("a time that is not RFC 3339") from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def epoch_seconds(milliseconds: float) -> float:
+    """Seconds of a time in milliseconds, unless a collector has already made it seconds."""
+    return milliseconds / 1000 if milliseconds >= _FIRST_MILLISECOND else milliseconds
 
 
 def device_id(text: str | None) -> str:
@@ -103,5 +109,7 @@ def to_frame(cells: Cells) -> pl.DataFrame:
         if name != "time" and dtype.is_numeric():
             columns.append(measured(name, pl.Series(name, values, pl.Float64)))
         else:
-            columns.append(pl.Series(name, values, dtype))
+            columns.append(
+                pl.Series(name, values, pl.String if name == "kind" else dtype).cast(dtype)
+            )
     return pl.DataFrame(columns)

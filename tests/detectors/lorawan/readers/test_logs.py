@@ -1,0 +1,214 @@
+import gzip
+import io
+import json
+import random
+import sys
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lorawan_messages import (
+    START,
+    chirpstack3,
+    chirpstack4,
+    chirpstack4_event,
+    lines,
+    read,
+    things_stack,
+)
+
+from edgewarden.detectors.lorawan.readers import json_logs, merging
+from edgewarden.errors import InputError
+from edgewarden.sources import Intake
+from edgewarden.tables import containers
+
+DAY = 86_400
+MESSAGES = [things_stack(START + 60 * n, n, decoded_payload={"a": '}{"\\'}) for n in range(5)]
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="log"):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return tmp_path / name
+
+    return write
+
+
+def table(times, device="a"):
+    rows = (f"{time},{device},{fcnt}\n" for fcnt, time in enumerate(times))
+    return "time,device,fcnt\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("block_bytes", [50, 1 << 18])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + lines(MESSAGES).replace("\n", "\r\n\r\n"),
+        lines(MESSAGES).rstrip(),
+        gzip.compress(lines(MESSAGES).encode()),
+        json.dumps(MESSAGES),
+        json.dumps(MESSAGES[::-1], indent=2),
+        "".join(json.dumps(message, indent=1) for message in MESSAGES),
+        "".join(f"v3/app/devices/well/up {json.dumps(message)}\n" for message in MESSAGES),
+    ],
+    ids=["windows", "unended", "gzip", "array", "newest first", "pretty", "with topics"],
+)
+def test_json_in_any_layout_reads_as_lines_do(write, monkeypatch, text, block_bytes):
+    monkeypatch.setattr(json_logs, "BLOCK_BYTES", block_bytes)
+    intake = Intake()
+    assert read(write(text), intake).equals(read(write(lines(MESSAGES))))
+    assert intake.account() == []
+
+
+def test_standard_input(write, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(lines(MESSAGES).encode())))
+    assert read("-").equals(read(write(lines(MESSAGES))))
+
+
+def test_malformed_lines_are_counted_with_their_places(write):
+    text = lines(MESSAGES).splitlines()
+    text[0], text[3] = text[0][40:], text[3][:40]
+    path, intake = write("\n".join([*text, "", '{"hello": 1}'])), Intake()
+    assert read(path, intake)["fcnt"].to_list() == [1, 2, 4]
+    assert intake.places["not valid JSON"] == [f"{path} line 1", f"{path} line 4"]
+    assert intake.skipped.total() == 3
+
+
+def test_an_array_that_is_cut_off_keeps_its_whole_messages(write):
+    text, intake = json.dumps(MESSAGES, indent=2), Intake()
+    assert read(write(text[:-30]), intake).height == 4
+    line = text[: text.rindex("\n  {")].count("\n") + 2
+    assert intake.places["not valid JSON"][0].endswith(f"line {line}")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (lines([chirpstack4_event(margin=1)] * 2), "no usable uplink.*Found status events: 2"),
+        ('{"temperature": 3}\n', r"no usable uplink.*not from ChirpStack.*line 1\)"),
+        ("time,devaddr,crc\n1,26011f01,-1\n", "receptions that failed CRC: 1"),
+        ("time,device\nsoon,a\n", r"no readable time: 1 \(first at .* line 2"),
+        ("time,rssi,mote\n1,-80,a\n", "no device column.\nFound: time, rssi, mote"),
+        ('[{"a": "' + "a" * (2 << 20), "line 1: this object is not closed within 1 MB"),
+    ],
+    ids=range(6),
+)
+def test_a_file_with_no_usable_uplink_says_what_was_found(write, text, message):
+    with pytest.raises(InputError, match=message):
+        read(write(text))
+
+
+def test_a_folder_may_hold_other_files_but_a_named_file_must_be_a_log(write, tmp_path):
+    log = write(lines(MESSAGES))
+    strays = [
+        write("file,frames\nlog,5\n", "index.csv"),
+        write("dev_eui,name\n70b3d57e,well\n", "devices.csv"),
+        write(b"\x89PNG\0", "map.png"),
+        write('{"site": 1}', "site.json"),
+    ]
+    intake = Intake()
+    assert read(tmp_path, intake).equals(read(log))
+    assert intake.skipped.total() == len(strays)
+    for stray in strays:
+        with pytest.raises(InputError, match=stray.name):
+            read([log, stray])
+
+
+def test_a_folder_with_a_file_for_each_message(write, tmp_path):
+    for fcnt in range(80):
+        write(json.dumps(chirpstack4(START + 600 * fcnt, fcnt)), f"{fcnt * 37 % 80}.json")
+    assert read(tmp_path)["fcnt"].to_list() == list(range(80))
+
+
+def test_daily_files_settle_their_dates_together(write, tmp_path):
+    for day in (1, 2, 3):
+        write(table([f"0{day}/07/2020 00:00"]), f"{day}.csv")
+    assert read(tmp_path)["time"].to_list() == [1593561600 + n * DAY for n in range(3)]
+
+
+@given(
+    st.lists(st.lists(st.integers(0, 40), min_size=1, max_size=30), min_size=1, max_size=3),
+    st.integers(60, 400),
+    st.integers(1, 2000),
+)
+def test_any_order_and_any_cut_give_one_stable_time_order(
+    write, monkeypatch, files, block_bytes, held_bytes
+):
+    monkeypatch.setattr(containers, "BLOCK_BYTES", block_bytes)
+    for name, value in {"HELD_BYTES": held_bytes, "BATCH_ROWS": 7, "PAGE_ROWS": 3}.items():
+        monkeypatch.setattr(merging, name, value)
+    paths = [write(table([START + t for t in times], n), f"{n}") for n, times in enumerate(files)]
+    rows = [(START + t, str(n), i) for n, times in enumerate(files) for i, t in enumerate(times)]
+    assert read(paths).select("time", "device", "fcnt").rows() == sorted(rows)
+
+
+@pytest.mark.parametrize("block_bytes", [200, 1 << 20])
+def test_a_newest_first_table_stamped_to_the_minute_gets_its_true_order(
+    write, monkeypatch, block_bytes
+):
+    monkeypatch.setattr(containers, "BLOCK_BYTES", block_bytes)
+    rows = [f"{START + n // 3 * 60},{'ab'[n % 2]},{n}\n" for n in range(90)]
+    found = read(write("time,device,fcnt\n" + "".join(reversed(rows))))
+    assert found["fcnt"].to_list() == list(range(90))
+
+
+@pytest.mark.parametrize("wild", [0, 315_964_800, START - 3 * DAY, START + 9 * DAY, 2**32])
+def test_a_wild_time_is_replaced_by_its_neighbours(write, wild):
+    times = [START + 600 * n for n in range(100)]
+    intake = Intake()
+    found = read(write(table([*times[:50], wild, wild, *times[52:]])), intake)
+    assert found["time"].to_list() == times
+    assert "2 (first at" in intake.notes[0]
+    assert "line 52" in intake.notes[0]
+
+
+def test_a_wild_time_with_no_neighbours_to_go_by_is_left_out(write):
+    times = [START + 600 * n for n in range(100)]
+    shuffled = random.Random(0).sample([*times, 0, START + 90 * DAY], 102)
+    intake = Intake()
+    assert read(write(table(shuffled)), intake)["time"].to_list() == times
+    assert intake.skipped.total() == 2
+
+
+def test_gaps_and_logs_joined_end_to_end_are_not_wild(write):
+    day = [START + 600 * n for n in range(144)]
+    times = [*day, *(time + 60 * DAY for time in day[:5]), *day]
+    intake = Intake()
+    assert read(write(table(day + day)), intake)["time"].to_list() == sorted(day + day)
+    assert read(write(table(times[:149])), intake)["time"].to_list() == times[:149]
+    assert intake.account() == []
+
+
+def test_a_message_with_no_time_takes_its_place_in_the_file(write):
+    untimed = chirpstack3(rxInfo=[{"rssi": -90}])
+    found = read(write(lines([chirpstack3(START), untimed, chirpstack3(START + 60)])))
+    assert found["time"].to_list() == [START, START + 30, START + 60]
+
+
+@pytest.mark.parametrize(
+    ("path", "counts", "devices"),
+    [
+        ("chirpstack4", {"uplink": 14_428, "status": 131, "join": 46, "retransmission": 10}, 25),
+        ("jammer_eu868", {"uplink": 655, "join": 33}, None),
+        ("jammer_us915", {"uplink": 31_919}, 5),
+        ("things_stack", {"uplink": 997, "join": 1}, 1),
+        ("campusiot", {"uplink": 149_675, "status": 804}, 6),
+        ("loed", {"uplink": 266_201, "bad_crc": 84_818, "join": 17_474, "other": 17_101}, None),
+    ],
+)
+def test_real_logs_are_read_whole(data, path, counts, devices):
+    intake = Intake()
+    found = read(data / "lorawan" / path, intake)
+    assert dict(found["kind"].value_counts().rows()) == counts
+    assert found["time"].is_sorted()
+    assert not intake.skipped
+    assert devices in (None, found.filter(kind="uplink")["device"].n_unique())
+    assert found.filter(pl.col("kind") == "bad_crc")["device"].is_null().all()
+
+
+def test_the_scanner_agrees_with_the_decoder_on_a_real_log(data, monkeypatch):
+    scanned = read(data / "lorawan/chirpstack4")
+    monkeypatch.setattr(json_logs, "_SHORTEST_MEAN_LINE", 1 << 30)
+    assert scanned.equals(read(data / "lorawan/chirpstack4"))

@@ -1,0 +1,253 @@
+import json
+
+import pytest
+from chirpstack_api import gw, integration
+from google.protobuf.json_format import ParseDict
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lorawan_messages import (
+    EUI,
+    GATEWAY,
+    START,
+    b64,
+    chirpstack3,
+    chirpstack4,
+    chirpstack4_event,
+    console,
+    frame,
+    helium,
+    iso,
+    lines,
+    read,
+    semtech,
+    things_stack,
+)
+
+from edgewarden.detectors.lorawan.readers import Message, json_logs, read_messages
+from edgewarden.detectors.lorawan.readers.battery import from_codec
+from edgewarden.detectors.lorawan.readers.servers.chirpstack4_columns import read_uplinks
+from edgewarden.detectors.lorawan.records import SCHEMA
+from edgewarden.sources import Intake
+
+FORMATS = [chirpstack4, chirpstack3, things_stack, console, helium, semtech]
+
+
+def records(*messages):
+    reading = read_messages([Message(json.dumps(message).encode()) for message in messages])
+    assert reading.rejected == []
+    assert reading.records.schema == SCHEMA
+    return reading.records
+
+
+@pytest.mark.parametrize("write", [*FORMATS, lambda: {"result": things_stack()}])
+def test_every_format_gives_the_same_uplink(write):
+    row = records(write()).row(0, named=True)
+    assert row.pop("device") == ("26011f01" if write in (console, semtech) else EUI)
+    assert row.pop("gateway") == (None if write is semtech else GATEWAY)
+    assert row.pop("address") == (None if write is chirpstack3 else "26011f01")
+    assert {name: value for name, value in row.items() if value and name != "name"} == {
+        "time": START,
+        "kind": "uplink",
+        "fcnt": 7,
+        "port": 2,
+        "size_bytes": 18,
+        "frequency_hz": 868_300_000,
+        "sf": 9,
+        "bandwidth_hz": 125_000,
+        "rssi_dbm": -97,
+        "snr_db": 6.5,
+    }
+
+
+def test_an_omitted_number_is_zero_and_an_impossible_one_is_unknown():
+    four, stack = chirpstack4(rxInfo=[{"gatewayId": GATEWAY, "rssi": 90}]), things_stack()
+    del four["fCnt"], stack["uplink_message"]["f_cnt"]
+    del stack["uplink_message"]["rx_metadata"][0]["snr"]
+    found = records(four, stack).select("fcnt", "snr_db", "rssi_dbm")
+    assert found.rows() == [(0, 0, None), (0, 0, -97)]
+
+
+def test_the_servers_clock_is_preferred_to_a_gateways():
+    assert records(chirpstack4() | {"time": "1980-01-06T00:00:00Z"})["time"].item() == START
+
+
+def test_events_are_told_apart_by_their_fields():
+    found = records(
+        chirpstack4_event(devAddr="26011f02"),
+        chirpstack4_event(margin=7, batteryLevel=55.5),
+        chirpstack4_event(margin=7, batteryLevel=0, externalPowerSource=True),
+        chirpstack4_event(level="WARNING", code="UPLINK_F_CNT_RETRANSMISSION"),
+        chirpstack4_event(level="WARNING", code="UPLINK_F_CNT_RESET"),
+        chirpstack4_event(level="ERROR", code="UPLINK_CODEC"),
+        chirpstack4_event(downlinkId=1, gatewayId=GATEWAY, txInfo={"frequency": 869525000}),
+        {"devEUI": EUI, "acknowledged": True, "fCnt": 3},
+        {"devEUI": EUI, "margin": 6, "batteryLevel": 0, "batteryLevelUnavailable": True},
+        {"end_device_ids": {"dev_eui": EUI}, "received_at": iso(START), "join_accept": {}},
+        things_stack() | {"simulated": True},
+        helium(type="join"),
+    )
+    assert set(found["device"]) == {EUI}
+    assert found.select("kind", "battery_percent").rows() == [
+        ("join", None),
+        ("status", 55.5),
+        ("status", None),
+        ("retransmission", None),
+        ("reset", None),
+        ("status", None),
+        ("join", None),
+        ("join", None),
+    ]
+
+
+def test_a_gateways_log_names_a_device_only_for_intact_uplinks_and_join_requests():
+    request = b64("00" + "00" * 8 + bytes.fromhex(EUI)[::-1].hex() + "00" * 6)
+    stat = {"stat": {"time": "2023-11-14 22:13:20 GMT", "rxnb": 9, "rxok": 0}}
+    found = records(semtech(stat=-1), semtech(data=frame(header="60")), semtech(data=request), stat)
+    assert found.select("time", "kind", "device", "heard", "heard_ok").rows() == [
+        (START, "bad_crc", None, None, None),
+        (START, "other", None, None, None),
+        (START, "join", EUI, None, None),
+        (START, "stats", None, 9, 0),
+    ]
+
+
+def test_a_stale_battery_and_a_typed_in_altitude_are_no_readings():
+    fields = {
+        "last_battery_percentage": {"f_cnt": 7, "value": 90},
+        "locations": {"user": {"altitude": 12, "source": "SOURCE_REGISTRY"}},
+    }
+    found = records(things_stack(**fields), things_stack(fcnt=8, **fields))
+    assert found.select("battery_percent", "altitude_m").rows() == [(90, None), (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("decoded", "readings"),
+    [
+        ({"batteryLevel": 3.1, "batteryLow": 1}, (None, 3.1, None)),
+        ({"battery": 93}, (93, None, None)),
+        ({"vdd": 3611, "altitude": 210}, (None, 3.611, 210)),
+        ({"BatV": "3.3 V", "battery_percent": 2}, (2, 3.3, None)),
+        ({"data": {"battery": {"voltage": 3}}}, (None, 3, None)),
+        ({"battery": {"value": 50, "unit": "%"}}, (50, None, None)),
+        ({"battery": None, "bat": True, "voltage": 230}, (None, None, None)),
+        (["battery"], (None, None, None)),
+    ],
+)
+def test_a_codecs_battery_under_any_name_and_unit(decoded, readings):
+    assert from_codec(decoded) == readings
+
+
+def test_protobuf_is_read_by_its_topic_as_json_is():
+    status = chirpstack4_event(margin=7, batteryLevel=55.5)
+    uplink = chirpstack4(fcnt=0, object={"battery": 3.3})
+    heard = {"phyPayload": frame(), "rxInfo": uplink["rxInfo"][0], "txInfo": uplink["txInfo"]}
+    messages = [
+        Message(ParseDict(fields, event()).SerializeToString(), topic)
+        for fields, event, topic in [
+            (uplink, integration.UplinkEvent, f"application/1/device/{EUI}/event/up"),
+            (status, integration.StatusEvent, "status"),
+            (chirpstack4_event(), integration.AckEvent, "ack"),
+            (heard, gw.UplinkFrame, f"eu868/gateway/{GATEWAY}/event/up"),
+        ]
+    ]
+    reading = read_messages(messages)
+    assert reading.rejected == []
+    assert reading.records.equals(records(uplink, status, heard))
+
+
+def test_a_bad_message_costs_only_itself():
+    good = json.dumps(chirpstack4()).encode()
+    bad = {
+        good[:-9]: "not valid JSON",
+        b'{"a":' * 100_000: "JSON nested too deeply",
+        good.replace(b"-97", b'"weak"'): "a message with a missing or unfit rxInfo.rssi",
+        good.replace(EUI.encode(), b""): "a message with no device id",
+        good.replace(
+            EUI.encode(), b"a" * 999
+        ): "a message with a missing or unfit deviceInfo.devEui",
+        good.replace(b"2023-", b"soon-"): "a time that is not RFC 3339",
+    }
+    reading = read_messages([Message(body) for one in bad for body in (one, good)])
+    assert reading.rejected == [(2 * index, cause) for index, cause in enumerate(bad.values())]
+    assert reading.records.height == len(bad)
+
+
+def test_the_arrival_time_is_used_only_where_a_message_has_none():
+    bodies = [{"devEUI": EUI, "margin": 1}, chirpstack4()]
+    reading = read_messages([Message(json.dumps(body).encode(), arrived=5.0) for body in bodies])
+    assert reading.records["time"].to_list() == [5, START]
+
+
+VALUES = st.recursive(
+    st.sampled_from([None, True, 0, -1, 3, 3.3, 1e300, 10**30, "", "x", "3.1", "é\\", "=", iso(9)]),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.sampled_from(["battery", "vdd", "alt", "value", "rssi"]), inner)
+    ),
+    max_leaves=4,
+)
+
+
+@st.composite
+def altered(draw, messages):
+    """A message with one value, at any depth, replaced or removed, and perhaps a byte too."""
+    message = parent = json.loads(json.dumps(draw(messages)))
+    while True:
+        key = draw(st.sampled_from(list(parent) if type(parent) is dict else range(len(parent))))
+        if not (parent[key] and type(parent[key]) in (dict, list) and draw(st.integers(0, 3))):
+            break
+        parent = parent[key]
+    if draw(st.integers(0, 3)):
+        parent[key] = draw(VALUES)
+    else:
+        del parent[key]
+    text = json.dumps(message, separators=draw(st.sampled_from([(",", ":"), (", ", ": ")])))
+    if draw(st.integers(0, 3)) == 0:
+        at = draw(st.integers(0, len(text)))
+        text = text[:at] + draw(st.sampled_from(["", *'"{}[],: '])) + text[at + 1 :]
+    return text
+
+
+@settings(max_examples=60)
+@given(st.lists(altered(st.sampled_from([write() for write in FORMATS])), max_size=12))
+def test_any_messages_give_the_same_records_one_by_one_as_together(texts):
+    messages = [Message(text.encode(), "up") for text in texts]
+    together, alone = read_messages(messages), [read_messages([one]) for one in messages]
+    assert together.records.rows() == [row for one in alone for row in one.records.rows()]
+    assert together.rejected == [
+        (i, one.rejected[0][1]) for i, one in enumerate(alone) if one.rejected
+    ]
+
+
+@given(st.binary(max_size=60), st.sampled_from(["", "up", "log", "x/gateway/1/event/stats"]))
+def test_any_bytes_are_taken_or_rejected(body, topic):
+    reading = read_messages([Message(body, topic), Message(json.dumps(helium()).encode())])
+    assert reading.records["device"][-1] == EUI
+
+
+UPLINKS = st.sampled_from(
+    [
+        chirpstack4(object={"Bat": 3.3, "battery": 80, "t": 1}, confirmed=True),
+        chirpstack4(rxInfo=[{"gatewayId": "A0B1C2D3", "rssi": -80}, {"snr": -3}], object={"a": 1}),
+    ]
+)
+
+
+@settings(max_examples=80)
+@given(st.lists(altered(UPLINKS), min_size=4, max_size=12))
+def test_the_scanner_reads_what_the_decoder_does(tmp_path, monkeypatch, texts):
+    (tmp_path / "log").write_text(lines([chirpstack4()]) + "\n".join(texts) + "\n")
+    results = []
+    for scan_bytes in (1 << 30, 8):
+        monkeypatch.setattr(json_logs, "SCAN_BYTES", scan_bytes)
+        intake = Intake()
+        results.append((read(tmp_path / "log", intake).rows(), intake.account()))
+    assert results[0] == results[1]
+
+
+def test_the_scanner_takes_plain_uplinks_and_leaves_the_rest():
+    nested = chirpstack4(object={"battery": {"value": 3}})
+    block = lines([chirpstack4(), chirpstack4_event(margin=1), nested, chirpstack4(fcnt=8)])
+    uplinks = read_uplinks(block.encode(), 4)
+    assert uplinks.records.equals(records(chirpstack4(), chirpstack4(fcnt=8)))
+    assert [line for line, _ in uplinks.others] == [1, 2]
