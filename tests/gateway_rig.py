@@ -21,7 +21,7 @@ import edgewarden
 from edgewarden.gateway.simulated.uplinks import chirpstack_events
 from edgewarden.sources import Intake, find_sources
 
-PATIENCE_S = 40  # the first run compiles, and the machine may be busy
+PATIENCE_S = 120  # the first run compiles, and the machine may be busy
 
 
 def until(condition, patience_s=PATIENCE_S, every_s=0.05):

@@ -74,3 +74,11 @@ def test_a_hole_while_we_listened_is_not_ours():
     timeline = steady()
     add(timeline, 2000)
     assert timeline.release().outages == []
+
+
+def test_a_usual_lull_after_a_short_break_is_not_ours():
+    timeline = steady()
+    add(timeline, *range(400, 500))
+    timeline.interrupted(away_s=3)
+    add(timeline, 800)
+    assert timeline.release().outages == []

@@ -21,9 +21,8 @@ class Broker:
         self.host = parts.hostname or "localhost"
         self.port = parts.port or SCHEMES[parts.scheme]
         # To a URL parser the wildcard # starts a fragment.
-        self.topic = unquote(parts.path.removeprefix("/")) + (
-            "#" if endpoint.url.endswith("#") else ""
-        )
+        wildcard = "".join(endpoint.url.partition("#")[1:])
+        self.topic = unquote(parts.path.removeprefix("/")) + wildcard
         self._username, self._password = endpoint.credentials
         self._tls = _tls(endpoint) if parts.scheme == "mqtts" else None
         if self._tls is None and (endpoint.ca_file or endpoint.cert_file):

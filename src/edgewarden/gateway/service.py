@@ -82,23 +82,27 @@ class Service:
 
     def _start(self, stack: ExitStack) -> None:
         """The stack unwinds in reverse: the page and feeds stop, then the judge, then outputs."""
-        parts = self.parts
+        parts, judge = self.parts, self.parts.judge
         warmed = [self._restore_or_warm(name) for name in parts.feeds]
-        parts.judge.recover()
         # On a full disk the site still starts, and says what is wrong.
         with suppress(DatabaseError):
+            if any(warmed):
+                judge.checkpoint()
             for name in parts.feeds:  # even a feed that stays down has its last messages judged
                 parts.journal.append(Entry.now(name, resumed=True))
-            parts.judge.catch_up()
-            if any(warmed):
-                parts.judge.checkpoint()
-        for courier in parts.couriers:
-            stack.enter_context(self._thread(f"output {courier.name}", courier.run, courier.wake))
-        stack.enter_context(
-            self._thread("judge", parts.judge.run, parts.journal.grown.set, patience_s=None)
-        )
-        for feed in parts.feeds.values():
-            stack.enter_context(self._thread(f"feed {feed.name}", feed.run))
+        with ExitStack() as feeds:
+            # They need only the journal, so they listen while the judge recovers.
+            for feed in parts.feeds.values():
+                feeds.enter_context(self._thread(f"feed {feed.name}", feed.run))
+            judge.recover()
+            with suppress(DatabaseError):
+                judge.catch_up()  # before /metrics can show a count that has gone back
+            for courier in parts.couriers:
+                stack.enter_context(
+                    self._thread(f"output {courier.name}", courier.run, courier.wake)
+                )
+            stack.enter_context(self._thread("judge", judge.run, parts.journal.grown.set, None))
+            stack.enter_context(feeds.pop_all())
         stack.enter_context(self._thread("page", lambda _: self._web.serve(parts), self._web.stop))
 
     def _restore_or_warm(self, feed: str) -> bool:

@@ -76,7 +76,7 @@ class RecordLane(Lane):
             records, rejections = self._reader.read(unseen)
             if not self._reader.counts_messages:
                 self.counts["records"] += len(records)
-            self.counts["retimed"] += self._timeline.add(self._admit(records), at)
+            self.counts["retimed"] += self._timeline.add(records, at)
             return rejections
 
         self._timeline.listened(listened_s)
@@ -84,18 +84,18 @@ class RecordLane(Lane):
             good = self._read_once(arrivals, read)
             self.counts["records"] += good if self._reader.counts_messages else 0
         release, self._suspects = self._timeline.release(), None
-        verdicts = self._make_room()
-        records = release.records
+        verdicts = []
+        records = None if release.records is None else self._admit(release.records)
         for start, end in release.outages:
             if records is not None and (before := records["time"].search_sorted(start, "right")):
                 verdicts += self._detector.feed(records[:before])
-                records = records[before:] if before < len(records) else None
+                records = records[before:]
             self._detector.outage(start, end)
-        if records is not None:
+        if records is not None and len(records):
             verdicts += self._detector.feed(records)
         if release.now is not None:
             verdicts += self._detector.tick(release.now)
-        return self._findings(verdicts)
+        return self._findings(verdicts + self._make_room())
 
     def _admit(self, records: pl.DataFrame) -> pl.DataFrame:
         """At the limit new ids are refused, so that no flood of them can push out a baseline."""

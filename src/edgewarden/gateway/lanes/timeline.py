@@ -22,6 +22,7 @@ IDLE_GRACE_S = 30.0
 # of records, which chance gives less than once in a hundred.
 HOLE_S, HOLE_SPACINGS = 10.0, 5.0
 SPACING_WEIGHT = 0.05
+LONGEST_FADE = 0.999  # for each record
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,8 @@ class _Clock(msgspec.Struct):
     strays: int = 0
     last_stray: float = 0.0
     spacing_s: float = 0.0
+    longest_s: float = 0.0  # the longest recent spacing
+    away_s: float = 0.0
     blind_until: float | None = None  # holes that start before this may be ours
     holes: list[tuple[float, float]] = []
 
@@ -63,6 +66,7 @@ class Timeline:
         if clock.newest is not None:
             reached = max(clock.newest + clock.idle_s, clock.blind_until or -math.inf)
             clock.blind_until = reached + max(away_s, 0.0)
+            clock.away_s += max(away_s, 0.0)
 
     def listened(self, seconds: float) -> None:
         self._clock.idle_s += seconds
@@ -103,12 +107,19 @@ class Timeline:
 
     def _advance(self, before: float, time: float) -> None:
         clock, step_s = self._clock, time - before
-        if clock.blind_until is not None and step_s > max(HOLE_S, HOLE_SPACINGS * clock.spacing_s):
+        long = step_s > max(HOLE_S, HOLE_SPACINGS * clock.spacing_s)
+        # A lull that this feed has of itself, and that far outlasts our absence, is not ours.
+        if (
+            clock.blind_until is not None
+            and long
+            and not 2 * clock.away_s < step_s < 2 * clock.longest_s
+        ):
             clock.holes.append((before, time))
         else:
             clock.spacing_s += SPACING_WEIGHT * (step_s - clock.spacing_s)
+            clock.longest_s = max(step_s, LONGEST_FADE * clock.longest_s)
         if clock.blind_until is not None and time >= clock.blind_until:
-            clock.blind_until = None
+            clock.blind_until, clock.away_s = None, 0.0
         clock.newest, clock.idle_s = time, 0.0
 
     def release(self) -> Release:
