@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from edgewarden.jit import kernel
 from edgewarden.tables.tokens import (
+    NOUGHT,
     Bytes,
     Ints,
     Words,
@@ -14,7 +16,6 @@ from edgewarden.tables.tokens import (
     name_code,
     name_table,
     number_at,
-    scanner,
     spelt,
     views,
 )
@@ -61,11 +62,11 @@ def _coded(codes: NDArray[np.intp], spellings: NDArray[np.object_]) -> pl.Series
     return pl.Series(names, dtype=pl.String).cast(categories)[pl.Series(own[codes])]
 
 
-@scanner
+@kernel
 def _scan(
     text: Bytes, words: Words, separator: int, plan: Ints, values: NDArray[np.float64], names: Ints
 ) -> bool:
-    at, width = np.int64(0), len(plan)
+    at, width = NOUGHT, len(plan)
     for row in range(values.shape[1]):
         for position in range(width):
             kind, start = plan[position, 0], at

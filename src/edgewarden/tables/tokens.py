@@ -4,11 +4,13 @@ Each gives exactly what the general reader gives, or says that the text is not p
 passed twice: as bytes, and as the eight-byte word that starts at each byte.
 """
 
+from typing import Any, cast
+
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-scanner = numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False, forceinline=True)
+from edgewarden.jit import Function
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -19,8 +21,17 @@ _SLOTS = 2 * MAX_NAMES
 _EXACT = 1 << 53  # a whole number up to this, over a power of ten, rounds as a parser would
 _POWERS = 10.0 ** np.arange(19)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-_ZERO, _MINUS, _PLUS, _POINT, _COLON, _T, _Z, _SPACE = b"0-+.:TZ "
+# NumPy integers, because Numba compiles a function again for each literal that it is given.
+NOUGHT: Any = np.int64(0)
+_CODES: Any = np.array(list(b"0-+.:TZ "), np.int64)
+_ZERO, _MINUS, _PLUS, _POINT, _COLON, _T, _Z, _SPACE = _CODES
 _DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
+
+
+def scanner_part(function: Function) -> Function:
+    """A `jit.part` that LLVM must inline: a call for each token would halve a scanner's speed."""
+    bare: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(error_model="numpy", forceinline=True, **bare)(function))
 
 
 def views(block: bytes) -> tuple[Bytes, Words]:
@@ -40,7 +51,7 @@ def spelt(block: bytes, names: Ints) -> list[bytes]:
     return [block[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-@scanner
+@scanner_part
 def word_at(words: Words, start: int, end: int) -> np.uint64:
     """Up to eight bytes of text[start:end], with zeros after them."""
     inside = min(start, len(words) - 1)
@@ -50,7 +61,7 @@ def word_at(words: Words, start: int, end: int) -> np.uint64:
     return np.uint64(word)
 
 
-@scanner
+@scanner_part
 def name_code(words: Words, start: int, end: int, names: Ints) -> int:
     """A number from 0 for each different text[start:end], or -1 if the table is full."""
     digest = np.uint64(end - start)
@@ -73,21 +84,20 @@ def name_code(words: Words, start: int, end: int, names: Ints) -> int:
     return row - 1
 
 
-@scanner
+@scanner_part
 def digits_at(text: Bytes, at: int, value: int) -> tuple[int, int]:
     """Append a run of digits to a value. Returns it, and where the run ends."""
     while _ZERO <= text[np.uint64(at)] <= _ZERO + 9:
-        value, at = value * 10 + np.int64(text[np.uint64(at)]) - _ZERO, at + 1
+        value, at = value * 10 + int(np.int64(text[np.uint64(at)])) - _ZERO, at + 1
     return value, at
 
 
-@scanner
+@scanner_part
 def number_at(text: Bytes, start: int) -> tuple[float, int]:
-    """A number such as -8.5, or NaN if it has too many digits, and its end, which is `start`
-    if there is none."""
+    """A number such as -8.5 and its end, or `start` if there is none. Too many digits give NaN."""
     negative = text[start] == _MINUS
     first = start + int(negative)
-    value, end = digits_at(text, first, start * 0)
+    value, end = digits_at(text, first, NOUGHT)
     if end == first:
         return np.nan, start
     decimals = 0
@@ -101,7 +111,7 @@ def number_at(text: Bytes, start: int) -> tuple[float, int]:
     return -size if negative else size, end
 
 
-@scanner
+@scanner_part
 def _field(text: Bytes, at: int, after: int) -> int:
     """Two digits that follow the byte `after`, or a number too large for any part of a time."""
     tens, ones = np.int64(text[at]) - _ZERO, np.int64(text[at + 1]) - _ZERO
@@ -109,10 +119,10 @@ def _field(text: Bytes, at: int, after: int) -> int:
     return int(tens * 10 + ones) if plain else 99
 
 
-@scanner
+@scanner_part
 def microseconds_at(text: Bytes, start: int) -> tuple[float, int]:
     """An RFC 3339 time in epoch microseconds, and its end, which is `start` if there is none."""
-    year, at = digits_at(text, start, start * 0)
+    year, at = digits_at(text, start, NOUGHT)
     if at != start + 4 or start + 19 >= len(text) or not 1970 <= year < 2100:
         return np.nan, start
     month, day = _field(text, at + 1, _MINUS), _field(text, at + 4, _MINUS)
@@ -127,7 +137,7 @@ def microseconds_at(text: Bytes, start: int) -> tuple[float, int]:
     minutes = ((days + (leap and month > 2)) * 24 + hour) * 60 + minute
     fraction, at = 0.0, start + 19
     if text[at] == _POINT:
-        digits, end = digits_at(text, at + 1, start * 0)
+        digits, end = digits_at(text, at + 1, NOUGHT)
         if not 1 <= end - at - 1 <= 9:
             return np.nan, start
         fraction, at = float(int(digits * _POWERS[10 + at - end]) // 1000), end

@@ -11,7 +11,9 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
+from edgewarden.jit import kernel
 from edgewarden.tables.tokens import (
+    NOUGHT,
     Bytes,
     Ints,
     Words,
@@ -19,7 +21,7 @@ from edgewarden.tables.tokens import (
     name_code,
     name_table,
     number_at,
-    scanner,
+    scanner_part,
     spelt,
     views,
     word_at,
@@ -83,7 +85,7 @@ def flatten(block: bytes, lines: int, paths: Mapping[str, int]) -> Flat:
     return Flat(ends, plain, columns, item_lines, open_values[: used[1]], spelt(block, names))
 
 
-@scanner
+@scanner_part
 def _string_end(text: Bytes, words: Words, at: int) -> int:
     """The place of the quote that closes a string, or of the byte that spoils it."""
     while True:
@@ -95,20 +97,20 @@ def _string_end(text: Bytes, words: Words, at: int) -> int:
         if not found:
             at += 8
             continue
-        at += int(np.int64(trailing_zeros(found))) >> 3
+        at += int(np.int64(trailing_zeros(found))) >> 3  # type: ignore[call-arg]
         if text[at] != _BACKSLASH or not _ESCAPES[text[at + 1]]:
             return at
         at += 2
 
 
-@scanner
+@scanner_part
 def _past_blanks(text: Bytes, at: int) -> int:
     while _BLANKS[text[np.uint64(at)]]:
         at += 1
     return at
 
 
-@scanner
+@scanner_part
 def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.int64]) -> int:
     head, node = np.int64(word_at(words, start, end)), int(table[parent, _FIRST_CHILD])
     while node:
@@ -120,7 +122,7 @@ def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.in
     return _UNWANTED
 
 
-@scanner
+@scanner_part
 def _scalar(text: Bytes, words: Words, start: int, kind: int, names: Ints) -> tuple[float, int]:
     """A value if it is of this kind, else NaN, and its end, or -1 if it is not valid JSON."""
     value = np.nan
@@ -151,7 +153,7 @@ def _scalar(text: Bytes, words: Words, start: int, kind: int, names: Ints) -> tu
     return np.nan, start + 4 if word_at(words, start, start + 4) == _NULL else -1
 
 
-@scanner
+@scanner_part
 def _line(
     text: Bytes,
     words: Words,
@@ -165,7 +167,7 @@ def _line(
     stack: NDArray[np.int64],  # of each open bracket: its path, and the byte that closes it
 ) -> int:
     """Read one line. Returns where it ends, or -1 if it is not plain."""
-    depth, node, item = 0, line * 0, 0
+    depth = node = item = NOUGHT
     while True:
         at = _past_blanks(text, at)
         kind = table[node, _KIND] if node >= 0 else np.int64(NUMBER)
@@ -221,7 +223,7 @@ def _line(
                 node = _child(words, start, end, node, table)
 
 
-@scanner
+@kernel
 def _flatten(
     text: Bytes,
     words: Words,
@@ -234,7 +236,7 @@ def _flatten(
     ends: NDArray[np.int64],
     plain: NDArray[np.bool_],
 ) -> None:
-    at = len(ends) * 0
+    at = NOUGHT
     for line in range(len(ends)):
         for index in range(len(table)):
             values[line, index] = np.nan

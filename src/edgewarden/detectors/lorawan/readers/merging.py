@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -85,7 +86,7 @@ class Sorter:
                 end = records.height
                 if pages:
                     # Of equal times, only those that arrived before the next page are complete.
-                    side = "right" if number < pages[-1].number else "left"
+                    side: Any = "right" if number < pages[-1].number else "left"
                     end = int(records["time"].to_numpy().searchsorted(pages[-1].first_time, side))
                 if end:
                     complete.append(records.head(end))
