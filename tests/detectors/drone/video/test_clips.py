@@ -15,9 +15,9 @@ def clip(record, tmp_path_factory):
     return record(tmp_path_factory.mktemp("clips") / "sky.mp4", lambda p, t: fly_drone(p, t, 42))
 
 
-def encode(path, codec, pictures, pixel_format="yuv420p", rotation=0):
-    with av.open(path, "w") as container:
-        stream = container.add_stream(codec, 25)
+def encode(path, codec, pictures, pixel_format="yuv420p", rotation=0, rate=25):
+    with av.open(path, "w", options={"movflags": "faststart"}) as container:
+        stream = container.add_stream(codec, rate)
         stream.height, stream.width = pictures[0].shape[:2]
         stream.pix_fmt, stream.bit_rate = pixel_format, 2_000_000
         if rotation:
@@ -89,6 +89,16 @@ def test_damage_in_the_middle_loses_only_the_damaged_frames(tmp_path, view):
     frames = frames_of(path, intake)
     assert (len(frames), frames[-1].time_s) == (19, pytest.approx(19 / 25))
     assert "a.avi" in intake.account()[0]
+
+
+def test_a_cut_off_clip_and_a_time_lapse_are_pointed_out(tmp_path, view):
+    cut = encode(tmp_path / "cut.mov", "mjpeg", [view()] * 75, "yuvj420p")
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size // 2])
+    encode(tmp_path / "lapse.mp4", "libx264", [view()] * 3, rate=1)
+    intake = Intake()
+    frames_of(tmp_path, intake)
+    assert "cut.mov is cut off at" in intake.notes[0]
+    assert "lapse.mp4 has 1 frames a second" in intake.notes[1]
 
 
 def test_annotate_marks_the_drone_and_keeps_every_frame(model, clip, tmp_path):

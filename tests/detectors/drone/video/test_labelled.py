@@ -59,7 +59,10 @@ def test_evaluate_counts_clips_by_their_incidents(model, folder):
 
 @pytest.mark.parametrize(
     ("boxes", "figure", "expected"),
-    [("0,0,200,9,9,drone", "drone_clips_raised", 0), ("", "false_alarms_per_hour", 3600 / 1.5)],
+    [
+        ("0,0,200,9,9,drone", "drone_clips_raised", 0),
+        ("", "false_alarms_per_hour", 3600 / (22 / 15)),
+    ],
 )
 def test_an_incident_away_from_a_labelled_drone_earns_nothing(
     model, folder, tmp_path, boxes, figure, expected
@@ -68,7 +71,7 @@ def test_an_incident_away_from_a_labelled_drone_earns_nothing(
     (tmp_path / "a.csv").write_text(HEADER + boxes)
     metrics = edgewarden.evaluate(model, tmp_path)
     assert metrics.accuracy == 0
-    assert metrics.incidents[figure] == pytest.approx(expected, rel=0.05)
+    assert metrics.incidents[figure] == pytest.approx(expected, rel=0.01)
 
 
 def test_the_default_model_finds_the_simulated_drone(model, tmp_path):
@@ -79,10 +82,10 @@ def test_the_default_model_finds_the_simulated_drone(model, tmp_path):
 
 def test_simulate_flies_over_a_clip_and_spares_its_boxes(model, folder, tmp_path):
     base = folder / "bird" / "0.mp4"
-    edgewarden.simulate("drone", tmp_path / "over.mp4", base=base)
+    edgewarden.simulate("drone", tmp_path / "over.mp4", base=base, duration_s=1.5)
     assert len(edgewarden.detect(model, tmp_path / "over.mp4")) == 1
     with pytest.raises(InputError, match="overwritten"):
-        edgewarden.simulate("drone", base.with_suffix(".mkv"), base=base)
+        edgewarden.simulate("drone", base.with_suffix(".mkv"), base=base, duration_s=1.5)
 
 
 def test_clips_of_one_view_share_a_scene_without_an_index(folder, record, tmp_path):

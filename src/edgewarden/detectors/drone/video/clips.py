@@ -22,6 +22,7 @@ SUFFIXES = frozenset(
     | {".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".dav"}
     | {".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".y4m"}
 )
+MIN_RATE = 5  # frames a second; at fewer, a track cannot be followed from one to the next
 WRITABLE_SUFFIXES = (".mp4", ".mkv", ".mov")
 TICK_S = Fraction(1, 90_000)
 
@@ -76,6 +77,8 @@ def _decode(source: Source, intake: Intake) -> Iterator[Frame]:
         ):
             for last in read_frames(container, source.name, on_damage):
                 yield last
+            if last is not None:
+                _note_shortfalls(container.streams.video[0], last, intake)
     except (av.FFmpegError, OSError, InputError) as error:
         cause = getattr(error, "strerror", None) or str(error).rstrip(".")
         if last is not None:
@@ -89,6 +92,19 @@ def _decode(source: Source, intake: Intake) -> Iterator[Frame]:
             ) from error
     if last is None:
         raise InputError(f"{source.name} holds no frames. Check that it was copied whole.")
+
+
+def _note_shortfalls(stream: av.VideoStream, last: Frame, intake: Intake) -> None:
+    """Silence from a clip that could not be watched in full must not pass for an empty sky."""
+    if stream.guessed_rate and stream.guessed_rate < MIN_RATE:
+        intake.note(
+            f"{last.camera} has {float(stream.guessed_rate):.2g} frames a second. Under "
+            f"{MIN_RATE}, drones are missed: record at a higher rate."
+        )
+    elif stream.duration and stream.time_base:
+        stated_s = float(stream.duration * stream.time_base)
+        if stated_s > last.time_s + 1:
+            intake.note(f"{last.camera} is cut off at {last.time_s:.1f} s of {stated_s:.1f} s.")
 
 
 def recordings(sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:

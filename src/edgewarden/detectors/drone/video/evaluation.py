@@ -71,7 +71,8 @@ def judge(model: Model, clip: LabelledClip, frames: Iterable[Frame]) -> Outcome:
         peak = max(
             [peak, *(t.deciding_evidence for t in detector.cameras[frame.camera].tracker.tracks)]
         )
-    return Outcome(clip, now, incidents, delay_s, peak)
+    duration_s = now * (number + 1) / max(number, 1)  # the last frame lasts as long as the others
+    return Outcome(clip, duration_s, incidents, delay_s, peak)
 
 
 def clip_metrics(outcomes: Sequence[Outcome]) -> Metrics:

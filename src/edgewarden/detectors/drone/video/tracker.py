@@ -19,6 +19,7 @@ COAST_S = 0.7
 GATE_PX = 14
 GATE_PX_PER_S = 150
 MAX_GATE_PX = 70
+MAX_JUMP_PX = 160  # whatever was predicted
 MAX_SIZE_RATIO = 2.5
 VELOCITY_GAIN = 0.5
 
@@ -140,7 +141,7 @@ class Tracker:
             (distance + now - track.seen_s, row, column)
             for row, track in enumerate(self.tracks)
             for column, spot in enumerate(spots)
-            if abs(spot.x - track.x) < 4 * MAX_GATE_PX
+            if math.hypot(spot.x - track.x, spot.y - track.y) < MAX_JUMP_PX
             and (distance := track.distance(spot, shift, now)) < 1
         )
         unclaimed = dict(enumerate(spots))
