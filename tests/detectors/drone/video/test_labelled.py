@@ -50,6 +50,11 @@ def test_a_bad_box_is_named(tmp_path, row, cause):
         read(tmp_path, HEADER + row)
 
 
+def test_boxes_without_labels_are_not_taken_for_an_empty_sky(tmp_path):
+    with pytest.raises(InputError, match="No row"):
+        read(tmp_path, HEADER + "0,1,1,5,5,\n")
+
+
 def test_evaluate_counts_clips_by_their_incidents(model, folder):
     metrics = edgewarden.evaluate(model, folder)
     assert metrics.confusion == [[3, 0], [0, 3]]

@@ -95,7 +95,10 @@ def open_labelled(
 
 def _read_boxes(path: Path, intake: Intake) -> dict[int, list[Box]]:
     boxes = defaultdict(list)
+    skipped = intake.skipped.total()
     table = read_table(Source(str(path), path), BOX_COLUMNS, intake, renamed={})
+    if table.is_empty() and intake.skipped.total() > skipped:  # it must not read as an empty sky
+        raise InputError(f"No row of {path} is whole. Fill in frame, x, y, w, h and label.")
     for frame, *place, text, line in table.select(*(c.role for c in BOX_COLUMNS), LINE).iter_rows():
         name = text.strip().lower().removesuffix("s")
         label = _SPELLINGS.get(name, name)
