@@ -166,6 +166,7 @@ def sleep(folder: Path) -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore")  # the peers' own deprecations
+    np.seterr(all="warn", under="ignore")  # importing emlearn makes every underflow an error
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         table, logs = folder / "attacked.csv", sorted((data_folder() / "lorawan/loed").iterdir())

@@ -19,8 +19,8 @@ from edgewarden.export.agreement import (
     require_same,
 )
 from edgewarden.export.c_text import identifiers
-from edgewarden.export.onnx_graphs import to_onnx
-from edgewarden.export.onnx_int8 import with_int8_weights
+from edgewarden.export.onnx_graphs import Entry, to_onnx
+from edgewarden.export.onnx_int8 import with_float_weights, with_int8_weights
 from edgewarden.export.probes import probe_rows, ranges_of
 from edgewarden.export.result import Exported
 from edgewarden.extras import require
@@ -38,6 +38,8 @@ PICTURES = 8  # of each size
 GRAPH_PROBES = 2000  # kNN and SVM compare each with every stored row
 BATCH_ROWS = 64
 
+Trial = tuple[NDArray[Any], NDArray[Any], Tolerance]  # input for ONNX, and the same for Python
+
 
 def export_onnx(
     name: str, model: Model, int8: bool, folder: Path, examples: Examples | None, result: Exported
@@ -49,20 +51,22 @@ def export_onnx(
         )
     for role, predictor in {"": model.predictor, **model.companions}.items():
         real = None if role else examples
-        if int8 and isinstance(predictor, Graph):
-            exact, predictor = predictor, with_int8_weights(predictor)
-            if real is not None:
-                labels = exact.predict(real.x), predictor.predict(real.x)
-                result.fidelity = require_faithful(fidelity(real, *labels))
-        path = folder / f"{name}{'_' * bool(role)}{role and identifiers([role])[0].lower()}.onnx"
-        takes_photos = not role and not model.features
-        graph = to_onnx(predictor, takes_photos)
+        takes: Entry = "own" if role else "rows" if model.features else "photos"
+        written = predictor
+        if isinstance(predictor, Graph) and int8:
+            predictor = written = _int8_form(predictor, real, result)
+        elif isinstance(predictor, Graph) and takes != "rows":
+            written = with_float_weights(predictor)
+        graph = to_onnx(written, takes)
         if not role:
             names = {"features": model.features, "classes": model.classes}
             onnx.helper.set_model_props(graph, {key: json.dumps(names[key]) for key in names})
         onnx.checker.check_model(graph, full_check=True)
+        path = folder / (
+            f"{name}_{identifiers([role])[0].lower()}.onnx" if role else f"{name}.onnx"
+        )
         path.write_bytes(graph.SerializeToString())
-        rows = _check(path, predictor, _trials(model, role, predictor, real))
+        rows = _check(path, predictor, _trials(model, takes, predictor, real))
         result.passed.append(
             f"{path.name} passes onnx.checker, and answers as Python does on {rows:,} inputs."
         )
@@ -71,32 +75,34 @@ def export_onnx(
     result.checked = True
 
 
-Trial = tuple[NDArray[Any], NDArray[Any], Tolerance]  # input for ONNX, the same for Python
+def _int8_form(graph: Graph, real: Examples | None, result: Exported) -> Graph:
+    small = with_int8_weights(graph)
+    if real is not None and len(small.onnx_bytes) < len(graph.onnx_bytes):
+        labels = graph.predict(real.x), small.predict(real.x)
+        result.fidelity = require_faithful(fidelity(real, *labels))
+    return small
 
 
 def _trials(
-    model: Model, role: str, predictor: Predictor, real: Examples | None
+    model: Model, takes: Entry, predictor: Predictor, real: Examples | None
 ) -> Iterator[Trial]:
     tolerance = INTEGER_LOGITS if isinstance(predictor, Quantized) else ROUNDING
+    shape = predictor.input_shape if isinstance(predictor, Graph) else (predictor.inputs,)
     probes: NDArray[Any]
-    if model.features and not role:
+    if takes == "rows":
         probes = probe_rows(predictor, ranges_of(model))
         if isinstance(predictor, Graph):
             probes = probes[:: len(probes) // GRAPH_PROBES]
-    elif isinstance(predictor, Graph) and len(predictor.input_shape) > 2:
-        probes = _pictures(predictor.input_shape)
     else:
-        probes = np.random.default_rng(0).standard_normal(
-            (BATCH_ROWS, predictor.inputs), np.float32
-        )
+        probes = _pictures(shape)
     yield probes, probes, tolerance
     if real is not None:
         yield real.x, real.x, tolerance
-    if not model.features and not role:
+    if takes == "photos":
         require("camera", "Checking an image model")
         from PIL import Image
 
-        height, width, channels = probes.shape[1:]
+        height, width, channels = shape
         for size in PICTURE_SIZES:
             pictures = _pictures((*size, channels))
             resized = [
@@ -110,6 +116,8 @@ def _check(path: Path, predictor: Predictor, trials: Iterator[Trial]) -> int:
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     count = 0
     for inputs, python_inputs, tolerance in trials:
+        if session.get_inputs()[0].type == "tensor(float)" and inputs.dtype == np.uint8:
+            inputs = python_inputs = inputs / np.float32(128) - 1
         batches = np.split(inputs, range(BATCH_ROWS, len(inputs), BATCH_ROWS))
         answers = [session.run(["label", "scores"], {"x": batch}) for batch in batches]
         labels, scores = map(np.concatenate, zip(*answers, strict=True))

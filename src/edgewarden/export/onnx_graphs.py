@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -15,6 +15,9 @@ from edgewarden.models.quantized import ACTIVATION_MAX, INT32_MAX, Quantized
 from edgewarden.models.trees import LEAF, Trees
 
 OPSET, ML_OPSET, IR_VERSION = 18, 3, 8  # 18 is the first whose Resize can antialias
+
+# What the graph takes: rows of raw features; pictures of any size; or its own input, unchanged.
+Entry = Literal["rows", "photos", "own"]
 
 
 class Builder:
@@ -38,8 +41,7 @@ class Builder:
         return name
 
 
-def to_onnx(predictor: Predictor, takes_photos: bool = False) -> onnx.ModelProto:
-    """With `takes_photos`, the graph begins by resizing a picture of any size."""
+def to_onnx(predictor: Predictor, takes: Entry) -> onnx.ModelProto:
     add = Builder()
     source = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", predictor.inputs])
     versions = {"": OPSET}
@@ -54,7 +56,7 @@ def to_onnx(predictor: Predictor, takes_photos: bool = False) -> onnx.ModelProto
     else:
         assert isinstance(predictor, Graph)
         inner = onnx.compose.add_prefix(onnx.load_from_string(predictor.onnx_bytes), "model/")
-        source = _graph(add, inner.graph, predictor, takes_photos)
+        source = _graph(add, inner.graph, predictor, takes)
         scores = ranking = inner.graph.output[0].name
         versions = {opset.domain: opset.version for opset in inner.opset_import}
         ir_version = inner.ir_version
@@ -123,17 +125,15 @@ def _trees(add: Builder, forest: Trees) -> str:
     return add("Div", sums, np.float32(len(roots)))
 
 
-def _graph(
-    add: Builder, inner: onnx.GraphProto, graph: Graph, takes_photos: bool
-) -> onnx.ValueInfoProto:
+def _graph(add: Builder, inner: onnx.GraphProto, graph: Graph, takes: Entry) -> onnx.ValueInfoProto:
     """Adds the stored graph, and returns the input that now leads to it."""
     entry = inner.input[0]
     element = entry.type.tensor_type.elem_type
     shape: Sequence[int | str] = graph.input_shape
-    if takes_photos:
+    if takes == "photos":
         add("Cast", _resized(add, *graph.input_shape[:2]), into=entry.name, to=element)
         shape = ("height", "width", graph.input_shape[2])
-    elif element == TensorProto.FLOAT and len(shape) > 1:
+    elif takes == "rows":
         add("Reshape", "x", np.array([-1, *shape]), into=entry.name)
         shape = (graph.inputs,)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edgewarden.export.quantization import WEIGHT_MAX
+from edgewarden.export.rounding import WEIGHT_MAX
 from edgewarden.models.graph import Graph
 
 MIN_WEIGHTS = 1024  # a smaller tensor saves little, and a first layer's errors spread furthest
@@ -39,4 +39,25 @@ def with_int8_weights(graph: Graph) -> Graph:
         ]
     for node in restoring[::-1]:
         model.graph.node.insert(0, node)
+    return Graph(model.SerializeToString(), graph.parameters)
+
+
+def with_float_weights(graph: Graph) -> Graph:
+    """The same network with any int8 weights multiplied out, as converters for NPUs expect."""
+    model = onnx.load_from_string(graph.onnx_bytes)
+    values = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    nodes = []
+    for node in model.graph.node:
+        operands = [values[name] for name in node.input if name in values]
+        constant = len(operands) == len(node.input)
+        if constant and node.op_type == "Cast" and node.attribute[0].i == TensorProto.FLOAT:
+            values[node.output[0]] = operands[0].astype(np.float32)
+        elif constant and node.op_type == "Mul":
+            values[node.output[0]] = np.asarray(operands[0] * operands[1])
+        else:
+            nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    weights = [numpy_helper.from_array(values[name], name) for name in values if name in used]
+    plain = helper.make_graph(nodes, "float", model.graph.input, model.graph.output, weights)
+    model.graph.CopyFrom(plain)
     return Graph(model.SerializeToString(), graph.parameters)

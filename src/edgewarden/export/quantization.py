@@ -1,87 +1,106 @@
 """From a float dense model to its int8 form.
 
 ReLU commutes with scaling, so every unit may have a scale of its own, which the next layer's
-weights absorb. The scales are chosen to fill the int8 range, and the weights are rounded so that
-their errors cancel on rows near the decision boundary.
+weights absorb. The scales are chosen to fill the int8 range.
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.random import Generator
 
 from edgewarden.export.probes import Ranges, near_boundary, typical_rows, wide_rows
+from edgewarden.export.rounding import WEIGHT_MAX, Doubles, Layer, rounded
 from edgewarden.models.dense import Dense
 from edgewarden.models.model import Floats
 from edgewarden.models.quantized import ACTIVATION_MAX, INT32_MAX, Quantized
 
-Doubles = NDArray[np.float64]
-
-WEIGHT_MAX = 127
 WEIGHT_SUM_MAX = 10_000  # of one unit's magnitudes: its sum and its bias then fit 32 bits
 DEVIATIONS_COVERED = 16  # an attack can lie further out than anything seen in training
 HEADROOM = 2.0  # over the span of a feature, and over the largest activation that probes reach
 MAX_COARSENING = 16  # how much resolution an input may give up to make its weights larger
-GAINS = np.linspace(1.0, 0.6, 48)  # shares of the int8 range to try for each unit
-DAMPING = 0.02  # keeps the rounding sound on rows whose features are correlated another way
 LOGIT_STEP = 1 / 128  # the integer softmax then lies within 0.005 of the float one
-MAX_CALIBRATION_ROWS = 20_000
+CLOSE_CALLS = 6000  # the most real rows that the rounding looks at
+PROBE_SHARE = 0.1  # of the attention, beside real rows: the board will meet other rows too
 
 
-def quantize(dense: Dense, ranges: Ranges, rows: Floats | None = None) -> Quantized:
+def quantize(dense: Dense, ranges: Ranges, rows: Floats | None = None, seed: int = 0) -> Quantized:
     """Real `rows` sharpen the rounding. Without them, probes stand in."""
-    random = np.random.default_rng(0)
-    if rows is None:
-        rows = typical_rows(dense, ranges, random)
-    elif len(rows) > MAX_CALIBRATION_ROWS:
-        rows = rows[random.choice(len(rows), MAX_CALIBRATION_ROWS, replace=False)]
-    values = np.vstack([rows, near_boundary(dense, rows, random)]).astype(np.float64)
-    attention = 1.001 - dense.scores(values.astype(np.float32)).max(axis=1)
-
-    layers = _raw_layers(dense)
+    random = np.random.default_rng(seed)
+    values, attention = _close_calls(dense, ranges, rows, random)
+    raw = _raw_layers(dense)
     low, high = _covered(dense, ranges)
-    extremes = wide_rows(dense, np.stack([low, high], axis=1), random).astype(np.float64)
+    extremes = np.vstack([wide_rows(dense, np.stack([low, high], axis=1), random), values])
+
     finest = HEADROOM * (high - low) / ACTIVATION_MAX
-    input_scales, shift = _input_units(_balanced(finest, layers[0][0]), finest, low, high)
-    step = 2.0**shift / input_scales
-    floor = np.rint((low + high) / 2 * input_scales - 2.0**shift * ACTIVATION_MAX / 2)
-    # The value that an activation of 0 stands for: the middle of the inputs that give it.
-    origin = (floor + (2.0**shift - 1) / 2) / input_scales
-    weights, floors, shifts = [], [floor], [shift]
+    input_scales, input_shifts = _input_units(_balanced(finest, raw[0][0]), finest, low, high)
+    divisors = 2.0**input_shifts
+    input_floors = np.rint((low + high) / 2 * input_scales - divisors * ACTIVATION_MAX / 2)
+    # An activation stands for origin + step * level, the middle of the values that give that level.
+    origin, step = (input_floors + (divisors - 1) / 2) / input_scales, divisors / input_scales
+    levels = (values - origin) / step
 
-    for depth, (weight, bias) in enumerate(layers):
-        is_last = depth == len(layers) - 1
-        levels = (values - origin) / step
-        centre = np.average(levels, axis=0, weights=attention)
-        spread = np.atleast_2d(np.cov(levels.T, aweights=attention, ddof=0))
-        whole, unit = _rounded(weight * step, spread, shared_unit=is_last)
-        # Exact at the centre, so that rounding the weights does not move the mean.
-        floor = whole @ centre - (weight @ (origin + step * centre) + bias) / unit
-        weights.append(whole.astype(np.int8))
-        if is_last:
-            # A class so far behind that its floor is cut here can never win, before or after.
-            limit = INT32_MAX - np.abs(whole).sum(axis=1) * ACTIVATION_MAX
-            floors.append(np.clip(np.rint(floor - floor.min()), 0, limit))
-            break
-        values = np.maximum(values @ weight.T + bias, 0)
+    layers = []
+    for (weight, bias), (next_weight, _) in pairwise(raw):
+        unit = _weight_units(weight * step)
         extremes = np.maximum(extremes @ weight.T + bias, 0)
-        largest = np.maximum(extremes.max(axis=0), values.max(axis=0))
-        finest = np.maximum(HEADROOM * largest / ACTIVATION_MAX, unit)
-        shift = _shifts(_balanced(finest, layers[depth + 1][0]), finest, unit)
-        step, origin = 2.0**shift * unit, np.zeros(len(unit))
-        floors.append(np.rint(floor - (2.0**shift - 1) / 2))
-        shifts.append(shift)
+        finest = np.maximum(HEADROOM * extremes.max(axis=0) / ACTIVATION_MAX, unit)
+        divisors = 2.0 ** _shifts(_balanced(finest, next_weight), finest, unit)
+        layers.append(
+            Layer(weight * step / unit[:, None], -(weight @ origin + bias) / unit, divisors)
+        )
+        origin, step = np.zeros(len(unit)), divisors * unit
+    weight, bias = raw[-1]
+    logit_unit = _weight_units(weight * step).max()
+    floors = -(weight @ origin + bias) / logit_unit
+    layers.append(Layer(weight * step / logit_unit, floors, np.ones(len(bias))))
 
-    gap_shift = int(np.clip(math.floor(math.log2(2 * LOGIT_STEP / unit[0])), 0, 31))
-    decay = round(math.exp(-unit[0] * 2**gap_shift) * 65536)
+    *hidden, last = rounded(layers, levels, attention)
+    # A class so far behind that its floor is cut here can never win, before or after.
+    limit = INT32_MAX - np.abs(last.weights).sum(axis=1) * ACTIVATION_MAX
+    floors = np.concatenate(
+        [
+            input_floors,
+            *(layer.floors - (layer.divisors - 1) / 2 for layer in hidden),  # shifts round down
+            np.minimum(last.floors - last.floors.min(), limit),
+        ]
+    )
+    shifts = np.concatenate([input_shifts, *(np.log2(layer.divisors) for layer in hidden)])
     return Quantized(
         input_scales,
-        weights,
-        np.clip(np.concatenate(floors), -INT32_MAX, INT32_MAX).astype(np.int32),
-        np.concatenate(shifts).astype(np.uint8),
-        gap_shift,
-        min(max(decay, 1), 65536 - 256),
+        [layer.weights.astype(np.int8) for layer in (*hidden, last)],
+        np.clip(np.rint(floors), -INT32_MAX, INT32_MAX).astype(np.int32),
+        shifts.astype(np.uint8),
+        *_softmax_constants(logit_unit),
     )
+
+
+def _close_calls(
+    dense: Dense, ranges: Ranges, rows: Floats | None, random: Generator
+) -> tuple[Doubles, Doubles]:
+    """Rows on which a small error could change the class, and the attention that each deserves."""
+    probes = typical_rows(dense, ranges, random)
+    parts = [(np.vstack([probes, near_boundary(dense, probes, random)]), PROBE_SHARE)]
+    if rows is not None:
+        closest = np.argsort(dense.scores(rows).max(axis=1), kind="stable")[:CLOSE_CALLS]
+        parts += [(rows[closest], 1.0), (near_boundary(dense, rows, random), PROBE_SHARE)]
+    doubts = [(1.001 - dense.scores(part).max(axis=1), share) for part, share in parts]
+    attention = np.concatenate([share * doubt / doubt.sum() for doubt, share in doubts])
+    return np.vstack([part for part, _ in parts], dtype=np.float64), attention.astype(np.float64)
+
+
+def _weight_units(weight: Doubles) -> Doubles:
+    """What 1 stands for in each unit's weights."""
+    sizes = np.abs(weight)
+    least = np.maximum(sizes.max(axis=1) / WEIGHT_MAX, sizes.sum(axis=1) / WEIGHT_SUM_MAX)
+    return np.where(least > 0, least, least.max() or 1.0)
+
+
+def _softmax_constants(logit_unit: float) -> tuple[int, int]:
+    gap_shift = min(max(math.floor(math.log2(2 * LOGIT_STEP / logit_unit)), 0), 31)
+    decay = round(math.exp(-logit_unit * 2**gap_shift) * 65536)
+    return gap_shift, min(max(decay, 1), 65536 - 256)
 
 
 def decimal_scales(largest: Doubles) -> Doubles:
@@ -128,31 +147,3 @@ def _input_units(
     fitting = decimal_scales(np.maximum(-low, high) + ACTIVATION_MAX * wanted)
     scales = np.minimum(10.0 ** np.maximum(np.ceil(-np.log10(wanted)), 0), fitting)
     return scales, _shifts(wanted, finest, 1 / scales)
-
-
-def _rounded(weight: Doubles, spread: Doubles, shared_unit: bool) -> tuple[Doubles, Doubles]:
-    """Whole weights and the value of 1 in each row, with the least error on inputs of this spread.
-
-    Each rounding error is passed on to the weights that are still free, as in GPTQ (Frantar and
-    others, 2022).
-    """
-    sizes = np.abs(weight)
-    least = np.maximum(sizes.max(axis=1) / WEIGHT_MAX, sizes.sum(axis=1) / WEIGHT_SUM_MAX)
-    least = np.where(least > 0, least, least.max() or 1.0)
-    units = (np.full_like(least, least.max()) if shared_unit else least) / GAINS[:, None]
-    exact = weight / units[:, :, None]  # (gains, units, inputs)
-    spread = spread + np.diag(DAMPING * (spread.diagonal() + spread.diagonal().mean()) + 1e-6)
-    carry = np.linalg.cholesky(np.linalg.inv(spread)).T
-    whole = exact.copy()
-    for i in range(weight.shape[1]):
-        nearest = np.clip(np.rint(whole[..., i]), -WEIGHT_MAX, WEIGHT_MAX)
-        error = (whole[..., i] - nearest) / carry[i, i]
-        whole[..., i + 1 :] -= error[..., None] * carry[i, i + 1 :]
-        whole[..., i] = nearest
-    errors = (whole - exact) * units[:, :, None]
-    if shared_unit:
-        errors -= errors.mean(axis=1, keepdims=True)
-    cost = ((errors @ spread) * errors).sum(axis=2)
-    best = np.full(len(weight), cost.sum(axis=1).argmin()) if shared_unit else cost.argmin(axis=0)
-    every = np.arange(len(weight))
-    return whole[best, every], units[best, every]
