@@ -60,7 +60,7 @@ def test_a_bad_request_gets_its_reason(serve):
         b'{"seconds": 1, "device": "\xff"}',
     ):
         response = http.post("/api/mutes", content=body)
-        assert (response.status_code, bool(response.json()["detail"])) == (400, True)
+        assert (response.status_code, bool(response.text)) == (400, True)
     assert http.post("/api/incidents/none/mark", json={"mark": "false"}).status_code == 404
     assert http.post("/api/retirements", json={"feed": "lorawan", "device": "x"}).status_code == 404
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 import msgspec
 
 from edgewarden.errors import InputError
+from edgewarden.gateway import memory
 from edgewarden.gateway.journal import Entry, Journal
 from edgewarden.gateway.lanes.lane import Lane
 from edgewarden.gateway.store import Finding, Store
@@ -119,6 +120,7 @@ class Judge:
 
         self._store.checkpoint([saved(lane) for lane in self.lanes.values()], self._read)
         self._unsaved_bytes, self._saved_at = 0, time.monotonic()
+        memory.give_back()
         while self._journal.prune(self._read):
             time.sleep(0.001)  # let a feed that waits for the journal have it
 
@@ -142,6 +144,7 @@ class Judge:
             self._chores_at = now
             self._store.announce_unmuted()
             self._store.expire(self._retention_s)
+            memory.give_back()
         # After a fault, only a write can show that the disk has room again.
         if now - self._saved_at > CHECKPOINT_S or self._store.database.fault:
             self.checkpoint()

@@ -24,7 +24,7 @@ TICK_S = 0.2
 # A quiet feed ticks seldom, to spare an SD card.
 IDLE_TICK_S = 15.0
 # Records wait in memory for the next tick.
-TICK_MESSAGES = 10_000
+TICK_MESSAGES = 2_000
 # A feed that was not polled for this long was not listening: the machine slept, or the disk hung.
 STALL_S = 10.0
 FIRST_RETRY_S, LAST_RETRY_S = 0.25, 10.0

@@ -11,6 +11,7 @@ import polars as pl
 
 from edgewarden.gateway import limits
 from edgewarden.gateway.journal import Entry
+from edgewarden.gateway.lanes.admission import Admission
 from edgewarden.gateway.store import Finding
 from edgewarden.incidents import Incident
 from edgewarden.models.model import Model
@@ -40,7 +41,7 @@ class Lane(ABC):
         self.feed = feed
         self.counts: Counter[str] = Counter()  # "records", "retimed", and each of DROPS
         self.last_rejection = ""
-        self.admitted: set[str] = set()  # device ids
+        self.admitted = Admission(limit=0)
         self._redelivers = redelivers
         self._digests: dict[bytes, None] = {}  # of the latest good messages, oldest first
         self._waiting: list[Arrival] = []

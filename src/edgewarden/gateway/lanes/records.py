@@ -8,6 +8,7 @@ import polars as pl
 
 from edgewarden.detectors import plugin
 from edgewarden.errors import InputError
+from edgewarden.gateway.lanes.admission import Admission
 from edgewarden.gateway.lanes.lane import Arrival, Lane, Rejection
 from edgewarden.gateway.lanes.readers import Reader
 from edgewarden.gateway.lanes.timeline import Timeline
@@ -34,6 +35,7 @@ class RecordLane(Lane):
         # A site's only feed bears its detector's name, and its incidents the ids of `detect`.
         self._book = IncidentBook(self.kind, "" if self.feed == self.kind else self.feed)
         self._timeline = Timeline(settings.lateness_s)
+        self.admitted = Admission(settings.max_devices)
         self._swept = -math.inf
         self._suspects: frozenset[str] | None = None
 
@@ -98,51 +100,44 @@ class RecordLane(Lane):
         return self._findings(verdicts + self._make_room())
 
     def _admit(self, records: pl.DataFrame) -> pl.DataFrame:
-        """At the limit new ids are refused, so that no flood of them can push out a baseline."""
-        heard = records["device"].drop_nulls().unique(maintain_order=True).to_list()
-        new = [device for device in heard if device not in self.admitted]
-        room = max(self._settings.max_devices - len(self.admitted), 0)
-        self.admitted.update(new[:room])
-        if len(new) <= room:
-            return records
-        refused = records["device"].is_in(new[room:]).fill_null(False)
-        self.counts["device_limit"] += int(refused.sum())
-        return records.filter(~refused)
+        admitted = self.admitted.admit(records)
+        self.counts["device_limit"] += len(records) - len(admitted)
+        return admitted
 
     def _make_room(self) -> list[Verdict]:
         now = self._timeline.now
-        if len(self.admitted) < self._settings.max_devices or now - self._swept < SWEEP_EVERY_S:
+        if not self.admitted.is_full or now - self._swept < SWEEP_EVERY_S:
             return []
         self._swept = now
-        worth_keeping = ~pl.col("learning") | (pl.col("last_seen") > now - UNHEARD_S)
-        stale = self.admitted.difference(self.devices().filter(worth_keeping)["device"])
-        return [verdict for device in sorted(stale) for verdict in self._forget(device)]
+        return self._forget(
+            self.devices().filter("learning", pl.col("last_seen") < now - UNHEARD_S)["device"]
+        )
 
-    def _forget(self, device: str) -> list[Verdict]:
-        self.admitted.discard(device)
-        return self._detector.forget(device, self._timeline.now)
+    def _forget(self, devices: Iterable[str]) -> list[Verdict]:
+        now = self._timeline.now
+        verdicts = [verdict for each in devices for verdict in self._detector.forget(each, now)]
+        self.admitted.reset(self.devices()["device"])
+        return verdicts
 
     def _resume(self, away_s: float) -> list[Finding]:
         self._timeline.interrupted(away_s)
         return []
 
     def _retire(self, device: str) -> list[Finding]:
-        return self._findings(self._forget(device))
+        return self._findings(self._forget([device]))
 
     def _findings(self, verdicts: Iterable[Verdict]) -> list[Finding]:
         return [Finding(self.feed, change.incident) for change in self._book.apply(verdicts)]
 
     def _save(self) -> list[bytes]:
-        admission = msgspec.msgpack.encode((self.admitted, self._swept))
-        return [
-            admission,
-            *(part.save() for part in (self._reader, self._timeline, self._book, self._detector)),
-        ]
+        parts = (self._reader, self._timeline, self._book, self._detector)
+        return [msgspec.msgpack.encode(self._swept), *(part.save() for part in parts)]
 
     def _restore(self, parts: Sequence[bytes]) -> None:
-        admission, reader, timeline, book, detector = parts
-        self.admitted, self._swept = msgspec.msgpack.decode(admission, type=tuple[set[str], float])
+        swept, reader, timeline, book, detector = parts
+        self._swept = msgspec.msgpack.decode(swept, type=float)
         self._reader.restore(reader)
         self._timeline.restore(timeline)
         self._book.restore(book)
         self._detector.restore(detector)
+        self.admitted.reset(self.devices()["device"])

@@ -3,6 +3,7 @@ import { ago, badge, button, counted, element, moment, quiet, show, words } from
 const STATE_EVERY_MS = 1500;
 const DEVICES_EVERY_MS = 10000;
 const PATIENCE_MS = 10000;
+const MOST_SHOWN = 500;
 const MUTE_S = 86400;
 const DEVICES_NAMED = 12;
 const MARKS = { acknowledged: "Acknowledge", confirmed: "Confirm", false: "False alarm" };
@@ -20,8 +21,7 @@ async function request(path, method = "GET", body = undefined) {
     signal: AbortSignal.timeout(PATIENCE_MS),
   });
   if (response.ok) return response.status === 204 ? null : response.json();
-  const failure = await response.json().catch(() => ({}));
-  throw new Error(failure.detail ?? response.statusText);
+  throw new Error(await response.text());
 }
 
 async function act(path, method, body) {
@@ -191,8 +191,8 @@ function draw({ site, now, health, tally, open, closed, mutes }) {
   part("calm").hidden = openCount > 0;
   part("outputs-section").hidden = !health.outputs.length;
   part("closed-section").hidden = !tally.closed;
-  part("more-open").hidden = open.length >= openCount || open.length < shown.open;
-  part("more-closed").hidden = closed.length >= tally.closed || closed.length < shown.closed;
+  part("more-open").hidden = open.length >= openCount || shown.open === MOST_SHOWN;
+  part("more-closed").hidden = closed.length >= tally.closed || shown.closed === MOST_SHOWN;
 }
 
 async function refreshState() {
@@ -222,7 +222,7 @@ async function repeat(refresh, everyMs) {
 part("search").oninput = part("learning").onchange = refreshDevices;
 for (const list of Object.keys(shown)) {
   part(`more-${list}`).onclick = () => {
-    shown[list] += 20;
+    shown[list] = Math.min(shown[list] + 20, MOST_SHOWN);
     refreshState();
   };
 }

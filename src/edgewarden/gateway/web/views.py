@@ -1,30 +1,41 @@
 """What the page shows, as JSON."""
 
 import time
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
 import polars.selectors as cs
+from msgspec import Meta, Struct
 
 from edgewarden.gateway.parts import Parts
 from edgewarden.gateway.store import Stored
 
-INCIDENTS_SHOWN = 500
 DEVICES_SHOWN = 25
 
+Count = Annotated[int, Meta(ge=0, le=500)]
 
-def state(parts: Parts, open_shown: int, closed_shown: int) -> dict[str, Any]:
-    def bounded(count: int) -> int:
-        return min(max(count, 0), INCIDENTS_SHOWN)
 
+class Shown(Struct):
+    """How many incidents the page wants."""
+
+    open: Count = 20
+    closed: Count = 10
+
+
+class Search(Struct):
+    search: Annotated[str, Meta(max_length=200)] = ""
+    learning: bool = False
+
+
+def state(parts: Parts, shown: Shown) -> dict[str, Any]:
     store = parts.store
     return {
         "site": parts.site.name,
         "now": time.time(),
         "health": parts.health(),
         "tally": store.tally(),
-        "open": [_incident(stored) for stored in store.open_incidents(bounded(open_shown))],
-        "closed": [_incident(stored) for stored in store.closed_incidents(bounded(closed_shown))],
+        "open": [_incident(stored) for stored in store.open_incidents(shown.open)],
+        "closed": [_incident(stored) for stored in store.closed_incidents(shown.closed)],
         "mutes": store.mutes(),
     }
 
@@ -41,32 +52,28 @@ def _incident(stored: Stored) -> dict[str, Any]:
     }
 
 
-def devices(parts: Parts, search: str, learning_only: bool) -> list[dict[str, Any]]:
+def devices(parts: Parts, wanted: Search) -> list[dict[str, Any]]:
     """For each feed, the most recently heard devices that match, and how many do."""
+    pattern = f"(?i){pl.escape_regex(wanted.search.strip())}"
+    matches = pl.any_horizontal(cs.string().str.contains(pattern))
+    matches &= pl.col("learning") | (not wanted.learning)
     listings = []
     for feed, lane in parts.judge.lanes.items():
         if not lane.admitted:
             continue
-        with parts.judge.lock:
+        with parts.judge.lock:  # which also keeps to one copy of a large table at a time
             table = lane.devices()
-        found = table.lazy()
-        if needle := search.strip().lower():
-            found = found.filter(
-                pl.any_horizontal(cs.string().str.to_lowercase().str.contains(needle, literal=True))
+            # Only row numbers are filtered and sorted, to spare further copies.
+            rows = table.select(matches.fill_null(False)).to_series().arg_true()
+            newest = table["last_seen"].gather(rows).arg_sort(descending=True, nulls_last=True)
+            listings.append(
+                {
+                    "feed": feed,
+                    "known": len(table),
+                    "learning": table["learning"].sum(),
+                    "matching": len(rows),
+                    "devices": table[rows.gather(newest[:DEVICES_SHOWN])].to_dicts(),
+                }
             )
-        if learning_only:
-            found = found.filter("learning")
-        matching = found.collect()
-        newest = matching.top_k(DEVICES_SHOWN, by="last_seen").sort(
-            "last_seen", "device", descending=[True, False]
-        )
-        listings.append(
-            {
-                "feed": feed,
-                "known": len(table),
-                "learning": table["learning"].sum(),
-                "matching": len(matching),
-                "devices": newest.to_dicts(),
-            }
-        )
+            del table
     return listings
