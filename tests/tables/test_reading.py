@@ -141,9 +141,10 @@ def test_a_comma_that_could_mean_either_is_refused(read):
         (b"\xff\xd8\xff\xe0\0\x10JFIF", "not text"),
         (b"PAR1 and then nothing", "damaged Parquet"),
         (b"PK\x03\x04 and then nothing", "damaged workbook"),
+        (b"[" * 500_000, "no device column"),
         (b"device\n" + b"a" * (2 << 20), "line of over"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_is_no_table_is_refused_with_the_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):

@@ -10,6 +10,7 @@ from typing import Literal
 # The column that every batch carries: a row's line in its file, or its row in a frame.
 LINE = "line"
 
+_LONGEST_NAME = 200  # characters that count in matching
 _BRACKETED = re.compile(r"[(\[]([^)\]]*)[)\]]")
 _WORD = re.compile(r"[^\W_]+|%")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
@@ -46,7 +47,7 @@ class _Heading:
 
 @lru_cache(maxsize=4096)
 def _heading(name: str) -> _Heading:
-    text = _CAMEL_HUMP.sub(" ", unicodedata.normalize("NFKC", name)).casefold()
+    text = _CAMEL_HUMP.sub(" ", unicodedata.normalize("NFKC", name[:_LONGEST_NAME])).casefold()
     words = _WORD.findall(_BRACKETED.sub(" ", text))
     unit = ""
     if bracketed := _BRACKETED.search(text):

@@ -68,7 +68,8 @@ class Table:
 
     def missing(self, role: str, needed_by: str = "", *, can_rename: bool = True) -> InputError:
         """The error for a column that is needed and was not found."""
-        spare = [name for name in self.names if name and name not in self.found.values()]
+        taken = {role, *map(str.lower, self.found.values())}
+        spare = [name for name in self.names if name.lower() not in taken]
         guess = next(iter(get_close_matches(role, spare, n=1, cutoff=0.45)), "NAME")
         step = f"Name it with --column {shlex.quote(f'{role}={guess}')}."
         step = step if can_rename and self._can_rename else "Add or rename one."

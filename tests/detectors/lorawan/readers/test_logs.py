@@ -174,11 +174,22 @@ def test_a_wild_time_with_no_neighbours_to_go_by_is_left_out(write):
 
 def test_gaps_and_logs_joined_end_to_end_are_not_wild(write):
     day = [START + 600 * n for n in range(144)]
-    times = [*day, *(time + 60 * DAY for time in day[:5]), *day]
+    times = [*day, *(time + 60 * DAY for time in day[:5])]
     intake = Intake()
     assert read(write(table(day + day)), intake)["time"].to_list() == sorted(day + day)
-    assert read(write(table(times[:149])), intake)["time"].to_list() == times[:149]
+    assert read(write(table(times)), intake)["time"].to_list() == times
     assert intake.account() == []
+
+
+def test_a_log_may_run_on_into_the_future(write):
+    times = [START + 30 * DAY * n for n in range(400)]
+    assert read(write(table(times)))["time"].to_list() == times
+
+
+def test_a_clock_that_stays_wrong_does_not_pile_rows_onto_one_time(write):
+    times, intake = [START + 60 * n for n in range(50)], Intake()
+    assert read(write(table([*times, *range(30)])), intake)["time"].to_list() == times
+    assert intake.skipped == {"a missing or impossible time": 30}
 
 
 def test_a_message_with_no_time_takes_its_place_in_the_file(write):

@@ -22,6 +22,8 @@ _BATTERY = re.compile(
     r"(?:(?P<volts>(?:voltage|volts?|vol)?m?v|voltage|volts?|vol)|(?P<percent>percent(?:age)?|pct))?"
 )
 _ALTITUDE = re.compile(r"(?:gps|gnss)?(?:alt|altitude)m?")
+_OF_USE = re.compile(f"{_BATTERY.pattern}|{_ALTITUDE.pattern}")
+_PUNCTUATION = re.compile(r"[\W_]")
 
 
 def unit_named(name: str) -> Unit:
@@ -104,13 +106,12 @@ class BatteryColumn:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower().replace("%", "pct"))
+    return _PUNCTUATION.sub("", name.lower().replace("%", "pct"))
 
 
-@lru_cache(maxsize=4096)
 def is_of_use(key: str) -> bool:
     """Whether a codec's key names a battery or an altitude."""
-    return bool(_BATTERY.fullmatch(_plain(key)) or _ALTITUDE.fullmatch(_plain(key)))
+    return bool(_OF_USE.fullmatch(_plain(key)))
 
 
 @lru_cache(maxsize=256)
@@ -128,5 +129,5 @@ def _prefixed(key: str, inner: dict[str, Any]) -> dict[str, Any]:
 
 
 def _number(text: str) -> float | None:
-    found = re.fullmatch(r"\s*(-?\d+(?:\.\d+)?)\s*(?:m?v|%|m)?\s*", text, re.IGNORECASE)
+    found = re.fullmatch(r"(-?\d+(?:\.\d+)?) ?(?:m?v|%|m)?", text.strip(), re.IGNORECASE)
     return float(found[1]) if found else None

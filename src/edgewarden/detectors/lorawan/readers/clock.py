@@ -9,14 +9,14 @@ import polars as pl
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.sources import Intake
 from edgewarden.tables import LINE
 
 Times = NDArray[np.float64]
 
-DAY_S = 86_400
 EARLIEST_S = 1_262_304_000  # 2010, before there was LoRaWAN
-FURTHEST_AHEAD_S = 366 * DAY_S
+LONGEST_LEAP_S = 366 * DAY_S  # into the future
 # A time is wild when it is this far from its neighbours in the file, and many times as far as
 # they are from each other.
 JUMP_S = 3600
@@ -47,7 +47,7 @@ def with_sound_times(
             if lost.all():
                 batch = batch.drop("time")
             elif times is not given:
-                if (wild & ~lost).any():
+                if (wild := wild & ~lost).any():
                     mended.append((batch[LINE][int(wild.argmax())], int(wild.sum())))
                 batch = batch.replace_column(
                     batch.get_column_index("time"), pl.Series("time", times)
@@ -65,33 +65,27 @@ class Clock:
 
     def __init__(self) -> None:
         self._dated = False  # whether the file tells calendar time, and not its own
-        self._last = np.nan
+        self._latest = time.time()  # or later, in a simulation that runs on into the future
 
     def mend(self, times: Times) -> tuple[Times, NDArray[np.bool_]]:
         """The times with wild and missing ones replaced, and which were wild.
 
-        In a file that is not in order, neighbours tell nothing, and such times become NaN.
+        Without neighbours on both sides, or in a file with no order, such times become NaN.
         """
-        possible = (times >= EARLIEST_S) & (times <= time.time() + FURTHEST_AHEAD_S)
+        ahead = np.sort(np.append(times[times > self._latest], self._latest))
+        self._latest = ahead[np.argmax(np.diff(ahead, append=np.inf) > LONGEST_LEAP_S)]
+        possible = (times >= EARLIEST_S) & (times <= self._latest)
         self._dated |= bool(possible.mean() > 1 - ORDERED_SHARE)
         trusted = possible if self._dated else np.isfinite(times)
         steady = trusted.copy()
         steady[trusted] = ~_spikes(times[trusted])
-        if not steady.all():
-            ordered = direction(times[steady]) != 0
-            trusted = steady if ordered else trusted
-        wild = ~trusted & ~np.isnan(times)
-        good = times[trusted]
-        if len(good) < len(times):
-            if len(good) == 0:
-                times = np.full(len(times), self._last)
-            elif ordered:
-                rows = np.arange(len(times))
-                times = np.where(trusted, times, np.interp(rows, rows[trusted], good))
-            else:
-                times = np.where(trusted, times, np.nan)
-        self._last = times[-1]
-        return times, wild
+        if steady.all():
+            return times, ~steady
+        mended = np.where(trusted, times, np.nan)
+        if steady.any() and direction(times[steady]):
+            trusted, rows = steady, np.arange(len(times))
+            mended = np.interp(rows, rows[steady], times[steady], left=np.nan, right=np.nan)
+        return mended, ~trusted & ~np.isnan(times)
 
 
 def direction(times: Times) -> int:

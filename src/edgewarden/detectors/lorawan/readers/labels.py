@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from edgewarden.detectors.lorawan.readers.radio import identifier
+from edgewarden.detectors.lorawan.readers.standard import identifier
 from edgewarden.detectors.lorawan.readers.tabular import LABEL_COLUMN
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.errors import InputError

@@ -1,6 +1,5 @@
 """A merge sort by time that spills to disk, so that memory does not grow with the records."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
@@ -10,9 +9,9 @@ import numpy as np
 import polars as pl
 
 BATCH_ROWS = 1 << 16
-HELD_BYTES = 64 << 20  # records beyond this wait in a temporary file
-# Merging holds one page of each spilled run that overlaps in time: at worst 1% of the records.
-PAGE_ROWS = 1 << 12
+HELD_BYTES = 48 << 20  # records beyond this wait in a temporary file
+# Merging holds one page of each spilled run that overlaps in time: at worst 2% of the records.
+PAGE_ROWS = 1 << 13
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,17 +47,20 @@ class Sorter:
         self._held += batch.iter_slices(BATCH_ROWS)
         self._held_bytes += batch.estimated_size()
         if self._held_bytes > HELD_BYTES:
-            held, self._held, self._held_bytes = self._held, [], 0
-            for run in self._merge(_as_pages(held, 0)):
+            for run in self._merge(self._released()):
                 for page in run.iter_slices(PAGE_ROWS):
                     self._write(page)
 
     def batches(self) -> Iterator[pl.DataFrame]:
-        held, self._held = self._held, []
-        return self._merge(self._pages + _as_pages(held, len(self._pages)))
+        return self._merge(self._pages + self._released())
+
+    def _released(self) -> list[_Page]:
+        """The held batches as pages, so that each is freed once it is merged."""
+        held, self._held, self._held_bytes = self._held, [], 0
+        return [_Page(n, batch["time"][0], batch) for n, batch in enumerate(held, len(self._pages))]
 
     def _write(self, records: pl.DataFrame) -> None:
-        data = records.write_ipc(None).getbuffer()
+        data = records.write_ipc_stream(None).getbuffer()
         place = self._spill.tell(), self._spill.write(data)
         self._pages.append(_Page(len(self._pages), records["time"][0], place))
 
@@ -67,7 +69,7 @@ class Sorter:
             return page.content
         offset, size = page.content
         self._spill.seek(offset)
-        return pl.read_ipc(io.BytesIO(self._spill.read(size)))
+        return pl.read_ipc_stream(self._spill.read(size))
 
     def _merge(self, pages: list[_Page]) -> Iterator[pl.DataFrame]:
         """Open pages by their first time. What lies before the next one's is complete."""
@@ -95,7 +97,3 @@ class Sorter:
             fresh_rows = 0
             if complete:
                 yield in_order_of("time", pl.concat(complete, how="diagonal"))
-
-
-def _as_pages(batches: list[pl.DataFrame], first_number: int) -> list[_Page]:
-    return [_Page(n, batch["time"][0], batch) for n, batch in enumerate(batches, first_number)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors.lorawan.readers import radio
+from edgewarden.detectors.lorawan.readers import standard
 from edgewarden.detectors.lorawan.readers.battery import BatteryColumn, unit_named
 from edgewarden.detectors.lorawan.records import KIND, Kind
 from edgewarden.errors import InputError
@@ -114,7 +114,7 @@ def open_log(
     columns = [*COLUMNS, *(Column(_EXTRA + name, aliases=(name,), shared=True) for name in extra)]
     columns += [LABEL_COLUMN] * labels
     table = Table(source, columns, intake, unnamed=_BRNO.split())
-    if "sf" in table.found and any(radio.modulation(cell)[0] for cell in table.sample("sf")):
+    if "sf" in table.found and any(standard.modulation(cell)[0] for cell in table.sample("sf")):
         columns = [replace(c, holds="text") if c.role == "sf" else c for c in columns]
         table = Table(source, columns, intake)
     for role in needs:
@@ -140,7 +140,7 @@ def read_log(table: Table) -> Iterator[pl.DataFrame]:
         for role, column in batteries:
             readings = column.split(cells[role], records["device"])
             for name, values in zip(("battery_percent", "battery_v"), readings, strict=True):
-                known = radio.measured(name, values)
+                known = standard.measured(name, values)
                 records[name] = records[name].fill_null(known) if name in records else known
         for name in cells.columns:
             if name in ("time", LABEL_COLUMN.role, LINE) or name.startswith(_EXTRA):
@@ -177,14 +177,14 @@ def _kind_of_name(text: str) -> str | None:
 
 def _kind_of_type(text: str) -> str | None:
     code = _frame_code(text)
-    return _kind_of_name(text) if code is None else radio.FRAME_KINDS.get(code, Kind.OTHER).value
+    return _kind_of_name(text) if code is None else standard.FRAME_KINDS.get(code, Kind.OTHER).value
 
 
 def _is_confirmed(text: str) -> bool | None:
     code = _frame_code(text)
     if code is None:
         return text.lower().startswith("conf") if "conf" in text.lower() else None
-    return code == radio.CONFIRMED_UP if radio.FRAME_KINDS.get(code) == Kind.UPLINK else None
+    return code == standard.CONFIRMED_UP if standard.FRAME_KINDS.get(code) == Kind.UPLINK else None
 
 
 def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
@@ -200,7 +200,7 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
     for clue in reversed(told):
         kinds = clue.zip_with(clue.is_not_null(), kinds)
     ids = {
-        role: translate(cells[role], str if role == "name" else radio.identifier, pl.String)
+        role: translate(cells[role], str if role == "name" else standard.identifier, pl.String)
         for role in (*_DEVICE_ROLES, "gateway")
         if role in cells
     }
@@ -230,19 +230,19 @@ def _repeated(value: str, dtype: Any, rows: int) -> pl.Series:
 
 
 def _is_one_of(kinds: pl.Series, *wanted: str) -> pl.Series:
-    is_wanted = np.array([kind in wanted for kind in _ROW_KINDS])
-    return pl.Series(is_wanted.take(kinds.to_physical().to_numpy()))
+    codes = kinds.to_physical().to_numpy()
+    return pl.Series(np.logical_or.reduce([codes == _ROW_KINDS.index(kind) for kind in wanted]))
 
 
 def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
     """The numbers that describe each frame and its reception."""
     numbers = {field: cells[role] for role, field in _FIELDS.items() if role in cells}
     if "payload_size" in cells and "size" not in cells:
-        numbers["size_bytes"] = cells["payload_size"] + radio.HEADER_BYTES
+        numbers["size_bytes"] = cells["payload_size"] + standard.HEADER_BYTES
     rate = numbers.pop("sf") if cells.schema.get("sf") == pl.Enum else None
     if rate is None and "sf" not in numbers:
         rate = cells.get_column("data_rate", default=None)
-    fields = {field: radio.measured(field, values) for field, values in numbers.items()}
+    fields = {field: standard.measured(field, values) for field, values in numbers.items()}
     if rate is not None:
         fields = _modulations(rate, fields.get("frequency_hz")) | fields
     if "confirmed" in cells:
@@ -260,11 +260,11 @@ def _modulations(rates: pl.Series, frequency_hz: pl.Series | None) -> dict[str, 
 
     def meaning(text: str) -> tuple[float | None, int | None]:
         index = re.fullmatch(r"(?i)(?:dr)?(\d\d?)", text)
-        return radio.data_rate(int(index[1]), typical_hz) if index else radio.modulation(text)
+        return standard.data_rate(int(index[1]), typical_hz) if index else standard.modulation(text)
 
     return {
-        "sf": radio.measured("sf", translate(rates, lambda t: meaning(t)[0], pl.Float64)),
-        "bandwidth_hz": radio.measured(
+        "sf": standard.measured("sf", translate(rates, lambda t: meaning(t)[0], pl.Float64)),
+        "bandwidth_hz": standard.measured(
             "bandwidth_hz", translate(rates, lambda t: meaning(t)[1], pl.Float64)
         ),
     }

@@ -8,12 +8,6 @@ from typing import Any
 import msgspec
 
 from edgewarden.detectors.lorawan.readers.battery import from_codec
-from edgewarden.detectors.lorawan.readers.radio import (
-    HEADER_BYTES,
-    base64_bytes,
-    data_rate,
-    identifier,
-)
 from edgewarden.detectors.lorawan.readers.servers.rows import (
     UPLINK,
     Cells,
@@ -26,6 +20,12 @@ from edgewarden.detectors.lorawan.readers.servers.rows import (
     epoch_seconds,
     seconds,
     status_percent,
+)
+from edgewarden.detectors.lorawan.readers.standard import (
+    HEADER_BYTES,
+    base64_bytes,
+    data_rate,
+    identifier,
 )
 from edgewarden.detectors.lorawan.records import Kind
 

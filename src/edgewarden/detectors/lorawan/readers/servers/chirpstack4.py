@@ -5,13 +5,6 @@ from typing import Any
 from msgspec import UNSET, UnsetType
 
 from edgewarden.detectors.lorawan.readers.battery import from_codec
-from edgewarden.detectors.lorawan.readers.radio import (
-    HEADER_BYTES,
-    Frame,
-    base64_bytes,
-    identifier,
-    read_frame,
-)
 from edgewarden.detectors.lorawan.readers.servers.rows import (
     UPLINK,
     Cells,
@@ -25,6 +18,13 @@ from edgewarden.detectors.lorawan.readers.servers.rows import (
     device_id,
     seconds,
     status_percent,
+)
+from edgewarden.detectors.lorawan.readers.standard import (
+    HEADER_BYTES,
+    Frame,
+    base64_bytes,
+    identifier,
+    read_frame,
 )
 from edgewarden.detectors.lorawan.records import Kind
 

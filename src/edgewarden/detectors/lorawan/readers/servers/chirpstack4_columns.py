@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from edgewarden.detectors.lorawan.readers import flattening as json
 from edgewarden.detectors.lorawan.readers.battery import from_codec, is_of_use
 from edgewarden.detectors.lorawan.readers.flattening import Flat, Floats, flatten
-from edgewarden.detectors.lorawan.readers.radio import HEADER_BYTES, identifier, measured
 from edgewarden.detectors.lorawan.readers.servers.rows import UPLINK, Id
+from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, identifier, measured
 from edgewarden.detectors.lorawan.records import SCHEMA
 
 _PATHS = {

@@ -5,12 +5,6 @@ from typing import Any
 import msgspec
 
 from edgewarden.detectors.lorawan.readers.battery import from_codec
-from edgewarden.detectors.lorawan.readers.radio import (
-    HEADER_BYTES,
-    identifier,
-    modulation,
-    read_frame,
-)
 from edgewarden.detectors.lorawan.readers.servers.rows import (
     UPLINK,
     Cells,
@@ -21,6 +15,12 @@ from edgewarden.detectors.lorawan.readers.servers.rows import (
     add_event,
     device_id,
     epoch_seconds,
+)
+from edgewarden.detectors.lorawan.readers.standard import (
+    HEADER_BYTES,
+    identifier,
+    modulation,
+    read_frame,
 )
 from edgewarden.detectors.lorawan.records import Kind
 

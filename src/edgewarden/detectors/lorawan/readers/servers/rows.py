@@ -8,7 +8,7 @@ import msgspec
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers.battery import NO_READINGS, Readings
-from edgewarden.detectors.lorawan.readers.radio import Frame, identifier, measured
+from edgewarden.detectors.lorawan.readers.standard import Frame, identifier, measured
 from edgewarden.detectors.lorawan.records import SCHEMA, Kind
 
 MAX_ID_CHARACTERS = 256

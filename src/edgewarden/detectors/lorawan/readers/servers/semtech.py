@@ -1,6 +1,5 @@
 """The JSON of the Semtech packet forwarder. The gateway's id is not in it."""
 
-from edgewarden.detectors.lorawan.readers.radio import Frame, modulation, read_frame
 from edgewarden.detectors.lorawan.readers.servers.rows import (
     Cells,
     Event,
@@ -11,6 +10,7 @@ from edgewarden.detectors.lorawan.readers.servers.rows import (
     add_stats,
     seconds,
 )
+from edgewarden.detectors.lorawan.readers.standard import Frame, modulation, read_frame
 from edgewarden.detectors.lorawan.records import Kind
 
 _CRC_OK = 1

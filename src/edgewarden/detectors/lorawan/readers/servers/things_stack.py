@@ -5,13 +5,6 @@ from typing import Any
 import msgspec
 
 from edgewarden.detectors.lorawan.readers.battery import Readings, from_codec
-from edgewarden.detectors.lorawan.readers.radio import (
-    HEADER_BYTES,
-    Frame,
-    base64_bytes,
-    identifier,
-    read_frame,
-)
 from edgewarden.detectors.lorawan.readers.servers.rows import (
     NO_RECEPTION,
     UPLINK,
@@ -25,6 +18,13 @@ from edgewarden.detectors.lorawan.readers.servers.rows import (
     add_frame,
     device_id,
     seconds,
+)
+from edgewarden.detectors.lorawan.readers.standard import (
+    HEADER_BYTES,
+    Frame,
+    base64_bytes,
+    identifier,
+    read_frame,
 )
 from edgewarden.detectors.lorawan.records import Kind
 
