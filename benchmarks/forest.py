@@ -85,7 +85,8 @@ def main() -> None:
     corpus = Corpus(read_runs(sources, Intake(), labelled=True))
     plan = random_plan(corpus, SEED)
     train = corpus.examples(paper.FEATURES, np.union1d(plan.train, plan.validation))
-    x = corpus.examples(paper.FEATURES, np.random.default_rng(SEED).permutation(plan.test)).x
+    test = corpus.examples(paper.FEATURES, np.random.default_rng(SEED).permutation(plan.test))
+    x = test.x
     key = hashlib.sha256(f"{train.digest()}{PAPER_SETTINGS['forest']}".encode()).hexdigest()
     cache = Path.home() / ".cache" / "edgewarden" / f"forest-{key[:12]}"
 
@@ -109,6 +110,9 @@ def main() -> None:
         ", ".join(f"{name} {count}" for name, count in differing.items()),
         differing["edgewarden"] == 0,
     )
+
+    accuracy = (model.predict(x) == test.y).mean()
+    report("Forest of 410 trees, accuracy under the paper's random split", "", f"{accuracy:.4f}")
 
     def on_each(batches: list[np.ndarray], calls: int, rounds: int) -> dict[str, float]:
         """Each call gets the next batch, as a row seen again would find its path in the cache."""

@@ -16,7 +16,7 @@ from edgewarden.studies.sleep.experiments import Results
 from edgewarden.studies.sleep.tables import NAMES
 
 COLUMNS = 4
-PANEL_IN = 2.8
+PANEL_IN = 3.4
 
 
 def _panels(archs: list[str]) -> tuple[Figure, dict[str, Axes]]:

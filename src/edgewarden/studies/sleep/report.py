@@ -85,11 +85,15 @@ def _unseen_runs(document: Document, results: Results) -> None:
         f"This protocol is not in the paper. All the runs are dealt into {RUN_FOLDS} folds, and "
         "each is scored by models that saw none of it. The folds' records are pooled, so a long "
         "run counts for more. The paper's models keep its settings even after a search, since the "
-        "search saw these runs."
+        "search saw these runs. The student's recipe adds simulated networks to its training runs."
     )
     document.table("unseen_runs", "Scores on unseen runs", tables.unseen_runs(results))
     metrics = tables.shown_beside_student(results, "unseen runs")
-    document.figure("Confusion matrices on unseen runs", figures.confusion_matrices(metrics))
+    document.figure(
+        "Confusion matrices on unseen runs",
+        figures.confusion_matrices(metrics),
+        "The paper's models read all ten counters here.",
+    )
     document.data("unseen_confusion", tables.confusions(metrics))
     document.table(
         "unseen_by_run",

@@ -14,6 +14,7 @@ from edgewarden.models.model import Floats, Labels, Metrics
 from edgewarden.studies.sleep import published
 from edgewarden.studies.sleep.experiments import STUDENT, Experiment, Results
 from edgewarden.studies.sleep.protocols import Corpus
+from edgewarden.training.metrics import macro_f1
 
 NAMES = {
     "logistic": "Logistic regression",
@@ -164,6 +165,18 @@ def ablation(results: Results) -> pl.DataFrame:
     return _table([*rows, {"Model": NAMES[STUDENT], "No cumulative": student.accuracy}])
 
 
+def _macro_f1_by_length(results: Results, experiment: Experiment, arch: str) -> dict[str, float]:
+    """A few long runs can hold most records, and hide how a model does on all the others."""
+    corpus, (rows, scores) = results.corpus, results.pooled(experiment, arch)
+    truth, labels = corpus.y[rows], scores.argmax(axis=1)
+    in_long = corpus.is_long[corpus.run_of[rows]]
+    return {
+        f"Macro F1, {name} runs": macro_f1(truth[part], labels[part], len(CLASSES))
+        for name, part in (("longest", in_long), ("other", ~in_long))
+        if part.any() and not part.all()
+    }
+
+
 def unseen_runs(results: Results) -> pl.DataFrame:
     reads: dict[Experiment, str] = {
         "unseen runs": "all ten counters",
@@ -174,6 +187,7 @@ def unseen_runs(results: Results) -> pl.DataFrame:
         for arch in results.models(experiment):
             metrics = results.overall(experiment, arch)
             overall = {"Accuracy": metrics.accuracy, "Macro F1": metrics.macro_f1}
+            overall |= _macro_f1_by_length(results, experiment, arch)
             by_class = {f"F1 {name}": f1 for name, f1 in _f1_by_class(metrics).items()}
             rows.append({"Model": NAMES[arch], "Reads": counters, **overall, **by_class})
     return _table(rows)
