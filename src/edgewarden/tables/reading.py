@@ -20,6 +20,7 @@ from edgewarden.tables.times import CLOCK_ALONE, parse_times, written_dates
 _NAMES_SHOWN = 20
 _DATE = Column("date of the time", "text", ("date", "day", "local date"))
 _YEAR_LAST = re.compile(r"\s*\d\d?[-/. ] ?\d\d?[-/. ] ?\d\d")
+_DATE_AND_CLOCK = re.compile(r"\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}[T ,]+\d\d?:\d\d")
 _EXCEL_DAY_ZERO = "1899-12-31 "  # the date of a cell that holds only a time of day
 
 
@@ -85,6 +86,14 @@ class Table:
     def sample(self, role: str) -> list[str]:
         """The first cells of a role's column, as text."""
         return self._container.sample(self._positions[role])
+
+    def dated_column(self) -> str | None:
+        """The name of the first column without a role that starts with a date and time of day."""
+        for position, name in enumerate(self.names):
+            spare = position not in self._positions.values()
+            if spare and _DATE_AND_CLOCK.match("".join(self._container.sample(position)[:1])):
+                return name
+        return None
 
     def distinct(self, role: str) -> set[str]:
         """The different cells of a role's column, which takes a pass over the table."""

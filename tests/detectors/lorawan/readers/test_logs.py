@@ -116,6 +116,11 @@ def test_a_folder_may_hold_other_files_but_a_named_file_must_be_a_log(write, tmp
             read([log, stray])
 
 
+def test_a_list_of_devices_in_a_folder_is_not_taken_for_uplinks(write, tmp_path):
+    write("dev_eui,created_at\na,2023-11-14 10:00\nb,2023-11-14 11:00\n", "devices.csv")
+    assert read(write(lines(MESSAGES))).equals(read(tmp_path))
+
+
 def test_a_folder_with_a_file_for_each_message(write, tmp_path):
     for fcnt in range(80):
         write(json.dumps(chirpstack4(START + 600 * fcnt, fcnt)), f"{fcnt * 37 % 80}.json")

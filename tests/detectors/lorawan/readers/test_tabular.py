@@ -73,6 +73,12 @@ def test_an_export_with_downlinks_and_a_counter_called_timestamp(path):
     assert found.select(fields).rows() == [(1706033580, EUI, "fc00af46", True, 31786, 7, 868100000)]
 
 
+def test_a_time_column_under_an_unknown_name_is_found_by_its_cells(path):
+    assert (
+        read(path("Empfangen;DevEUI;RSSI\n23.01.2024 18:13;a;-80\n"))["time"].item() == 1706033580
+    )
+
+
 def test_a_table_without_times_keeps_its_order(path):
     found = read(path("device,rssi,battery_drop\nb,-80,1\na,-90,2\n"), extra=["Battery drop"])
     assert found.select("time", "device", "Battery drop").rows() == [(None, "b", 1), (None, "a", 2)]

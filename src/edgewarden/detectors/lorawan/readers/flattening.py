@@ -170,7 +170,7 @@ def _line(
     depth = node = item = NOUGHT
     while True:
         at = _past_blanks(text, at)
-        kind = table[node, _KIND] if node >= 0 else np.int64(NUMBER)
+        kind = table[node, _KIND] if node >= 0 else NOUGHT + NUMBER
         row = item if node >= 0 and table[node, _IN_ITEM] else line
         opens = text[at] == _BRACE or text[at] == _BRACKET
         is_item = kind == ITEMS and stack[depth - 1, 0] == node

@@ -13,7 +13,7 @@ from edgewarden.detectors.lorawan.readers.battery import BatteryColumn, unit_nam
 from edgewarden.detectors.lorawan.records import KIND, Kind
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, Source
-from edgewarden.tables import LINE, Column, Table, translate
+from edgewarden.tables import LINE, Column, Table, UnsuitableError, translate
 
 
 def _column(role: str, holds: Any, aliases: str) -> Column:
@@ -79,8 +79,8 @@ _FIELDS = {
 }
 _DEVICE_ROLES = ("device", "address", "name")
 _BATTERY_ROLES = ("battery", "battery_percent", "battery_v")
-# Without one of these, a table is a list of devices or of labels, and not a log.
-_LOG_ROLES = ("time", "fcnt", "rssi", "snr", *_BATTERY_ROLES)
+# Without one of these, a table may be a list of devices or of labels, and not a log.
+_MEASURED_ROLES = ("fcnt", "rssi", "snr", *_BATTERY_ROLES)
 _STAND_INS = {"device": _DEVICE_ROLES, "battery": _BATTERY_ROLES}
 _BRNO = "nr time_epoch len srcgw crc rssi snr frequency sf cr ftype devaddr fport fcnt"
 _EXTRA = "extra column "
@@ -114,18 +114,35 @@ def open_log(
     columns = [*COLUMNS, *(Column(_EXTRA + name, aliases=(name,), shared=True) for name in extra)]
     columns += [LABEL_COLUMN] * labels
     table = Table(source, columns, intake, unnamed=_BRNO.split())
-    if "sf" in table.found and any(standard.modulation(cell)[0] for cell in table.sample("sf")):
-        columns = [replace(c, holds="text") if c.role == "sf" else c for c in columns]
-        table = Table(source, columns, intake)
+    if (revised := [_as_found(column, table) for column in columns]) != columns:
+        table = Table(source, revised, intake)
     for role in needs:
         if table.found.keys().isdisjoint(_STAND_INS.get(role, (role,))):
             raise table.missing(role, "" if role == "device" else "this model")
     for name in extra:
         if _EXTRA + name not in table.found:
             raise table.missing(name, "this model", can_rename=False)
-    if not extra and table.found.keys().isdisjoint(_LOG_ROLES):
-        raise table.missing("time")
+    if not extra and table.found.keys().isdisjoint(_MEASURED_ROLES):
+        if "time" not in table.found:
+            raise table.missing("time")
+        if source.folder and _names_each_device_once(table):
+            raise UnsuitableError(f"{source.name} is a list of devices, and not a log of uplinks.")
     return table
+
+
+def _as_found(column: Column, table: Table) -> Column:
+    """Revise a column where the cells show what the header does not."""
+    found = column.role in table.found
+    if column.role == "sf" and found and any(standard.modulation(c)[0] for c in table.sample("sf")):
+        return replace(column, holds="text")
+    if column.role == "time" and not found and (name := table.dated_column()):
+        return replace(column, aliases=(name,))
+    return column
+
+
+def _names_each_device_once(table: Table) -> bool:
+    samples = [table.sample(role) for role in _DEVICE_ROLES if role in table.found]
+    return bool(samples) and 1 < len(samples[0]) == len(set(samples[0]))
 
 
 def read_log(table: Table) -> Iterator[pl.DataFrame]:
