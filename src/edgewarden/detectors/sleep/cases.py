@@ -4,12 +4,13 @@ import msgspec
 import numpy as np
 
 from edgewarden.detectors.sleep.platforms import BATTERY_MAH, Platform
-from edgewarden.detectors.sleep.records import CLASSES, UDP_FLOOD
+from edgewarden.detectors.sleep.records import BARRAGE, CLASSES, UDP_FLOOD
+from edgewarden.detectors.sleep.suspicion import LISTEN, POWER, TRANSMIT
 from edgewarden.incidents import Chart, Severity, Verdict, spoken_duration
 
 # A flood's source and relays send so much that they pass for victims of the other two attacks,
 # and under a barrage collisions pass for a wormhole. The reverse is rare.
-_VOTE_WEIGHTS = (0.0, 2.5, 1.0, 1.5)
+_VOTE_WEIGHTS = (0.0, 2.5, 1.0, 1.3)
 _HIGH_DRAIN, _MEDIUM_DRAIN = 3.0, 1.5  # times a mote's usual power
 _MOTES_NAMED = 6
 _SIGNS = {
@@ -36,7 +37,7 @@ class Drain(msgspec.Struct, frozen=True):
 
     @property
     def extra_mw(self) -> float:
-        return max(self.meters[0] - self.usual[0], 0.0)
+        return max(self.meters[POWER] - self.usual[POWER], 0.0)
 
 
 class Case(msgspec.Struct):
@@ -54,13 +55,16 @@ class Case(msgspec.Struct):
 
     def subject(self) -> str:
         """The clearest victim."""
-        threat = self.threat()
-        return max(self.drains, key=lambda name: self.drains[name].votes_s[threat])
+        threat, names = self.threat(), list(self.drains)
+        if threat == BARRAGE and len(names) > 1:
+            # The sink passes the requests on and looks the same, but otherwise sends the least.
+            names.remove(min(names, key=lambda name: self.drains[name].usual[TRANSMIT]))
+        return max(names, key=lambda name: self.drains[name].votes_s[threat])
 
     def verdict(self, now: float, platform: Platform, chart: Chart | None) -> Verdict:
         threat, subject = CLASSES[self.threat()], self.subject()
         drain = self.drains[subject]
-        usual_mw = max(drain.usual[0], 1e-6)
+        usual_mw = max(drain.usual[POWER], 1e-6)
         usual_days = platform.battery_days(usual_mw)
         days = platform.battery_days(usual_mw + drain.extra_mw)
         extra_mj = self.earlier_mj + sum(d.extra_mw * d.seconds for d in self.drains.values())
@@ -70,9 +74,9 @@ class Case(msgspec.Struct):
             f"battery from {usual_days:,.0f} to {days:,.0f} days. "
         )
         evidence = (
-            f"Mote {subject} drew {drain.meters[0]:.2f} mW for {spoken_duration(drain.seconds)}, "
-            f"against {whose} {usual_mw:.2f}: transmitting {drain.meters[1]:.1%} of the time "
-            f"({drain.usual[1]:.1%}) and listening {drain.meters[2]:.1%} ({drain.usual[2]:.1%}). "
+            f"Mote {subject} drew {drain.meters[POWER]:.2f} mW for {spoken_duration(drain.seconds)}, "
+            f"against {whose} {usual_mw:.2f}: transmitting {drain.meters[TRANSMIT]:.1%} of the time "
+            f"({drain.usual[TRANSMIT]:.1%}) and listening {drain.meters[LISTEN]:.1%} ({drain.usual[LISTEN]:.1%}). "
             f"{cost if drain.extra_mw else ''}{self._others(subject, extra_mj)}"
             f"{_SIGNS[threat]} {_CHECKS[threat]}"
         )

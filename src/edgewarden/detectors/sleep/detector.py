@@ -12,8 +12,8 @@ from edgewarden.detectors.sleep import features, suspicion
 from edgewarden.detectors.sleep.cases import Case, Drain
 from edgewarden.detectors.sleep.inputs import ModelInputs
 from edgewarden.detectors.sleep.platforms import BATTERY_MAH, Platform
-from edgewarden.detectors.sleep.records import CLASSES, MOST_MOTES
-from edgewarden.detectors.sleep.suspicion import LISTEN, METERS, POWER, TRANSMIT
+from edgewarden.detectors.sleep.records import CLASSES, MOST_MOTES, WORMHOLE
+from edgewarden.detectors.sleep.suspicion import LISTEN, POWER, TRANSMIT
 from edgewarden.errors import InputError
 from edgewarden.incidents import Chart, Verdict
 from edgewarden.models.model import Model
@@ -23,6 +23,8 @@ _PIECE_ROWS = 16_384  # a piece's features then stay in the cache
 _EVICTED_SHARE = 0.1
 # Motes whose trouble began this close to a case's are in that attack, whatever they look like.
 _SAME_ONSET_S = 240.0
+# An attack congests the network, so a later, doubtful suspect is more likely its bystander.
+_SECOND_ATTACK_SCORE = 0.95
 _REVIEW_S = (30.0, 900.0)  # a case is reviewed when its age has doubled, within these limits
 
 
@@ -220,22 +222,35 @@ class SleepDetector:
             if self._explains(case, slot):
                 return [case] if self._join(case, slot) else []
         mote = self._motes[slot]
-        if mote["stage"] < (suspicion.OPENS_ANOTHER if self._cases else suspicion.OPENS):
+        if self._cases and mote["stage"] < suspicion.OPENS_ALONE:
             return []
-        case = Case(f"{self._names[slot]}@{now:.3f}", max(float(mote["onset"]), 0.0), now, now)
+        if self._cases and mote["score"] < _SECOND_ATTACK_SCORE:
+            return [self._cases[-1]] if self._join(self._cases[-1], slot) else []
+        waiting = np.flatnonzero((self._motes["stage"] > 0) & (self._motes["in_case"] == 0))
+        names = sorted(str(self._names[other]) for other in waiting)
+        suspects = [self._slots[name] for name in names if not self._is_silent(name, now)]
+        first = slot if self._cases else max(suspects, key=lambda one: self._motes[one]["stage"])
+        # A flood or a barrage also shows at its source, if that reports. A wormhole has none.
+        borne_out = len(suspects) > 1 or self._leading_threat(first) == WORMHOLE
+        if self._motes[first]["stage"] < (suspicion.OPENS if borne_out else suspicion.OPENS_ALONE):
+            return []
+        start = max(float(self._motes[first]["onset"]), 0.0)
+        case = Case(f"{self._names[first]}@{now:.3f}", start, now, now)
         self._cases.append(case)
-        self._join(case, slot)
-        waiting = (self._motes["stage"] >= suspicion.JOINS) & (self._motes["in_case"] == 0)
-        for other in sorted(np.flatnonzero(waiting), key=lambda other: str(self._names[other])):
-            if not self._is_silent(str(self._names[other]), now) and self._explains(case, other):
+        self._join(case, first)
+        for other in suspects:
+            if other != first and self._explains(case, other):
                 self._join(case, other)
         return [case]
+
+    def _leading_threat(self, slot: int) -> int:
+        return 1 + int(self._motes[slot]["votes_s"][1:].argmax())
 
     def _explains(self, case: Case, slot: int) -> bool:
         mote = self._motes[slot]
         return bool(
             abs(mote["onset"] - case.start) <= _SAME_ONSET_S + mote["period_s"]
-            or 1 + mote["votes_s"][1:].argmax() == case.threat()
+            or self._leading_threat(slot) == case.threat()
             or self._names[slot] in case.drains
         )
 
@@ -254,7 +269,7 @@ class SleepDetector:
             case.drains[name] = self._drain(name)
             case.members.remove(name)
             mote = self._motes[self._slots[name]]
-            mote["in_case"] = mote["stage"] = mote["evidence_s"] = 0
+            mote["in_case"] = mote["stage"] = mote["evidence_s"] = mote["metered"] = 0
 
     def _is_silent(self, name: str, now: float) -> bool:
         mote = self._motes[self._slots[name]]
@@ -263,14 +278,21 @@ class SleepDetector:
 
     def _drain(self, name: str) -> Drain:
         mote = self._motes[self._slots[name]]
-        usual, is_own = mote["usual"], True
-        if mote["usual_s"] < suspicion.LEARNING_S:
-            resting = (self._motes["usual_s"] >= suspicion.LEARNING_S) & (self._motes["stage"] == 0)
-            if resting.any():
-                others = self._motes["usual"][resting]
-                usual, is_own = others[others[:, POWER].argsort()[(len(others) - 1) // 2]], False
         *totals, seconds = mote["drained"].tolist()
-        meters = [total / seconds for total in totals[:METERS]]
+        meters = [total / seconds for total in totals]
+        usual, is_own = mote["usual"], True
+        if (
+            mote["usual_s"] < suspicion.LEARNING_S
+            or meters[POWER] < suspicion.DRAINED * usual[POWER]
+        ):
+            # It may never have been seen at rest.
+            resting = self._motes["usual"][
+                (self._motes["usual_s"] > 0) & (self._motes["stage"] == 0)
+            ]
+            if len(resting):
+                median = resting[resting[:, POWER].argsort()[(len(resting) - 1) // 2]]
+                if not mote["usual_s"] or suspicion.DRAINED * median[POWER] < usual[POWER]:
+                    usual, is_own = median, False
         votes_s = mote["votes_s"].tolist()
         return Drain(seconds, meters, usual.tolist(), is_own, votes_s, float(mote["score"]))
 

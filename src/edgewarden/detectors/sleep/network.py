@@ -50,9 +50,10 @@ class Attack:
 class Network:
     """Motes that report to a sink. `run` advances them; the attributes may change in between."""
 
-    def __init__(self, motes: int, rng: np.random.Generator) -> None:
+    def __init__(self, motes: int, rng: np.random.Generator, depth: float = 0.5) -> None:
+        """`depth` runs from 0, close to a star, to 1, close to a chain."""
         self._rng = rng
-        positions = _place(motes, rng)
+        positions = _place(motes, depth, rng)
         distance_m = np.linalg.norm(positions[:, None] - positions, axis=2)
         others = ~np.eye(motes, dtype=bool)
         self.neighbours = (distance_m <= _RANGE_M) & others
@@ -69,11 +70,14 @@ class Network:
         self.report_gap_s: Rates = 25.0 * rng.uniform(0.6, 1.4, motes)
         self.poll_gap_s = np.inf  # between the sink's ordinary requests
         self.loss: Rates = np.zeros(motes)  # the share of each mote's attempts that fail
+        self.noise_hz: Rates = np.zeros(motes)  # wake-ups for other networks' traffic
         self.uptime_s: Rates = np.zeros(motes)
         tables = np.minimum(self.neighbours.sum(axis=1), 7) * rng.uniform(0.5, 1.5, motes)
         self._routing_cpu = _CPU_DUTY_PER_NEIGHBOUR * tables
         # A reply or a forwarded frame leaves just after a wake-up, so its wait hardly varies.
         self._locked_strobe = rng.uniform(_SHORTEST_STROBE, _FULL_STROBE, motes)
+        self._receipt = _LISTEN_PER_RECEIPT * rng.uniform(0.85, 1.35, motes)
+        self._silent_s = rng.uniform(5, 12)  # after a boot
         self._collides = rng.uniform(0, 1.2, motes) ** 2
         self._repair_gap_s = rng.uniform(25, 120, motes)
 
@@ -90,9 +94,11 @@ class Network:
         for attack in attacks:
             if attack.threat == "wormhole":
                 unacked[list(attack.victims)] = attack.unacked
-        originated, replied, forwarded, received, inbound = self._traffic(
-            reports, period_s, attacks, unacked
-        )
+        uptime_s = self.uptime_s + period_s * np.arange(reports)[:, None]
+        self.uptime_s = self.uptime_s + period_s * reports
+        joined = uptime_s + period_s > self._silent_s
+        *counts, inbound = self._traffic(reports, period_s, attacks, unacked)
+        originated, replied, forwarded, received = (count * joined for count in counts)
         packets = originated + replied + forwarded
 
         # A neighbour's strobes collide with ours, and its retries make that worse.
@@ -119,12 +125,10 @@ class Network:
         fits = np.minimum(1, 0.4 * elapsed / np.maximum(strobe, 1))  # the rest is dropped
         strobe, attempts = strobe * fits, (through + failed) * fits
 
-        uptime_s = self.uptime_s + period_s * np.arange(reports)[:, None]
-        self.uptime_s = self.uptime_s + period_s * reports
-        trickle_s = np.clip(0.6 * uptime_s, *_TRICKLE_GAP_S)
-        broadcasts = rng.poisson(period_s * (1 / trickle_s + unacked / self._repair_gap_s))
+        trickle_s = np.clip(0.4 * uptime_s, *_TRICKLE_GAP_S)
+        broadcasts = rng.poisson(period_s * (1 / trickle_s + unacked / self._repair_gap_s)) * joined
         received = received + (failed * unacked) @ inbound + broadcasts @ self.neighbours
-        airtime = strobe / _FULL_STROBE @ self._overhears
+        airtime = strobe / _FULL_STROBE @ self._overhears + joined * self.noise_hz * period_s
         most = period_s * _WAKEUPS_HZ
         overheard = rng.binomial(max(round(most), 1), -np.expm1(-airtime / most))
 
@@ -132,7 +136,7 @@ class Network:
         idle += _LISTEN_PER_OVERHEARD * overheard * rng.uniform(0.7, 1.3, shape)
         transmit = strobe + _BROADCAST * broadcasts
         listen = idle + _LISTEN_PER_STROBE_TICK * strobe + _LISTEN_PER_ATTEMPT * attempts
-        listen += _LISTEN_PER_RECEIPT * received * rng.uniform(0.8, 1.2, shape)
+        listen += self._receipt * received * rng.uniform(0.8, 1.2, shape)
         idle_cpu = _IDLE_CPU_DUTY + self._routing_cpu * np.minimum(uptime_s / _JOIN_S, 1)
         cpu = idle_cpu * elapsed * rng.normal(1, 0.02, shape)
         cpu += _CPU_PER_STROBE_TICK * transmit + _CPU_PER_ATTEMPT * attempts
@@ -195,10 +199,10 @@ class Network:
         return originated, requests, forwarded, received, parent.astype(np.float64)
 
 
-def _place(motes: int, rng: np.random.Generator) -> NDArray[np.float64]:
+def _place(motes: int, depth: float, rng: np.random.Generator) -> NDArray[np.float64]:
     """Each mote within range of an earlier one: a star, a chain, or something between."""
     positions = np.zeros((motes, 2))
-    depth, spread = rng.random(), rng.uniform(0.3, 1) * np.pi
+    spread = rng.uniform(0.3, 1) * np.pi
     for mote in range(1, motes):
         anchor = (
             rng.integers(mote // 2, mote) if rng.random() < depth else rng.integers(mote // 3 + 1)

@@ -135,7 +135,9 @@ def _student_split(runs: Sequence[Run], features: tuple[str, ...], seed: int) ->
     taught = [replace(run, labels=own) for run, own in zip(runs, per_run, strict=True)]
     train, validation = (
         replace(part, x=chosen(part.x, features), features=features)
-        for part in student.lessons([run for run in taught if (run.labels >= 0).any()], seed)
+        for part in student.lessons(
+            [run for run in taught if (run.labels >= 0).any()], seed, student.NETWORKS
+        )
     )
     method += "; the validation part joined training, and fresh simulations took its place"
     return Split(train, validation, examples.take(parts == 2), method)

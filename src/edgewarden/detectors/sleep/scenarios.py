@@ -89,23 +89,29 @@ def draw_attack(network: Network, threat: str, rng: np.random.Generator, weakest
 def varied_scenario(rng: np.random.Generator, duration_s: float, threat: str | None) -> Scenario:
     """A network with any mix of quiet or heavy traffic, polls, lossy links and a surge."""
     motes = int(rng.integers(5, 13))
-    network = Network(motes, rng)
-    network.report_gap_s *= np.exp(rng.uniform(np.log(0.45 if threat else 0.15), np.log(4)))
+    # Peaceful networks are often strained, since only those could be taken for attacked ones.
+    crowded, lossy = rng.random(2) < ((0.0, 0.4) if threat else (0.35, 0.5))
+    network = Network(motes, rng, depth=rng.uniform(0.6 if crowded else 0, 1))
+    busiest, quietest = (0.12, 0.5) if crowded else (0.45, 4)
+    network.report_gap_s *= np.exp(rng.uniform(np.log(busiest), np.log(quietest)))
     if rng.random() < 0.4:
         network.poll_gap_s = rng.uniform(15, 60)
-    lossy = rng.random() < (0.4 if threat else 0.6)
-    network.loss = rng.random(motes) * (
-        rng.uniform(0.15, 0.4 if threat else 0.7) if lossy else 0.05
-    )
+    worst_loss = rng.uniform(0.15, 0.4 if threat else 0.8) if lossy else 0.05
+    network.loss = rng.random(motes) * worst_loss
+    if rng.random() < (0.1 if threat else 0.3):
+        network.noise_hz = rng.random(motes) * rng.uniform(0.3, 2.5)
     if rng.random() < 0.3:
         network.uptime_s += 3_600
 
     start_s = rng.uniform(0.15, 0.5) * duration_s
     end_s = start_s + rng.uniform(0.25, 0.45) * duration_s
     if threat is None:
-        surge = (start_s, end_s, rng.uniform(2, 6) if rng.random() < 0.4 else 1.0)
+        surge = (start_s, end_s, rng.uniform(2, 6) if not crowded and rng.random() < 0.4 else 1.0)
         return Scenario(network=network, duration_s=duration_s, surge=surge)
-    episode = Episode(draw_attack(network, threat, rng, weakest=0.0), start_s, end_s)
+    weakest = 0.0
+    if threat == "wormhole" and rng.random() < 0.12:  # at full strength it needs no baseline
+        start_s, weakest = 0.0, 1.0
+    episode = Episode(draw_attack(network, threat, rng, weakest), start_s, end_s)
     return Scenario(network=network, duration_s=duration_s, episodes=[episode])
 
 

@@ -4,6 +4,7 @@ A dozen runs hold too few relays, lossy links and surges to learn the difference
 so most rows are simulated. The runs keep the simulator honest.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from edgewarden.detectors.sleep import features
 from edgewarden.detectors.sleep.features import FEATURES, STEPS_PER_S, Reports
+from edgewarden.detectors.sleep.network import Counts
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL
 from edgewarden.detectors.sleep.runs import Run
 from edgewarden.detectors.sleep.scenarios import THREATS, varied_scenario
@@ -24,16 +26,18 @@ from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
 
 ARCH = "mlp:21"  # with its scaler, the most that stays under 2 KB as float32
-NETWORKS = 1_600
+NETWORKS = 2_000
+_MIX = (None, None, *THREATS)
 _ROWS_PER_NETWORK = 110
-_RUN_ROWS = 80_000  # shared equally among the runs, so that a long one has no more say
+_RUN_ROWS = 70_000  # shared equally among the runs, so that a long one has no more say
 _VALIDATION_SHARE = 0.15
-_ATTACK_WEIGHT = 2.5  # attack rows are drawn this much more often, which favours macro F1
-_SIMULATED_PERIODS_S = (5, 5, 5, 5, 5, 5, 5, 2, 10, 15, 30, 60, 60, 60, 300)
-_JOINED_REPORTS = (1, 1, 1, 1, 1, 1, 1, 2, 3, 12, 12, 60)  # a run's reports, summed into one
+_ATTACK_WEIGHT = 3.0  # attack rows are drawn this much more often, which favours macro F1
+_SIMULATED_PERIODS_S = (*[5] * 11, 2, 10, 15, 15, 30, 60, 60, 60, 300)
+_JOINED_REPORTS = (1, 1, 1, 1, 1, 1, 1, 1, 12, 60)  # a run's reports, summed into one
+_CPU_WORK_SCALES = (*[1] * 7, 1.2, 0.7, 0.5, 0.25, 0.12)  # a Firefly is the last
 _FEWEST_REPORTS = 5
 _LONG_RUN_S, _LONG_RUN_SHARE = 4 * 3600.0, 0.03  # a baseline sinks as it meets quieter spells
-_ALWAYS_ON_SHARE = 0.03
+_AWAKE_SHARE = 0.08
 
 Rows = tuple[Floats, Labels]
 
@@ -43,19 +47,19 @@ def student_options(options: TrainOptions) -> TrainOptions:
     return replace(options, arch=options.arch or ARCH, strategy=strategy)
 
 
-def fit_student(runs: Sequence[Run], seed: int) -> Predictor:
-    """The default recipe, on every labelled record of these runs."""
-    train, validation = lessons(runs, seed)
+def fit_student(runs: Sequence[Run], seed: int, networks: int = NETWORKS) -> Predictor:
+    """The default recipe, on every labelled record of these runs and on simulated networks."""
+    train, validation = lessons(runs, seed, networks)
     split = Split(train, validation, validation.take(np.arange(0)), "")
     return fit(split, student_options(TrainOptions(seed=seed))).predictor
 
 
-def lessons(runs: Sequence[Run], seed: int) -> tuple[Examples, Examples]:
+def lessons(runs: Sequence[Run], seed: int, networks: int) -> tuple[Examples, Examples]:
     """Rows to train on, and rows to stop by: other networks, and other bendings of the runs."""
     rng = np.random.default_rng(seed)
     parts = []
     for part, share in enumerate((1.0, _VALIDATION_SHARE)):
-        rows = [_simulated_rows(round(NETWORKS * share), seed, part)]
+        rows = [_simulated_rows(math.ceil(networks * share), seed, part)] if networks else []
         for run in runs:
             rows += _run_rows(run, share * _RUN_ROWS / len(runs), rng)
         x, y = (np.concatenate(column) for column in zip(*rows, strict=True))
@@ -73,18 +77,25 @@ def _simulated_rows(networks: int, seed: int, part: int) -> Rows:
         duration_s = max(1_800.0, 20 * period_s)
         if rng.random() < _LONG_RUN_SHARE:
             duration_s = _LONG_RUN_S
-        scenario = varied_scenario(rng, duration_s, (None, *THREATS)[number % len(CLASSES)])
+        scenario = varied_scenario(rng, duration_s, _MIX[number % len(_MIX)])
         ticks = scenario.play(period_s, rng)
         labels = scenario.labels(period_s, *ticks.shape[:2])
-        if rng.random() < _ALWAYS_ON_SHARE:
-            span = slice(*np.sort(rng.integers(-len(ticks), 2 * len(ticks), 2)).clip(min=0))
-            ticks[span, :, 3] = ticks[span, :, 0] + ticks[span, :, 1] - ticks[span, :, 2]
-            labels[span] = NORMAL
+        if not scenario.episodes and rng.random() < _AWAKE_SHARE:
+            _keep_awake(ticks, rng)
         steps = np.full(labels.size, round(period_s * STEPS_PER_S))
         reports = np.vstack([ticks.reshape(labels.size, -1).T[:4], steps])
         motes = np.tile(np.arange(labels.shape[1]), len(labels))
         rows.append(_draw(motes, reports, labels.ravel(), _ROWS_PER_NETWORK, rng))
     return np.concatenate([x for x, _ in rows]), np.concatenate([y for _, y in rows])
+
+
+def _keep_awake(ticks: Counts, rng: np.random.Generator) -> None:
+    """For all or part of the run, radios stay on: always, or in windows of the protocol's own."""
+    span = ticks[slice(*np.sort(rng.integers(-len(ticks), 2 * len(ticks), 2)).clip(min=0))]
+    idle = span[..., 0] + span[..., 1] - span[..., 2] - span[..., 3]
+    share = 1.0 if rng.random() < 0.4 else rng.uniform(0.1, 0.6)
+    awake = rng.random((len(span), 1)) < rng.choice([1, rng.uniform(0.2, 1)])
+    span[..., 3] += (idle * share * awake).astype(np.int64)
 
 
 def _run_rows(run: Run, count: float, rng: np.random.Generator) -> list[Rows]:
@@ -123,9 +134,9 @@ def _draw(
     """About `count` rows, as another build of the firmware on another radio might give them."""
     cpu, lpm, transmit, listen, steps = reports
     elapsed = cpu + lpm
-    # Compilers change the work done, but not the CPU's wait for the radio.
+    # Compilers and processors change the work done, but not the CPU's wait for the radio.
     waiting = np.minimum(cpu, 1.35 * transmit)
-    cpu = np.minimum(waiting + (cpu - waiting) * rng.choice([1, rng.uniform(0.4, 1.2)]), elapsed)
+    cpu = np.minimum(waiting + (cpu - waiting) * rng.choice(_CPU_WORK_SCALES), elapsed)
     radio = rng.lognormal(0, 0.07)
     bent = np.array([cpu, elapsed - cpu, transmit * radio, listen * radio, steps], np.int64)
     x = features.fresh_features(motes, bent)

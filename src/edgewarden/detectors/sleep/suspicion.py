@@ -9,30 +9,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgewarden.detectors.sleep.features import FEATURES, LOG_BITS, STEPS_PER_S, Reports
+from edgewarden.detectors.sleep.features import (
+    DEFINITIONS,
+    FEATURES,
+    LOG_BITS,
+    STEPS_PER_S,
+    Reports,
+)
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL
 from edgewarden.jit import kernel
 from edgewarden.models.model import Floats
 
-RAISING_EVIDENCE_S = 40.0  # the default; `train` raises it for a site that needs more
-# The stages of evidence, as multiples of that: enough to join an open case, to open one, and to
-# open a second one beside it.
-STAGES = (0.5, 1.0, 2.0)
-JOINS, OPENS, OPENS_ANOTHER = 1, 2, 3
-_MOST_EVIDENCE = 2.5  # so a mote is cleared within two minutes of looking normal
-_UNDECIDED = 0.5  # the chance of an attack at which evidence neither grows nor shrinks
-_LONGEST_CREDIT_S = 30.0  # so that one report, however long, opens no case
-_STEADY_CREDIT = 0.5  # a mote that draws what it always drew may be a busy relay
-_DRAINED, _HEAVILY_DRAINED = 1.15, 2.0  # times its usual power
+RAISING_EVIDENCE_S = 60.0  # the default; `train` raises it for a site that needs more
+# The stages of evidence, as multiples of that: enough to join an open case, to open one that
+# other motes bear out, and to open one regardless.
+STAGES = (0.3, 1.0, 2.0)
+JOINS, OPENS, OPENS_ALONE = 1, 2, 3
+_MOST_EVIDENCE = 2.0  # so a mote is cleared within two minutes of looking normal
+# The chance of an attack at which evidence neither grows nor shrinks. A mote that draws what it
+# always drew may be a busy relay or have a lossy link, so there the student must be surer.
+# While a case is open, a drained mote needs less to be listed in it.
+_UNDECIDED, _UNDECIDED_IF_STEADY, _UNDECIDED_UNDER_ATTACK = 0.4, 0.8, 0.2
+# A report counts for this long at most, and a fifth of its length more: it takes two reports
+# of a minute to open a case, or one of five minutes.
+_LONGEST_CREDIT_S, _CREDIT_PER_S = 30.0, 0.2
+DRAINED, _PLAINLY_DRAINED, _HEAVILY_DRAINED = 1.15, 1.5, 2.0  # times its usual power
 ALWAYS_ON_DUTY = 0.8  # such a radio has no sleep to be denied
+_LONG_ATTACK_S = 3_600.0
 _RECENT_S, _USUAL_S = 50.0, 900.0
 LEARNING_S = 150.0  # until then a mote's usual power is mostly that of joining the network
 SILENT_S, SILENT_PERIODS = 600.0, 3
 
-# A surge is this share of all motes but one, the sink, sending at least twice what they did.
-_SURGE_SHARE, _FEWEST_FOR_A_SURGE, _SURGE_CHECK_S = 0.75, 4, 5.0
+# A surge is this share of all motes but one, the sink, sending this many times what they did.
+_SURGE_SHARE, _SURGE_FACTOR, _FEWEST_FOR_A_SURGE = 0.75, 1.8, 4
+_BEYOND_A_SURGE = 2.0  # it excuses a mote whose own rise is at most this many times the network's
+_SURGE_CHECK_S = 5.0
 _RISE, _BASELINE = FEATURES.index("transmit_rise"), FEATURES.index("transmit_baseline")
-_RISEN_MARGIN = -(1 << LOG_BITS) // 2
+_RISE_UNIT, _BASELINE_UNIT = DEFINITIONS[[_RISE, _BASELINE], 2].tolist()
 
 POWER, TRANSMIT, LISTEN, METERS = range(4)  # mW, and two duty cycles
 CHART_POINTS, _CHART_STEP_S = 48, 30.0
@@ -40,7 +53,10 @@ _CLASSES = len(CLASSES)
 
 MOTE = np.dtype(
     [
-        *[(name, np.float64) for name in ("last_seen", "period_s", "seen_s", "usual_s")],
+        *[
+            (name, np.float64)
+            for name in ("last_seen", "last_charted", "period_s", "seen_s", "usual_s")
+        ],
         ("recent", np.float64, METERS),
         ("usual", np.float64, METERS),  # frozen while there is evidence
         ("evidence_s", np.float64),
@@ -51,10 +67,11 @@ MOTE = np.dtype(
         ("drained", np.float64, METERS + 1),  # the same, up to the last report that looked bad
         ("score", np.float64),
         ("chart", np.float64, (2, CHART_POINTS)),  # a ring of times and of powers
-        *[(name, np.int64) for name in ("charted", "stage", "in_case", "risen")],
+        *[(name, np.float64) for name in ("transmit_rise", "transmit_baseline")],  # features
+        *[(name, np.int64) for name in ("charted", "stage", "in_case")],
     ]
 )
-FLEET = np.dtype([(name, np.float64) for name in ("checked", "surging", "review", "raising_s")])
+FLEET = np.dtype([(name, np.float64) for name in ("checked", "surge", "review", "raising_s")])
 
 
 @kernel
@@ -76,72 +93,44 @@ def weigh(
     fleet = fleets[0]
     for row in range(start, len(slots)):
         mote, now = motes[slots[row]], times[row]
-        period_s = max(reports[4, row], 1) / STEPS_PER_S
         per_tick = 1 / max(reports[0, row] + reports[1, row], 1)
         power = 0.0
         for state in range(len(state_mw)):
             power += state_mw[state] * reports[state, row] * per_tick
         meters = (power, reports[2, row] * per_tick, reports[3, row] * per_tick)
-        mote.last_seen, mote.period_s = now, period_s
-        mote.seen_s += period_s
-        share = period_s / min(mote.seen_s, period_s + _RECENT_S)
-        for meter in range(METERS):
-            mote.recent[meter] += (meters[meter] - mote.recent[meter]) * share
-        mote.risen = features[row, _RISE] - features[row, _BASELINE] >= _RISEN_MARGIN
-        if abs(now - mote.chart[0, (mote.charted - 1) % CHART_POINTS]) >= _CHART_STEP_S:
-            mote.chart[0, mote.charted % CHART_POINTS] = now
-            mote.chart[1, mote.charted % CHART_POINTS] = mote.recent[POWER]
-            mote.charted += 1
+        _meter(mote, now, max(reports[4, row], 1) / STEPS_PER_S, meters)
+        mote.transmit_rise, mote.transmit_baseline = features[row, _RISE], features[row, _BASELINE]
 
-        chance = 0.0 if meters[LISTEN] >= ALWAYS_ON_DUTY else 1.0 - scores[row, NORMAL]
-        gain_s = (chance - _UNDECIDED) / (1 - _UNDECIDED) * min(period_s, _LONGEST_CREDIT_S)
-        drain = mote.recent[POWER] / mote.usual[POWER] if mote.usual_s >= LEARNING_S else 1.0
-        if mote.in_case:
-            # The student's baseline accepts any load in the end, but the battery does not.
-            if drain >= _HEAVILY_DRAINED and meters[LISTEN] < ALWAYS_ON_DUTY:
-                gain_s = max(gain_s, 0.0)
-        elif gain_s > 0:
+        sleeps = meters[LISTEN] < ALWAYS_ON_DUTY
+        chance = 1.0 - scores[row, NORMAL] if sleeps else 0.0
+        gain_s = _gain_s(mote, chance, sleeps, fleet.review < np.inf)
+        if gain_s > 0 and not mote.in_case:
             if abs(now - fleet.checked) >= _SURGE_CHECK_S:
-                fleet.checked, fleet.surging = now, _is_surging(motes, now)
-            if fleet.surging:
+                fleet.checked, fleet.surge = now, _surge(motes, now)
+            if _transmit_factor(mote) <= _BEYOND_A_SURGE * fleet.surge:
                 gain_s = -gain_s
-            elif drain < _DRAINED:
-                gain_s *= _STEADY_CREDIT
-
-        if mote.evidence_s == 0 and gain_s > 0:
-            mote.onset, mote.score = now - period_s, 0.0
+        if mote.evidence_s == 0:
+            mote.onset, mote.score = now - mote.period_s, 0.0
             for label in range(_CLASSES):
                 mote.votes_s[label] = 0.0
-            for meter in range(METERS + 1):
-                mote.metered[meter] = 0.0
         mote.evidence_s = min(max(mote.evidence_s + gain_s, 0.0), _MOST_EVIDENCE * fleet.raising_s)
-        if mote.evidence_s > 0:
-            for meter in range(METERS + 1):
-                mote.metered[meter] += period_s * (meters[meter] if meter < METERS else 1.0)
-                if gain_s >= 0:
-                    mote.drained[meter] = mote.metered[meter]
-            for label in range(_CLASSES):
-                mote.votes_s[label] += period_s * scores[row, label]
-            mote.score += (
-                (chance - mote.score) * period_s / min(mote.metered[METERS], period_s + _RECENT_S)
-            )
-        elif meters[LISTEN] < ALWAYS_ON_DUTY:
-            mote.usual_s += period_s
-            # A young baseline leans on its later reports, to forget the joining of the network.
-            share = period_s / min(period_s + (mote.usual_s - period_s) / 3, period_s + _USUAL_S)
-            for meter in range(METERS):
-                mote.usual[meter] += (meters[meter] - mote.usual[meter]) * share
 
         if mote.evidence_s == 0:
-            mote.stage = 0
+            _rest(mote, sleeps and not mote.in_case)
             if mote.in_case:
                 return row
-        elif not mote.in_case:
+        else:
+            for label in range(_CLASSES):
+                mote.votes_s[label] += mote.period_s * scores[row, label]
+            if gain_s >= 0:
+                share = mote.period_s / min(mote.metered[METERS], mote.period_s + _RECENT_S)
+                mote.score += (chance - mote.score) * share
+                for meter in range(METERS + 1):
+                    mote.drained[meter] = mote.metered[meter]
             before = mote.stage
-            for stage in range(len(STAGES)):
-                if mote.evidence_s >= STAGES[stage] * fleet.raising_s:
-                    mote.stage = max(mote.stage, stage + 1)
-            if mote.stage > before:
+            for stage in range(before, len(STAGES)):
+                mote.stage += mote.evidence_s >= STAGES[stage] * fleet.raising_s
+            if mote.stage > before and not mote.in_case:
                 return row
         if now >= fleet.review:
             return row
@@ -149,11 +138,68 @@ def weigh(
 
 
 @kernel
-def _is_surging(motes: NDArray[Any], now: float) -> bool:
-    reporting = risen = 0
+def _meter(mote: Any, now: float, period_s: float, meters: tuple[float, float, float]) -> None:
+    mote.last_seen, mote.period_s = now, period_s
+    mote.seen_s += period_s
+    mote.metered[METERS] += period_s
+    share = period_s / min(mote.seen_s, period_s + _RECENT_S)
+    for meter in range(METERS):
+        mote.recent[meter] += (meters[meter] - mote.recent[meter]) * share
+        mote.metered[meter] += meters[meter] * period_s
+    if abs(now - mote.last_charted) >= _CHART_STEP_S:
+        mote.last_charted = mote.chart[0, mote.charted % CHART_POINTS] = now
+        mote.chart[1, mote.charted % CHART_POINTS] = mote.recent[POWER]
+        mote.charted += 1
+
+
+@kernel
+def _gain_s(mote: Any, chance: float, sleeps: bool, under_attack: bool) -> Any:
+    drain = mote.recent[POWER] / mote.usual[POWER] if mote.usual_s >= LEARNING_S else 1.0
+    undecided = _UNDECIDED if mote.in_case or drain >= DRAINED else _UNDECIDED_IF_STEADY
+    if under_attack and not mote.in_case and drain >= _PLAINLY_DRAINED:
+        undecided = _UNDECIDED_UNDER_ATTACK
+    credit_s = min(mote.period_s, _LONGEST_CREDIT_S + _CREDIT_PER_S * mote.period_s)
+    gain_s = credit_s * (chance - undecided) / (1 - undecided if chance > undecided else undecided)
+    if not mote.in_case or gain_s >= 0:
+        return gain_s
+    # The student's baseline accepts any load in the end, but the battery does not.
+    if sleeps and drain >= _HEAVILY_DRAINED and mote.metered[METERS] >= _LONG_ATTACK_S:
+        return 0.0
+    return gain_s if drain >= _PLAINLY_DRAINED else 2 * gain_s
+
+
+@kernel
+def _rest(mote: Any, was_ordinary: bool) -> None:
+    """There is no evidence left. What was metered under a passing doubt was usual after all."""
+    seconds, mote.stage = mote.metered[METERS], 0
+    if was_ordinary:
+        # A young baseline leans on its later reports, to forget the joining of the network.
+        share = 1 / (seconds + min(mote.usual_s / 3, _USUAL_S))
+        mote.usual_s += seconds
+        for meter in range(METERS):
+            mote.usual[meter] += (mote.metered[meter] - mote.usual[meter] * seconds) * share
+    for meter in range(METERS + 1):
+        mote.metered[meter] = 0.0
+
+
+@kernel
+def _transmit_factor(mote: Any) -> Any:
+    """How many times its baseline the mote transmits, from the features' logarithms."""
+    rise = _RISE_UNIT * (2 ** (mote.transmit_rise / 2**LOG_BITS) - 1)
+    return 1 + rise / (_BASELINE_UNIT * 2 ** (mote.transmit_baseline / 2**LOG_BITS))
+
+
+@kernel
+def _surge(motes: NDArray[Any], now: float) -> float:
+    """The factor by which the whole network's sending has risen, or 0 if it has not."""
+    reporting, risen, reciprocals = 0, 0, 0.0
     for slot in range(len(motes)):
         mote = motes[slot]
         if mote.seen_s and now - mote.last_seen < max(SILENT_S, SILENT_PERIODS * mote.period_s):
             reporting += 1
-            risen += mote.risen
-    return reporting >= _FEWEST_FOR_A_SURGE and risen >= _SURGE_SHARE * (reporting - 1)
+            factor = _transmit_factor(mote)
+            if factor >= _SURGE_FACTOR:
+                risen, reciprocals = risen + 1, reciprocals + 1 / factor
+    if reporting < _FEWEST_FOR_A_SURGE or risen < _SURGE_SHARE * (reporting - 1):
+        return 0.0
+    return risen / reciprocals  # a harmonic mean, which a few victims hardly move

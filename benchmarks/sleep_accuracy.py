@@ -1,0 +1,227 @@
+"""How the sleep student does on runs that it never trained on, per record and per incident.
+
+python benchmarks/sleep_accuracy.py              every accuracy figure
+python benchmarks/sleep_accuracy.py --save FILE  also train on all the runs: the default model
+"""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+from harness import data_folder, report
+
+import edgewarden
+from edgewarden.detectors.sleep import student
+from edgewarden.detectors.sleep.detector import SleepDetector
+from edgewarden.detectors.sleep.features import FEATURES, mote_features
+from edgewarden.detectors.sleep.labels import read_spans
+from edgewarden.detectors.sleep.platforms import PLATFORMS
+from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
+from edgewarden.detectors.sleep.runs import Run, read_runs
+from edgewarden.incidents import Incident, IncidentBook
+from edgewarden.models.model import Metrics, Model, Predictor
+from edgewarden.sources import Intake, find_sources
+from edgewarden.training.examples import UNLABELLED
+from edgewarden.training.fitting import assemble, fit
+from edgewarden.training.metrics import measure
+from edgewarden.training.options import DEFAULT_SEED, TrainOptions
+from edgewarden.training.splits import Split
+
+RECORDED_PERIOD_S = 5
+TEMPORAL_SPLIT_S = 7_200
+DEADLINE_S = 180
+# Each fold has a run of each attack and a peaceful one. The 3-hour runs are a fold of their own.
+FOLDS = (("b01", "b02", "b03", "b04"), ("b05", "b06", "b07", "b08"), ("b15", "b16", "b17", "b18"))
+LONG = ("a_",)
+CARD = (
+    "Trained on 16 emulated runs (COOJA; Contiki 3.0 on Sky motes with RPL and ContikiMAC) recorded "
+    f"for this project, and on {student.NETWORKS:,} networks from `simulate sleep`'s energy model. "
+    "It has seen no attack on real hardware, and none under TSCH. It needs a few minutes of a mote "
+    "at rest: an attack already running when the log starts is mostly missed. It misses floods "
+    "where the CPU always reads 100%, and can take a mote that starts to relay for a barrage's "
+    "victim. Rebuild it with: python benchmarks/sleep_accuracy.py --save default.ewm"
+)
+
+
+@dataclass
+class Tally:
+    episodes: int = 0
+    raised: int = 0
+    in_time: int = 0
+    named: int = 0
+    named_in_time: int = 0
+    attacks: int = 0
+    incidents: int = 0
+    false_incidents: int = 0
+    peaceful_hours: float = 0.0
+    delays_s: tuple[float, ...] = ()
+
+
+def among(runs: Sequence[Run], prefixes: tuple[str, ...]) -> list[Run]:
+    return [run for run in runs if Path(run.name).parent.name.startswith(prefixes)]
+
+
+def as_model(predictor: Predictor) -> Model:
+    return Model(
+        detector="sleep", arch=student.ARCH, features=FEATURES, classes=CLASSES, predictor=predictor
+    )
+
+
+def every(run: Run, period_s: int) -> Run:
+    """The run as if motes reported less often. A report takes its last record's label."""
+    joined = period_s // RECORDED_PERIOD_S
+    block = pl.int_range(pl.len()).over("device") // joined
+    records = (
+        run.records.with_columns(label=run.labels, block=block)
+        .group_by("device", "block")
+        .agg(pl.col("period_s", *STATES).sum(), pl.col("time", "label").last(), pl.len())
+        .filter(pl.col("len") == joined)
+        .sort("time", "device")
+    )
+    return Run(run.name, records, records["label"].to_numpy())
+
+
+def per_record(judged: Sequence[tuple[Run, Predictor]]) -> Metrics:
+    truth = np.concatenate([run.labels for run, _ in judged])
+    scores = np.concatenate([one.scores(mote_features(run.records)) for run, one in judged])
+    return measure(truth[truth != UNLABELLED], scores[truth != UNLABELLED], CLASSES)
+
+
+def replay(run: Run, model: Model) -> tuple[list[Incident], list[tuple[float, Incident]]]:
+    """The incidents as they ended, and each as it stood at each of its verdicts."""
+    book, history = IncidentBook("sleep"), []
+    for verdict in SleepDetector(model, PLATFORMS["sky"]).feed(run.records):
+        history += [(verdict.time, change.incident) for change in book.apply([verdict])]
+    return list({incident.id: incident for _, incident in history}.values()), history
+
+
+def per_incident(judged: Sequence[tuple[Run, Predictor]], period_s: int) -> Tally:
+    """An episode is raised when an open incident first lists its victim."""
+    tally = Tally()
+    for run, predictor in judged:
+        incidents, history = replay(run, as_model(predictor))
+        episodes = read_spans(Path(run.name), Intake()).filter(pl.col("label") > NORMAL)
+        attacks = episodes.select("start_s", "end_s").unique().rows()
+        for victim, start_s, end_s, label in episodes.iter_rows():
+            tally.episodes += 1
+            listing = (
+                (time, incident)
+                for time, incident in history
+                if victim in incident.devices and start_s <= time <= end_s + period_s
+            )
+            if first := next(listing, None):
+                final = next(one for one in incidents if one.id == first[1].id)
+                in_time, named = first[0] - start_s <= DEADLINE_S, final.threat == CLASSES[label]
+                tally.raised += 1
+                tally.in_time += in_time
+                tally.named += named
+                tally.named_in_time += named and in_time
+                tally.delays_s += (first[0] - start_s,)
+        false = [
+            incident
+            for incident in incidents
+            if not any(start <= incident.raised <= end + period_s for start, end in attacks)
+        ]
+        tally.attacks += len(attacks)
+        tally.incidents += len(incidents) - len(false)
+        tally.false_incidents += len(false)
+        attacked = [pl.col("time").is_between(start, end) for start, end in attacks]
+        peaceful = run.records.filter(~pl.any_horizontal(pl.lit(False), *attacked))
+        tally.peaceful_hours += peaceful["period_s"].sum() / 3_600
+    return tally
+
+
+def report_unseen(what: str, judged: Sequence[tuple[Run, Predictor]], period_s: int) -> None:
+    judged = [(every(run, period_s), predictor) for run, predictor in judged]
+    metrics, tally = per_record(judged), per_incident(judged, period_s)
+    aimed = period_s == RECORDED_PERIOD_S
+
+    def line(figure: str, target: str, measured: str, met: bool) -> None:
+        work = f"sleep, {what}, reports every {period_s} s: {figure}"
+        report(work, target if aimed else "measured", measured, met if aimed else None)
+
+    each = ", ".join(f"{name} {one.f1:.2f}" for name, one in metrics.per_class.items())
+    line("macro F1", "0.80", f"{metrics.macro_f1:.3f} ({each})", metrics.macro_f1 >= 0.8)
+    delay = f", median {np.median(tally.delays_s):.0f} s" if tally.delays_s else ""
+    line(
+        "victim episodes raised within 3 minutes",
+        "90%",
+        f"{tally.in_time} of {tally.episodes} ({tally.raised} at all{delay})",
+        tally.in_time >= 0.9 * tally.episodes,
+    )
+    line(
+        "with the right attack named",
+        "80%",
+        f"{tally.named_in_time} of {tally.episodes} ({tally.named} at all); "
+        f"{tally.incidents} incidents for {tally.attacks} attacks",
+        tally.named_in_time >= 0.8 * tally.episodes,
+    )
+    if tally.peaceful_hours >= 1:
+        line(
+            "false incidents",
+            "1 per 24 mote-hours",
+            f"{tally.false_incidents} in {tally.peaceful_hours:.1f} mote-hours",
+            tally.false_incidents <= tally.peaceful_hours / 24,
+        )
+
+
+def report_temporal(runs: Sequence[Run]) -> None:
+    def hide(run: Run, late: bool) -> Run:
+        hidden = (run.records["time"].to_numpy() >= TEMPORAL_SPLIT_S) == late
+        return replace(run, labels=np.where(hidden, UNLABELLED, run.labels))
+
+    for networks, how in ((0, "those hours alone"), (student.NETWORKS, "with simulated networks")):
+        predictor = student.fit_student([hide(run, True) for run in runs], DEFAULT_SEED, networks)
+        accuracy = per_record([(hide(run, False), predictor) for run in runs]).accuracy
+        report(
+            f"sleep, temporal split, {how}: accuracy", "97%", f"{accuracy:.1%}", accuracy >= 0.97
+        )
+
+
+def report_public() -> None:
+    runs = read_runs(find_sources(data_folder() / "sleep/public"), Intake())
+    raised = [len(replay(run, edgewarden.load("sleep"))[0]) for run in runs]
+    hours = sum(run.records["period_s"].sum() for run in runs) / 3_600
+    measured = f"{len(runs)} logs, {hours:.1f} mote-hours, incidents in each: {raised}"
+    report("sleep, public logs", "all read, none floods", measured, max(raised) <= 2)
+
+
+def save_default(runs: Sequence[Run], test: Metrics, path: Path) -> None:
+    train, validation = student.lessons(runs, DEFAULT_SEED, student.NETWORKS)
+    method = (
+        "trained on every run; the test figures are those of the same recipe with whole runs held "
+        "out, in 3 folds of the 12 shorter runs, which also shaped the design"
+    )
+    split = Split(train, validation, validation, method)  # `test` replaces its figures below
+    fitted = fit(split, student.student_options(TrainOptions()))
+    model = assemble("sleep", fitted, split, DEFAULT_SEED, card=CARD)
+    edgewarden.save(replace(model, origin=msgspec.structs.replace(model.origin, test=test)), path)
+
+
+def held_out(runs: Sequence[Run], prefixes: tuple[str, ...]) -> list[tuple[Run, Predictor]]:
+    unseen = among(runs, prefixes)
+    predictor = student.fit_student([run for run in runs if run not in unseen], DEFAULT_SEED)
+    return [(run, predictor) for run in unseen]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--save", type=Path)
+    save = parser.parse_args().save
+    runs = read_runs(find_sources(data_folder() / "sleep/cooja"), Intake())
+    judged = [pair for fold in FOLDS for pair in held_out(runs, fold)]
+    for period_s in (RECORDED_PERIOD_S, 60, 300):
+        report_unseen("unseen runs", judged, period_s)
+    report_unseen("unseen runs attacked from boot", held_out(runs, LONG), RECORDED_PERIOD_S)
+    report_temporal(among(runs, LONG))
+    if save:
+        save_default(runs, per_record(judged), save)
+    report_public()
+
+
+if __name__ == "__main__":
+    main()
