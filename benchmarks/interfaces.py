@@ -1,6 +1,6 @@
 """Every command and API call on a small input, a large one, and ten times the large one.
 
-The inputs are simulated afresh with a seed that nothing was tuned on. Peers are in the other scripts.
+The inputs are simulated with a seed that nothing was tuned on. Peers are in the other scripts.
 """
 
 import os

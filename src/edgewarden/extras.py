@@ -8,7 +8,7 @@ from edgewarden.errors import MissingExtraError
 Extra = Literal["gateway", "camera", "train", "deep"]
 
 _PACKAGES: dict[Extra, tuple[str, ...]] = {
-    "gateway": ("paho", "fastapi", "uvicorn", "prometheus_client", "apprise", "serial"),
+    "gateway": ("paho", "starlette", "uvicorn", "prometheus_client", "apprise", "serial"),
     "camera": ("PIL", "av", "cv2"),
     "train": ("sklearn", "optuna", "onnx", "skl2onnx", "matplotlib"),
     "deep": ("torch", "timm", "onnx", "optuna", "PIL"),

@@ -1,6 +1,8 @@
 """The one way that hot loops are compiled."""
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numba
@@ -9,6 +11,15 @@ from numba.core import event
 from edgewarden.progress import announce
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Where SciPy is installed, Numba loads its BLAS only to see that it is there. No kernel here uses
+# it, and it costs every command a fifth of a second and the gateway 20 MB.
+if "scipy.linalg" not in sys.modules:
+    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
+    try:
+        import_module("numba.np.arraymath")
+    finally:
+        del sys.modules["scipy.linalg"]
 
 
 class _FirstCompile(event.Listener):

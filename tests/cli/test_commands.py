@@ -104,7 +104,7 @@ def test_bad_input_is_a_short_message_and_status_2(run, trained, folder, line, c
 @pytest.mark.parametrize(
     ("line", "heavy"),
     [
-        ("--help", {"numpy", "polars", "numba", "fastapi"}),
+        ("--help", {"numpy", "polars", "numba", "starlette"}),
         ("detect lorawan t.csv", {"torch", "sklearn", "onnxruntime", "matplotlib", "cv2"}),
     ],
 )
