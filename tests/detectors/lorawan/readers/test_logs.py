@@ -224,7 +224,8 @@ def test_real_logs_are_read_whole(data, path, counts, devices):
     assert found.filter(pl.col("kind") == "bad_crc")["device"].is_null().all()
 
 
-def test_the_scanner_agrees_with_the_decoder_on_a_real_log(data, monkeypatch):
-    scanned = read(data / "lorawan/chirpstack4")
+@pytest.mark.parametrize("path", ["chirpstack4", "campusiot/d1d1e80000000032_campusiot.ndjson.gz"])
+def test_the_scanner_agrees_with_the_decoder_on_a_real_log(data, monkeypatch, path):
+    scanned = read(data / "lorawan" / path)
     monkeypatch.setattr(json_logs, "_SHORTEST_MEAN_LINE", 1 << 30)
-    assert scanned.equals(read(data / "lorawan/chirpstack4"))
+    assert scanned.equals(read(data / "lorawan" / path))

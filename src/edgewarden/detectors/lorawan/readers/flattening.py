@@ -34,10 +34,11 @@ Floats = NDArray[np.float64]
 OBJECT, ITEMS, OPEN, NUMBER, BOOLEAN, TEXT, TIME, BASE64 = range(8)
 MAX_DEPTH = 16
 
-_FIRST_CHILD, _SIBLING, _KIND, _IN_ITEM, _LENGTH, _HEAD, _TAIL = range(7)  # the table of paths
+_FIRST_CHILD, _SIBLING, _KIND, _IN_ITEM, _LENGTH, _SPELLING = range(6)  # the table of paths
+_KEY_WORDS = 3
 _UNWANTED, _INSIDE_OPEN = -1, -2
 _QUOTE, _BACKSLASH, _NEWLINE, _COLON, _COMMA, _EQUALS = b'"\\\n:,='
-_BRACE, _BRACKET, _MINUS, _PLUS, _ZERO, _SMALL_E = b"{[-+0e"
+_BRACE, _BRACKET, _PLUS, _SMALL_E, _SMALL_N = b"{[+en"
 _CLOSES = ord("}") - ord("{")  # also from [ to ]
 _ONES, _HIGHS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _TRUE, _FALSE, _NULL = (
@@ -59,14 +60,14 @@ class Flat(NamedTuple):
 
 
 def flatten(block: bytes, lines: int, paths: Mapping[str, int]) -> Flat:
-    """Scan a block of whole lines. `paths` are dotted, parents first, with keys up to 16 bytes."""
+    """Scan a block of whole lines. `paths` are dotted, parents first, with keys up to 24 bytes."""
     order = ["", *paths]
-    table = np.zeros((len(order), 7), np.int64)
+    table = np.zeros((len(order), _SPELLING + _KEY_WORDS), np.int64)
     for index, (path, kind) in enumerate(paths.items(), 1):
         above, _, key = path.rpartition(".")
         parent = order.index(above)
         in_item = table[parent, _IN_ITEM] or table[parent, _KIND] == ITEMS
-        spelling = np.frombuffer(key.encode().ljust(16, b"\0"), "<i8")
+        spelling = np.frombuffer(key.encode().ljust(8 * _KEY_WORDS, b"\0"), "<i8")
         table[index] = 0, table[parent, _FIRST_CHILD], kind, in_item, len(key), *spelling
         table[parent, _FIRST_CHILD] = index
     # Lines come first, then items. What is never written to takes no memory.
@@ -114,9 +115,11 @@ def _past_blanks(text: Bytes, at: int) -> int:
 def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.int64]) -> int:
     head, node = np.int64(word_at(words, start, end)), int(table[parent, _FIRST_CHILD])
     while node:
-        if table[node, _HEAD] == head and table[node, _LENGTH] == end - start:
-            tail = word_at(words, start + 8, end) if end - start > 8 else np.uint64(0)
-            if table[node, _TAIL] == np.int64(tail):
+        if table[node, _SPELLING] == head and table[node, _LENGTH] == end - start:
+            at, column = start + 8, _SPELLING + 1
+            while at < end and table[node, column] == np.int64(word_at(words, at, end)):
+                at, column = at + 8, column + 1
+            if at >= end:
                 return node
         node = int(table[node, _SIBLING])
     return _UNWANTED
@@ -181,8 +184,10 @@ def _line(
             value, stack[depth, 0], stack[depth, 1] = 1.0, node, text[at] + _CLOSES
             depth, at = depth + 1, _past_blanks(text, at + 1)
         else:
+            # A null time or codec is as good as none. A null number is not an omitted zero.
+            may_lack = node < 0 or (text[at] == _SMALL_N and kind in (TIME, OPEN))
             value, at = _scalar(text, words, at, kind, names)
-            if at < 0 or (node >= 0 and np.isnan(value)):
+            if at < 0 or (np.isnan(value) and not may_lack):
                 return -1
             if node == _INSIDE_OPEN and stack[depth - 1, 0] >= 0:
                 open_values[used[1] - 1, 2] = value

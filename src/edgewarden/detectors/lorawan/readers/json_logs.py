@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ BATCH_ROWS = 1 << 15
 _LINES_SNIFFED = 50
 _SHORTEST_MEAN_LINE = 64  # the scanner keeps a row for each line, even an empty one
 
+_CHIRPSTACK_KEYS = {b'"deviceInfo"': 4, b'"devEUI"': 3}
 _PREAMBLE = rb"\A(?:\s|//[^\n]*\n|```[^\n]*\n)*"
 _STARTS_AS_JSON = re.compile(_PREAMBLE + rb"(?:\{|\[\s*[{\]])")
 _SPANS_LINES = re.compile(_PREAMBLE + rb'(?:\[\s*[{\]]|\{[ \t]*[\r\n]\s*")')
@@ -72,8 +74,9 @@ def _pieces(source: Source, gathering: Gathering) -> Iterator[_Piece]:
     head = source.head().removeprefix(codecs.BOM_UTF8)
     if _SPANS_LINES.match(head):
         return (_Piece(None, messages) for messages in _objects(source))
-    if b'"deviceInfo"' in head:
-        return in_parallel(_scanned, _blocks(source, SCANNED_BLOCK_BYTES))
+    for key, version in _CHIRPSTACK_KEYS.items():
+        if key in head:
+            return in_parallel(partial(_scanned, version), _blocks(source, SCANNED_BLOCK_BYTES))
     return (
         _Piece(None, [] if gathering.add_lines(*block) else _messages(block))
         for block in _blocks(source, BLOCK_BYTES)
@@ -106,12 +109,12 @@ def _messages(block: _Block, lines: Iterable[tuple[int, bytes]] | None = None) -
     return [(block.first_line + at, _object_on(line)) for at, line in lines if line.strip()]
 
 
-def _scanned(block: _Block) -> _Piece:
+def _scanned(version: int, block: _Block) -> _Piece:
     is_large = block.first_line > 1 or len(block.text) >= SCAN_BYTES
     if is_large and len(block.text) >= block.lines * _SHORTEST_MEAN_LINE:
-        from edgewarden.detectors.lorawan.readers.servers.chirpstack4_columns import read_uplinks
+        from edgewarden.detectors.lorawan.readers.servers.chirpstack_columns import read_uplinks
 
-        if uplinks := read_uplinks(block.text, block.lines):
+        if uplinks := read_uplinks(block.text, block.lines, version):
             lines = pl.Series(LINE, uplinks.lines + block.first_line)
             return _Piece(uplinks.records.hstack([lines]), _messages(block, uplinks.others))
     return _Piece(None, _messages(block))

@@ -31,13 +31,19 @@ from edgewarden.detectors.lorawan.records import Kind
 
 _ERROR_KINDS = {"UPLINK_FCNT_RETRANSMISSION": Kind.RETRANSMISSION, "UPLINK_FCNT_RESET": Kind.RESET}
 # Some collectors store the payload in hex. Four characters are too few to tell it from base64.
-_HEX_PAYLOAD = re.compile(r"(?!....$)(?:[0-9a-f]{2})+")
+_HEX_PAYLOAD = re.compile(r"(?!....$)[0-9a-f]*")
 
 
 @lru_cache(maxsize=1 << 14)
-def _hex(text: str | None) -> str | None:
+def hex_id(text: str | None) -> str | None:
     """An id in hex. The protobuf marshaler writes base64, which at these lengths is padded."""
-    return base64.b64decode(text).hex() if text and text.endswith("=") else identifier(text)
+    return identifier(base64.b64decode(text).hex() if text and text.endswith("=") else text)
+
+
+def frame_bytes(data: str | None) -> int:
+    data = data or ""
+    is_hex = len(data) % 2 == 0 and _HEX_PAYLOAD.fullmatch(data)
+    return HEADER_BYTES + (len(data) // 2 if is_hex else base64_bytes(data))
 
 
 class _Reception(Part, rename={"gateway_id": "gatewayID", "snr": "loRaSNR"}):
@@ -87,7 +93,7 @@ class Integration(Event, rename="camel", kw_only=True):
     type: str | None = None
 
     def add_to(self, cells: Cells) -> None:
-        device, name, time = device_id(_hex(self.dev_eui)), self.device_name, self._time()
+        device, name, time = device_id(hex_id(self.dev_eui)), self.device_name, self._time()
         if self.type in _ERROR_KINDS:
             add_event(cells, time, _ERROR_KINDS[str(self.type)], device, name)
         elif self.margin is not None or self.battery_level is not None:
@@ -95,7 +101,7 @@ class Integration(Event, rename="camel", kw_only=True):
             readings = status_percent(self.battery_level, *flags)
             add_event(cells, time, Kind.STATUS, device, name, readings=readings)
         elif self.f_cnt is None and self.dev_addr:
-            add_event(cells, time, Kind.JOIN, device, name, address=_hex(self.dev_addr))
+            add_event(cells, time, Kind.JOIN, device, name, address=hex_id(self.dev_addr))
         elif self.rx_info or self.f_port is not None:  # acknowledgements have a counter too
             self._add_uplink(cells, time, device)
 
@@ -112,24 +118,22 @@ class Integration(Event, rename="camel", kw_only=True):
             sf, bandwidth = lora.spreading_factor or lora.spread_factor, lora.bandwidth
         else:
             sf, bandwidth = data_rate(self.dr if sent.dr is None else sent.dr, sent.frequency)
-        data = self.data or ""
-        size = HEADER_BYTES + (
-            len(data) // 2 if _HEX_PAYLOAD.fullmatch(data) else base64_bytes(data)
-        )
-        percent, volts, altitude = from_codec(self.object or _parsed(self.object_json))
-        address = _hex(self.dev_addr)
+        size = frame_bytes(self.data)
+        decoded = parsed(self.object_json) if self.object is None else self.object
+        percent, volts, altitude = from_codec(decoded)
+        address = hex_id(self.dev_addr)
         for heard in self.rx_info or _NO_RECEPTION:
             cells += (
                 time, UPLINK, device, self.device_name, address,
-                _hex(heard.gateway_id or heard.mac), self.f_cnt, self.f_port, self.confirmed_uplink,
-                size, sent.frequency, sf, bandwidth, heard.rssi, heard.snr, percent, volts,
-                altitude, None, None,
+                hex_id(heard.gateway_id or heard.mac), self.f_cnt, self.f_port,
+                self.confirmed_uplink, size, sent.frequency, sf, bandwidth, heard.rssi, heard.snr,
+                percent, volts, altitude, None, None,
             )  # fmt: skip
 
 
-def _parsed(text: str | None) -> Any:
+def parsed(text: str | None) -> Any:
     """What a codec decoded. Its faults are no reason to lose the uplink."""
     try:
         return msgspec.json.decode(text) if text else None
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return None

@@ -14,7 +14,7 @@ from edgewarden.detectors.lorawan.records import SCHEMA, Kind
 MAX_ID_CHARACTERS = 256
 UPLINK = Kind.UPLINK.value
 WIDTH = len(SCHEMA)
-_FIRST_MILLISECOND = 1e11  # in 1973; as seconds, in the year 5138
+FIRST_MILLISECOND = 1e11  # in 1973; as seconds, in the year 5138
 
 Id = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)] | None
 Number = float | None
@@ -54,7 +54,7 @@ def seconds(text: str | None) -> float | None:
 
 def epoch_seconds(milliseconds: float) -> float:
     """Seconds of a time in milliseconds, unless a collector has already made it seconds."""
-    return milliseconds / 1000 if milliseconds >= _FIRST_MILLISECOND else milliseconds
+    return milliseconds / 1000 if milliseconds >= FIRST_MILLISECOND else milliseconds
 
 
 def device_id(text: str | None) -> str:
