@@ -39,6 +39,11 @@ class Course:
             if acceleration > max(SWERVE_LENGTHS_PER_S2 * spot.size, SWERVE_ERRORS * error):
                 self.swerved_s = now
 
+    @property
+    def travel_px(self) -> float:
+        """Net, against the scene, over the window: a box that only flickers goes nowhere."""
+        return math.dist(self.points[0][1:], self.points[-1][1:])
+
     def has_swerved(self, now: float) -> bool:
         return now - self.swerved_s <= MEMORY_S
 

@@ -31,7 +31,6 @@ MAX_LOOK_S = 0.2
 FIRST_LOOK_S = 1 / 15
 # What sits still amid other detail is scenery, whatever it looks like. In clear sky it may hover.
 CLEAR_SALIENCE = 6.0
-STILL_PX_PER_S = 20
 # An aircraft seen from ahead can look just like a drone, but it holds its course. So a track that
 # has not swerved must clear this higher bar, as a drone in plain view does even while it hovers.
 STEADY_BAR_LOG_ODDS = 4.0
@@ -103,9 +102,8 @@ class Track:
         span_s = min(now - self.judged_s, MAX_LOOK_S) if self.looks else FIRST_LOOK_S
         drone = min(max(float(probabilities[DRONE]), 1e-6), 1 - 1e-6)
         self.log_odds = math.log(drone / (1 - drone))
-        scenery = (
-            self.spot.salience < CLEAR_SALIENCE and math.hypot(*self.velocity) < STILL_PX_PER_S
-        )
+        self.course.add(now, self.spot)
+        scenery = self.spot.salience < CLEAR_SALIENCE and self.course.travel_px < self.spot.size
         most = 0 if scenery else MAX_STEP
 
         def moved(evidence: float, bar: float) -> float:
@@ -114,8 +112,6 @@ class Track:
 
         self.evidence = moved(self.evidence, BAR_LOG_ODDS)
         self.plain_evidence = moved(self.plain_evidence, STEADY_BAR_LOG_ODDS)
-        if self.evidence > MIN_EVIDENCE:
-            self.course.add(now, self.spot)
         self.looks += 1
         self.drone_looks += drone > 0.5
         self.shares += max(1 / self.looks, span_s / SHARES_MEMORY_S) * (probabilities - self.shares)
