@@ -113,7 +113,7 @@ def _episode(
 
     match kind:
         case "reactive":
-            return attacks.reactive_jammer(rows, lasting(25, 120), rng.uniform(0.5, 0.92), rng)
+            return attacks.reactive_jammer(rows, lasting(25, 90), rng.uniform(0.6, 0.92), rng)
         case "uplinks":
             factor = round(_log_uniform(rng, 3, 15))
             return attacks.forced_uplinks(rows, lasting(60 / factor, 250 / factor), factor, rng)

@@ -1,6 +1,5 @@
 """The detector: the kernel's findings, the model's opinion of them, and the cases they make."""
 
-import math
 from collections.abc import Iterable
 
 import msgspec
@@ -13,6 +12,7 @@ from edgewarden.detectors.lorawan.cases import Case, Cases
 from edgewarden.detectors.lorawan.features import CLASSES, columns_of
 from edgewarden.detectors.lorawan.network import Finding, Network, Snapshot
 from edgewarden.detectors.lorawan.state import Record
+from edgewarden.detectors.lorawan.student import as_student, weigh
 from edgewarden.detectors.protocol import Overview
 from edgewarden.errors import InputError
 from edgewarden.incidents import Verdict, spoken_duration
@@ -20,16 +20,14 @@ from edgewarden.models.model import Model
 from edgewarden.sources import Intake
 
 STATE_VERSION = 1
-THRESHOLD = "threshold"  # the model's setting: summed log-odds at which a device is accused
-MAX_LOG_ODDS = 5.0  # no one verdict is surer than this
-SAME_PERIOD, SAME_RSSI_DB = 0.03, 10.0  # how alike a device is before and after a rejoin
+SAME_PERIOD, SAME_RSSI_DB = 0.02, 6.0  # how alike a device is before and after a rejoin
 
 _GATEWAY_THREATS = {state.DOWN: "silence", state.DEAF: "deaf_gateway"}
 _ACCEPTED = f"After {spoken_duration(state.ACCEPT_AFTER_S)}, this is taken as the new normal."
-# For each class: the device's suspicion, its excursion, and what words the charge.
+# For each class: the device's excursion, and what words the charge.
 _THREATS = {
-    state.JAMMING: ("jamming", "mild", evidence.jamming),
-    state.DEPLETION: ("depletion", "rate", evidence.depletion),
+    state.JAMMING: ("mild", evidence.jamming),
+    state.DEPLETION: ("rate", evidence.depletion),
 }
 
 
@@ -45,13 +43,8 @@ class FieldDetector:
     def __init__(self, model: Model, intake: Intake, max_devices: int = state.MAX_DEVICES) -> None:
         self._model, self._intake, self._max_devices = model, intake, max_devices
         self._columns = columns_of(model.features)
-        self._threshold = float(model.settings.get(THRESHOLD, MAX_LOG_ODDS))
-        self._outputs = {
-            threat: model.classes.index(CLASSES[threat])
-            for threat in _THREATS
-            if CLASSES[threat] in model.classes
-        }
-        self._network = Network(max_devices)
+        self._students = as_student(model)
+        self._network = Network(self._students, max_devices)
         self._cases = Cases(self._network)
 
     def feed(self, batch: pl.DataFrame) -> list[Verdict]:
@@ -73,8 +66,9 @@ class FieldDetector:
 
     def forget(self, device: str, now: float) -> list[Verdict]:
         slot = self._network.device_slots.slot_of(device)
-        if not slot:
-            return []
+        return self._forget(slot, now) if slot else []
+
+    def _forget(self, slot: int, now: float) -> list[Verdict]:
         verdicts = [
             msgspec.structs.replace(verdict, time=now)
             for threat in (*CLASSES[1:], "silence", "frame_loss")
@@ -94,7 +88,7 @@ class FieldDetector:
         return msgspec.msgpack.encode(saved)
 
     def restore(self, state: bytes) -> None:
-        network = Network(self._max_devices)
+        network = Network(self._students, self._max_devices)
         try:
             saved = msgspec.msgpack.decode(state, type=_Saved)
             if saved.version != STATE_VERSION:
@@ -110,31 +104,27 @@ class FieldDetector:
         verdicts = []
         for what, slot, detail in findings:
             if what == state.SUSPECT:
-                verdicts += self._weigh(slot, detail)
+                verdicts += self._accuse(slot, self._ask_model(slot, detail))
+            elif what == state.ACCUSED:
+                verdicts += self._accuse(slot, detail)
             elif what < state.GATEWAY_SILENT:
                 verdicts += self._about_device(what, slot, detail)
             else:
                 verdicts += self._about_gateway(what, slot, detail)
         return verdicts
 
-    def _weigh(self, slot: int, threats: int) -> list[Verdict]:
-        """A CUSUM of the model's log-odds decides when its verdicts amount to an incident."""
-        network, verdicts = self._network, []
-        scores = self._model.predictor.scores(network.features.take(self._columns, 1))[0].tolist()
-        device = network.devices[slot]
-        for threat, output in self._outputs.items():
-            if not threats & threat:
-                continue
-            field, _, charge = _THREATS[threat]
-            suspicion, score = device[field], scores[output]
-            log_odds = math.log((score + 1e-9) / (1 - score + 1e-6))
-            level = suspicion["level"] + min(max(log_odds, -MAX_LOG_ODDS), MAX_LOG_ODDS)
-            suspicion["level"] = max(level, 0.0)
-            if level >= self._threshold and log_odds > 0:
-                suspicion["accused"] = True
-                home = int(device["home"])
-                verdicts.append(self._cases.charge_device(slot, home, charge(device, score)))
-        return verdicts
+    def _ask_model(self, slot: int, threats: int) -> int:
+        x = self._network.features.take(self._columns, 1)
+        self._students["scores"] = self._model.predictor.scores(x)
+        return weigh(self._students[0], self._network.devices[slot], threats)
+
+    def _accuse(self, slot: int, threats: int) -> list[Verdict]:
+        device, scores = self._network.devices[slot], self._students[0]["scores"].tolist()
+        return [
+            self._cases.charge_device(slot, int(device["home"]), charge(device, scores[threat]))
+            for threat, (_, charge) in _THREATS.items()
+            if threats & threat
+        ]
 
     def _about_device(self, what: int, slot: int, detail: int) -> list[Verdict]:
         network, cases = self._network, self._cases
@@ -142,7 +132,7 @@ class FieldDetector:
         home = int(device["home"])
         match what:
             case state.CLEARED:
-                lasted = device[_THREATS[detail][1]]["accepted"]
+                lasted = device[_THREATS[detail][0]]["accepted"]
                 return cases.release_device(CLASSES[detail], slot, _ACCEPTED if lasted else "")
             case state.LOSSY:
                 return [cases.charge_device(slot, home, evidence.frame_loss(device))]
@@ -154,21 +144,22 @@ class FieldDetector:
                 threat = _GATEWAY_THREATS[int(network.gateways[home]["status"])]
                 return cases.list_under(threat, home, slot)
         if device["addressed"] and self._has_rejoined(device):
-            return self.forget(network.device_id(slot), network.now)
+            return self._forget(slot, network.now)
         return [cases.charge_device(slot, home, evidence.silence(device, network.now))]
 
     def _has_rejoined(self, silent: Record) -> bool:
         """A rejoin changes the address. Has a new one, just like this one, begun since?"""
-        slots = self._network.clock["fresh"]
-        fresh = self._network.devices[slots]
-        latest = (np.arange(len(slots)), (fresh["transmissions"] - 1) % state.DEVICE_TRAIL)
-        period_s = fresh["trail_s"][latest] / (fresh["trail_lost"][latest] + 1.0)
-        alike = (
-            (fresh["session"] > silent["heard"])
-            & (abs(period_s - silent["period_s"]) <= SAME_PERIOD * silent["period_s"] + 1)
-            & (abs(fresh["best_rssi"] - silent["rssi"]) <= SAME_RSSI_DB)
-        )
-        slots[np.flatnonzero(alike)[:1]] = 0  # it can stand in for only one
+        ring, devices = self._network.clock["fresh"], self._network.devices
+        since = (devices["session"][ring] > silent["heard"]) & (devices["uplinks"][ring] >= 2)
+        if not since.any():
+            return False
+        fresh = devices[ring[since]]
+        latest = (fresh["transmissions"][:, None] - [1, 2]) % state.DEVICE_TRAIL  # (fresh, 2)
+        frames = np.take_along_axis(fresh["trail_lost"], latest, 1) + 1.0
+        periods_s = np.take_along_axis(fresh["trail_s"], latest, 1) / frames
+        paced = abs(periods_s - silent["period_s"]) <= SAME_PERIOD * silent["period_s"] + 1
+        alike = paced.all(1) & (abs(fresh["rssi"] - silent["rssi"]) <= SAME_RSSI_DB)
+        ring[np.flatnonzero(since)[alike][:1]] = 0  # it can stand in for only one
         return bool(alike.any())
 
     def _about_gateway(self, what: int, slot: int, detail: int) -> list[Verdict]:

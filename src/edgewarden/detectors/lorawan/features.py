@@ -30,7 +30,7 @@ FEATURES = (
     "link_margin",
     "snr_shift",
     "rssi_shift",
-    "snr_spread",
+    "peer_snr_shift",
     "peer_loss",
     "channel_starvation",
     "rate_evidence",
@@ -73,7 +73,7 @@ def write_features(device: Record, home: Record, out: Floats) -> None:
     out[8] = min(max(margin_db(device), -5.0), 20.0)
     out[9] = min(max(device.snr_shift, -20.0), 5.0)
     out[10] = min(max(device.rssi_shift, -10.0), 10.0)
-    out[11] = min(device.snr_spread, 6.0)
+    out[11] = min(max(home.peer_snr_shift, -15.0), 3.0)
     out[12] = home.peer_loss
     out[13] = max(home.starvation - 5.0, 0.0)  # chance alone gives a few nats
     out[14] = rate.level

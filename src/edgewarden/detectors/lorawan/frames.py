@@ -115,6 +115,9 @@ def _share_with_gateway(device: Record, home: Record, lost: int) -> None:
         home.surplus += surplus
         home.variance += max(device.gappy * (1 - device.gappy), 0.04)
         home.peer_loss += (surplus - home.peer_loss) / PEER_UPLINKS
+        if not math.isnan(device.best_snr):
+            shift = device.best_snr - device.snr
+            home.peer_snr_shift += (shift - home.peer_snr_shift) / PEER_UPLINKS
     if margin_db(device) >= STRONG_MARGIN_DB:
         home.strong_sent += lost + 1
         home.strong_lost += lost

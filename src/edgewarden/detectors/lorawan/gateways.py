@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from edgewarden.detectors.lorawan.links import PAUSE_MARGIN, PAUSE_MEMORY_S
 from edgewarden.detectors.lorawan.radio import DAY_S, MINUTE_S
@@ -43,7 +44,7 @@ def channel_place(hz: float) -> int:
 
 @part
 def bit(place: int) -> np.uint64:
-    return np.uint64(1) << np.uint64(place % 64)
+    return np.uint64(1) << np.uint64(place & 63)
 
 
 @part
@@ -114,12 +115,13 @@ def note_channel(gateway: Record, used: np.uint64, place: int, slot: int, now: f
     starved, worst = -1, 0.0
     choices = count_bits(used)
     rest = (used if choices > 1 else np.uint64(0)) | bit(place)
+    even = 1 / choices if choices > 1 else 0.0
     while rest:
-        lowest = rest & (~rest + np.uint64(1))
+        at = int(np.int64(trailing_zeros(rest)))
+        lowest = bit(at)
         rest ^= lowest
-        at = math.frexp(float(lowest))[1] - 1
         channel, hit = gateway.channels[at], at == place
-        chance = 1 / choices if choices > 1 and used & lowest else 0.0
+        chance = even if used & lowest else 0.0
         if channel.carried >= LEARNING_UPLINKS:
             if channel.level == 0:
                 channel.start, channel.witnesses = now, 0
@@ -135,7 +137,7 @@ def note_channel(gateway: Record, used: np.uint64, place: int, slot: int, now: f
             channel.witnesses |= bit(slot)
             worst = max(worst, channel.level)
         if channel.level < HOLD_NATS:
-            keep = 1 - chance / CHANNEL_HITS
+            keep = 1 - chance * (1 / CHANNEL_HITS)
             channel.offered = keep * channel.offered + chance
             channel.carried = keep * channel.carried + (hit and chance > 0)
             if channel.level == 0:

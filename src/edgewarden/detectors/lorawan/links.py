@@ -20,6 +20,7 @@ CEILING_NATS = 80.0
 RECOVERED_NATS = 12.0  # a fall this far from the peak ends an excursion
 UNREST_NATS = 15.0  # the most that one excursion, which may be an attack, says about habit
 UNREST_UPLINKS = 1000.0
+SETTLING_UPLINKS = 3  # a session often opens with a burst or a wait that says nothing of its pace
 ACCEPT_STEPS = 30  # too few to learn a new normal from, below this
 
 LOSS_FRAMES = 300.0  # the memory of each baseline
@@ -38,10 +39,11 @@ FRAIL_MARGIN_DB = 4.5  # with less, weather alone can take every frame
 STRONG_RSSI_DBM = -100.0  # for logs with no SNR
 
 REGULAR_JITTER = 0.35  # Poisson traffic has 0.6
-FALSE_SILENCE_S = 300 * DAY_S  # chance loss may look like a stop once in this long, per device
+HEARTBEAT_INTERVALS = 4.0  # Poisson traffic soon leaves a longer pause than this
+FALSE_SILENCE_S = 100 * DAY_S  # chance loss may look like a stop once in this long, per device
 BURST_ALLOWANCE = 0.1  # real loss comes in runs: take it as this much nearer to total
-FADE_ALLOWANCE = 0.6  # and a link at the edge of range can fade to a fraction of its delivery
-MIN_PATIENCE_S = 15 * MINUTE_S
+FADE_ALLOWANCE = 0.8  # and a link at the edge of range can fade to a fraction of its delivery
+MIN_PATIENCE_S = 30 * MINUTE_S
 PAUSE_MARGIN = 1.5
 PAUSE_MEMORY_S = 7 * DAY_S
 
@@ -147,10 +149,10 @@ def note_period(device: Record, frames: int, now: float) -> None:
     run, interval_s = device.rate, (now - device.last) / frames
     run.unrest *= 1 - 1 / UNREST_UPLINKS
     device.recent_extras += (min(device.extras, 8.0) - device.recent_extras) / RECENT_UPLINKS
-    if device.period_s == 0:
-        device.period_s, device.jitter = interval_s, 0.0
+    if device.period_s == 0 or device.uplinks <= SETTLING_UPLINKS:
+        device.period_s, device.jitter, device.pause_s = interval_s, 0.0, 0.0
     elif run.level < HOLD_NATS:
-        share = 1 / min(device.uplinks + 1.0, PERIOD_UPLINKS)
+        share = 1 / min(device.uplinks + 1.0 - SETTLING_UPLINKS, PERIOD_UPLINKS)
         device.jitter += share * (min(abs(interval_s / device.period_s - 1), 1.0) - device.jitter)
         device.period_s += share * (min(interval_s, 4 * device.period_s) - device.period_s)
         device.usual_extras += share * (min(device.extras, 8.0) - device.usual_extras)
@@ -180,14 +182,13 @@ def settle_frame(device: Record) -> None:
         change = device.best_snr - device.snr
         device.snr += share * min(max(change, -limit), limit)
         device.snr_shift += recent * (change - device.snr_shift)
-        if device.uplinks:
-            device.snr_spread += share * (min(abs(change), 2 * limit) - device.snr_spread)
+        device.has_snr = True
 
 
 @part
 def margin_db(device: Record) -> float:
     """How far the usual signal is above what the gateway can decode."""
-    if device.snr == 0 and device.snr_spread == 0:  # the log has no SNR
+    if not device.has_snr:  # RSSI falls ever more slowly as it nears the noise
         above_db = device.rssi - STRONG_RSSI_DBM if device.rssi else -1.0
         return float(STRONG_MARGIN_DB + (above_db if above_db > 0 else above_db / 4))
     return float(device.snr - snr_floor_db(device.sf))
@@ -195,11 +196,14 @@ def margin_db(device: Record) -> float:
 
 @part
 def is_regular(device: Record) -> bool:
-    return bool(
-        device.uplinks >= LEARNING_UPLINKS
-        and device.jitter < REGULAR_JITTER
-        and device.period_s > 0
-    )
+    """Does it keep a period, or at least never leave much longer than usual between uplinks?"""
+    if device.uplinks < LEARNING_UPLINKS or device.period_s <= 0:
+        return False
+    if device.jitter < REGULAR_JITTER:
+        return True
+    interval_s = device.period_s / max(1 - device.loss, 0.01)
+    known = device.uplinks >= 2 * LEARNING_UPLINKS and device.uplinks * interval_s > DAY_S
+    return bool(known and device.pause_s < HEARTBEAT_INTERVALS * interval_s)
 
 
 @part
@@ -212,13 +216,14 @@ def patience_s(device: Record) -> float:
     loss = min(loss + (BURST_ALLOWANCE + FADE_ALLOWANCE * loss**3) * (1 - loss), 0.999)
     missed = math.log(device.period_s / FALSE_SILENCE_S / (1 - loss)) / math.log(loss)
     by_chance_s = (max(missed, 3.0) + 0.5) * device.period_s
-    return float(max(by_chance_s, PAUSE_MARGIN * device.pause_s, MIN_PATIENCE_S))
+    margin = PAUSE_MARGIN if device.jitter < REGULAR_JITTER else PAUSE_MARGIN + 1
+    return float(max(by_chance_s, margin * device.pause_s, MIN_PATIENCE_S))
 
 
 @part
 def note_pause(device: Record, pause_s: float) -> None:
     """Remember a silence that ended. A reported one teaches only a little more patience."""
     if device.status:
-        pause_s = min(pause_s, PAUSE_MARGIN * patience_s(device))
-    memory_s = max(PAUSE_MEMORY_S, 200.0 * device.period_s)
+        pause_s = min(pause_s, 2 * patience_s(device))
+    memory_s = max(PAUSE_MEMORY_S, 100.0 * device.period_s)
     device.pause_s = max(pause_s, device.pause_s * memory_s / (memory_s + pause_s))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 
 import msgspec
 import numpy as np
@@ -15,11 +16,15 @@ from edgewarden.detectors.lorawan.features import FEATURES
 from edgewarden.detectors.lorawan.scan import WIDTH, Matrix, as_matrix, scan
 from edgewarden.detectors.lorawan.silence import BLOCK
 from edgewarden.detectors.lorawan.state import Records
+from edgewarden.detectors.lorawan.student import STUDENT
 from edgewarden.models.model import Floats
 
 Finding = tuple[int, int, int]  # what, whose slot, and a detail
 
+_NO_RECORDS = pl.DataFrame()
 _NO_ROWS = np.empty((WIDTH, 0))
+_NO_STUDENT = np.zeros(1, STUDENT)
+_ROWS_AT_ONCE = 16_384  # so that their matrix stays in the cache
 _NO_MARKS = np.empty(0, np.uint8)
 _SAVED_AT_ONCE = 4096  # records, so that saving needs no second copy of a table
 
@@ -33,7 +38,10 @@ class Snapshot(msgspec.Struct):
 
 
 class Network:
-    def __init__(self, max_devices: int = state.MAX_DEVICES) -> None:
+    def __init__(
+        self, students: Records = _NO_STUDENT, max_devices: int = state.MAX_DEVICES
+    ) -> None:
+        self._students = students
         self.device_slots = Directory(max_devices)
         self.gateway_slots = Directory(state.MAX_GATEWAYS)
         # The last record of each table stays blank, to be copied over a slot that is reused.
@@ -59,10 +67,12 @@ class Network:
 
     def feed(self, records: pl.DataFrame) -> Iterator[Finding]:
         """While a finding is being looked at, the state is as it was when that was found."""
-        return self._run(as_matrix(records), records, -math.inf, self.features, _NO_MARKS)
+        for start in range(0, records.height, _ROWS_AT_ONCE):
+            some = records.slice(start, _ROWS_AT_ONCE)
+            yield from self._run(as_matrix(some), some, -math.inf, self.features, _NO_MARKS)
 
     def tick(self, now: float) -> Iterator[Finding]:
-        return self._run(_NO_ROWS, None, float(now), self.features, _NO_MARKS)
+        return self._run(_NO_ROWS, _NO_RECORDS, float(now), self.features, _NO_MARKS)
 
     def trace(self, records: pl.DataFrame) -> tuple[Floats, NDArray[np.uint8]]:
         """The features and a mark for each record. The mark is 0 where there was none to judge."""
@@ -109,27 +119,28 @@ class Network:
     def _run(
         self,
         rows: Matrix,
-        records: pl.DataFrame | None,
+        records: pl.DataFrame,
         until: float,
         features: Floats,
         marks: NDArray[np.uint8],
     ) -> Iterator[Finding]:
         devices = (self.device_slots.entries, self.devices, self._soonest)
         gateways = (self.gateway_slots.entries, self.gateways)
-        row = 0
+        column = cache(records.get_column)
+        own, row = (self._clocks, self._students), 0
         while row >= 0:
-            row = scan(rows, row, until, self._clocks, *devices, *gateways, features, marks)
+            row = scan(rows, row, until, *own, *devices, *gateways, features, marks)
             for what, slot, detail in self._findings[: self.clock["found"]].tolist():
-                if what > state.NEW_GATEWAY or records is None:
+                if what > state.NEW_GATEWAY:
                     yield what, slot, detail
                 elif not slot:
                     self.refused += 1
                 elif what == state.NEW_GATEWAY:
-                    self.gateway_slots.name(slot, records.item(detail, "gateway") or "")
+                    self.gateway_slots.name(slot, column("gateway")[detail] or "")
                 else:
-                    self.device_slots.name(slot, records.item(detail, "device"))
+                    self.device_slots.name(slot, column("device")[detail])
                     self.names.pop(slot, None)
-                    if name := records.item(detail, "name"):
+                    if name := column("name")[detail]:
                         self.names[slot] = name
 
 

@@ -43,7 +43,7 @@ def device_table(network: Network) -> pl.DataFrame:
             "period_s": known(devices["period_s"], devices["period_s"] > 0, 0),
             "loss_percent": known(100 * devices["loss"], measured, 0),
             "rssi_dbm": known(devices["rssi"], devices["rssi"] != 0, 0),
-            "snr_db": known(devices["snr"], (devices["snr"] != 0) | (devices["snr_spread"] > 0), 1),
+            "snr_db": known(devices["snr"], devices["has_snr"], 1),
             "battery_percent": known(battery["level"], charged & battery["in_percent"], 0),
             "battery_v": known(battery["level"], charged & ~battery["in_percent"], 2),
         }

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan import campaign
-from edgewarden.detectors.lorawan.attacks import NORMAL
-from edgewarden.detectors.lorawan.detector import THRESHOLD, FieldDetector
+from edgewarden.detectors.lorawan.attacks import DEPLETION, JAMMING, NORMAL
+from edgewarden.detectors.lorawan.detector import FieldDetector
 from edgewarden.detectors.lorawan.features import CLASSES, FEATURES
 from edgewarden.detectors.lorawan.fleet import simulate_fleet
 from edgewarden.detectors.lorawan.network import Network
@@ -17,6 +17,7 @@ from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.lorawan.scan import NOTABLE
 from edgewarden.detectors.lorawan.state import LEARNING_UPLINKS
+from edgewarden.detectors.lorawan.student import THRESHOLDS
 from edgewarden.errors import InputError
 from edgewarden.incidents import Incident, IncidentBook
 from edgewarden.models.model import Labels, Model
@@ -27,16 +28,16 @@ from edgewarden.training.fitting import Fitter, assemble
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import split_by_group
 
-DEFAULT_ARCH = "mlp:12"
-EPISODES, MAX_PASSES = 2000, 12  # attacks to learn from, and the most copies of a log to hold them
+EPISODES, MAX_PASSES = 4000, 20  # attacks to learn from, and the most copies of a log to hold them
 COMPANY_DEVICES, COMPANY_DAYS = 100, 5.0  # the simulated fleet that fills out any real one
-QUIET_SHARE = 0.03  # of the uplinks that no screen noticed, which are all much alike
-SPELL_ROWS = 25  # past this many notable uplinks in a day, a device's are kept ever more rarely
+QUIET_SHARE = 0.015  # of the uplinks that no screen noticed, which are all much alike
+SPELL_ROWS = 15  # past this many notable uplinks in a day, a device's are kept ever more rarely
 MARKED_COPIES = 5  # an operator's verdict on an incident counts this many times
 AFTERMATH_ROWS = 30  # a device's features go on showing an attack for this long
-FALSE_ALARMS_PER_DEVICE_DAY = 1 / 500
-# Summed log-odds. The least takes two verdicts, so that no single uplink opens an incident.
-THRESHOLDS = (5.5, 7.0, 9.0, 12.0, 16.0, 22.0, 30.0, 45.0, 70.0, 100.0)
+FALSE_ALARMS_PER_DEVICE_DAY = 1 / 1000
+# The thresholds to try. Jamming leaves only a few uplinks to judge; depletion leaves plenty.
+_SURER = (0.8, 0.9, 0.95, 0.98, 0.995, 0.999, 0.9999)
+CANDIDATES = {DEPLETION: _SURER, JAMMING: (0.2, 0.3, 0.4, 0.5, 0.65, *_SURER)}
 NO_ATTACK = (NORMAL, "silence", "frame_loss", "deaf_gateway")  # faults are not the model's to find
 
 
@@ -68,7 +69,7 @@ def train_on(
     split = split_by_group(
         examples.with_features(options.features or FEATURES), options.seed, "device"
     )
-    fitted = fit(split, replace(options, arch=options.arch or DEFAULT_ARCH))
+    fitted = fit(split, options)
     card = f"Trained on {source}."
     if not labelled:
         card += " The test metrics are per uplink, on a sample that is mostly hard cases."
@@ -131,20 +132,24 @@ def _with_threshold(
     if per_day is None:
         per_day = FALSE_ALARMS_PER_DEVICE_DAY * device_days / days
     attacks = records.filter(~pl.col(LABEL).is_in(NO_ATTACK)).select("device", "time")
-    for threshold in THRESHOLDS:
-        model = replace(model, settings={THRESHOLD: threshold, "false_alarms_per_day": per_day})
-        false_alarms = sum(
-            _is_false_alarm(incident, attacks) for incident in incidents_in(records, model)
-        )
-        if false_alarms <= per_day * days:
-            break
+    thresholds, false_alarms = dict.fromkeys(CANDIDATES, _SURER[-1]), 0
+    for shares, (threat, candidates) in enumerate(CANDIDATES.items(), 1):
+        for threshold in candidates:
+            thresholds[threat] = threshold
+            found = incidents_in(records, replace(model, settings={THRESHOLDS: thresholds}))
+            count = sum(one.threat == threat and _is_false_alarm(one, attacks) for one in found)
+            # Each threat may spend its share, and what those before it left.
+            if false_alarms + count <= per_day * days * shares / len(CANDIDATES):
+                break
+        false_alarms += count
     said = (
-        f"At a threshold of {threshold:g}, the logs give {false_alarms:,} false alarms in "
-        f"{days:,.1f} days, against {per_day:.2g} a day allowed."
+        f"With thresholds set for {per_day:.2g} false alarms a day, the logs give "
+        f"{false_alarms:,} in {days:,.1f} days."
     )
     intake.note(said)
     card = f"{model.origin.card} {said}"
-    return replace(model, origin=msgspec.structs.replace(model.origin, card=card))
+    origin = msgspec.structs.replace(model.origin, card=card)
+    return replace(model, settings={THRESHOLDS: thresholds}, origin=origin)
 
 
 def incidents_in(records: pl.DataFrame, model: Model) -> list[Incident]:
@@ -154,7 +159,7 @@ def incidents_in(records: pl.DataFrame, model: Model) -> list[Incident]:
 
 def _is_false_alarm(incident: Incident, attacks: pl.DataFrame) -> bool:
     """Channels have a test of their own, which no threshold of the model's changes."""
-    if incident.threat not in CLASSES or incident.scope == "channel":
+    if incident.scope == "channel":
         return False
     during = pl.col("time").is_between(incident.start - HOUR_S, incident.end or np.inf)
     return attacks.filter(during, pl.col("device").is_in(incident.devices)).is_empty()

@@ -1,7 +1,7 @@
 """The one pass over records, which stops whenever it has found something for Python to judge.
 
 Cheap screens run on every reception. The model is asked only about uplinks that a screen finds
-notable, about one in a hundred, so any kind of model can serve. Because the pass stops there,
+notable, about one in a hundred, so any kind of model can serve. Because the pass stops,
 Python sees the state exactly as it was at that record, wherever the batch ends.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.detectors.lorawan import frames, state
+from edgewarden.detectors.lorawan import frames, links, state
 from edgewarden.detectors.lorawan.battery import battery_fall, note_battery
 from edgewarden.detectors.lorawan.directory import admit, find, key_of
 from edgewarden.detectors.lorawan.features import write_features
@@ -29,6 +29,7 @@ from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.records import Kind
 from edgewarden.detectors.lorawan.silence import BLOCK, is_full, note_jump, report, sweep, wake_by
 from edgewarden.detectors.lorawan.state import LEARNING_UPLINKS, Record, Records
+from edgewarden.detectors.lorawan.student import consult, weigh
 from edgewarden.jit import kernel, part
 from edgewarden.models.model import Floats
 
@@ -50,9 +51,11 @@ UPLINK, JOIN, STATUS, BAD_CRC, STATS = (
     for kind in (Kind.UPLINK, Kind.JOIN, Kind.STATUS, Kind.BAD_CRC, Kind.STATS)
 )
 ADDRESS_DIGITS = 8
+VACANT_S = DAY_S / 4  # an address unused for this long may have been given to another device
 
 # The screens. Each is far below anything that deserves an incident.
-MILD_NATS, HEAVY_NATS, RATE_NATS = 8.0, 3.0, 8.0
+MILD_NATS, HEAVY_NATS, RATE_NATS = 8.0, 3.0, 20.0
+SECOND_GAP_FRAMES = 8  # one hole is an outage, even with a small one beside it
 SNR_FALL_DB = 6.0
 BATTERY_FALL = 0.1
 
@@ -71,6 +74,7 @@ def scan(
     row: int,
     until: float,
     clocks: Records,
+    students: Records,
     device_entries: Records,
     devices: Records,
     soonest: Records,
@@ -160,13 +164,13 @@ def scan(
             soonest[slot // BLOCK] = min(soonest[slot // BLOCK], due)
             sent = verdict <= frames.RESTART or verdict == frames.REPEAT
             if sent or drained:
-                notable = _screen(clock, device, slot, lost, drained)
+                notable = _screen(clock, device, gateways[device.home], slot, lost, drained)
                 if tracing or notable:
                     write_features(device, gateways[device.home], features[row if tracing else 0])
                 if tracing:
                     marks[row] = NOTABLE if notable else JUDGED
                 elif notable:
-                    report(clock, state.SUSPECT, slot, notable)
+                    _suspect(clock, students[0], device, slot, features[0], notable)
         row += 1
         if clock.found > named or is_full(clock):
             return row
@@ -202,8 +206,9 @@ def _hear(
 @part
 def _frame(clock: Record, device: Record, slot: int, home: Record, verdict: int, fcnt: int) -> int:
     now = clock.now
+    vacant = verdict == frames.FIRST or (verdict == frames.RESTART and now - device.last > VACANT_S)
     lost = frames.begin_frame(device, home, verdict, fcnt, now, clock.blind_until)
-    if verdict != frames.NEXT and device.addressed and 0 <= fcnt < frames.FRESH_COUNTER:
+    if vacant and device.addressed and 0 <= fcnt < frames.FRESH_COUNTER:
         device.session = now
         clock.fresh[clock.sessions % state.FRESH_SESSIONS] = slot
         clock.sessions += 1
@@ -260,17 +265,22 @@ def _alive(clock: Record, device: Record, slot: int) -> float:
     if not is_regular(device):
         device.due = 0.0
         return math.inf
-    device.due = now + max(3.0 * device.period_s, MIN_PATIENCE_S)
+    device.due = now + max(3.0 * device.period_s, device.pause_s, links.MIN_PATIENCE_S)
     wake_by(clock, device.due)
     return float(device.due)
 
 
 @part
-def _screen(clock: Record, device: Record, slot: int, lost: int, drained: bool) -> int:
+def _screen(
+    clock: Record, device: Record, home: Record, slot: int, lost: int, drained: bool
+) -> int:
     """The threats about which this transmission is worth the model's opinion, as bits."""
     mild, heavy, rate = device.mild.level, device.heavy.level, device.rate.level
-    losing = lost > 0 and (mild > MILD_NATS or heavy > HEAVY_NATS)
-    jammed = (losing or device.snr_shift < -SNR_FALL_DB) and margin_db(device) > FRAIL_MARGIN_DB
+    run = device.mild
+    repeated = run.rises > 2 or run.total - run.worst > SECOND_GAP_FRAMES
+    losing = lost > 0 and repeated and (mild > MILD_NATS or heavy > HEAVY_NATS)
+    noisy = device.snr_shift < -SNR_FALL_DB and home.peer_snr_shift < -SNR_FALL_DB / 3
+    jammed = (losing or noisy) and margin_db(device) > FRAIL_MARGIN_DB
     clear = mild == 0 and heavy == 0 and device.snr_shift > -SNR_FALL_DB / 2
     falling = battery_fall(device.battery) > BATTERY_FALL
     rising = rate > RATE_NATS and rate == device.rate.peak and not clock.untimed
@@ -279,6 +289,19 @@ def _screen(clock: Record, device: Record, slot: int, lost: int, drained: bool) 
     return _review(clock, device.jamming, slot, state.JAMMING, jammed, clear) | _review(
         clock, device.depletion, slot, state.DEPLETION, hurried, rested
     )
+
+
+@part
+def _suspect(
+    clock: Record, student: Record, device: Record, slot: int, x: Floats, threats: int
+) -> None:
+    if not student.hidden:
+        report(clock, state.SUSPECT, slot, threats)
+        return
+    consult(student, x)
+    accused = weigh(student, device, threats)
+    if accused:
+        report(clock, state.ACCUSED, slot, accused)
 
 
 @part

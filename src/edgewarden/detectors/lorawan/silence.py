@@ -18,7 +18,7 @@ from edgewarden.detectors.lorawan.state import (
 )
 from edgewarden.jit import part
 
-BLOCK = 64  # devices share a lower bound on their deadlines, so a sweep skips most of them
+BLOCK = 16  # devices share a lower bound on their deadlines, so a sweep skips most of them
 MAX_HOLE_S = 7 * DAY_S  # a longer jump in time is a break in the log, or a wild timestamp
 MAX_REWIND_S = HOUR_S
 

@@ -26,9 +26,9 @@ DAMAGED, NO_CHANNEL = CHANNEL_PLACES, CHANNEL_PLACES + 1  # other marks in a gat
 
 # What a kernel hands to Python. The first two only ask for a name to be noted.
 NEW_DEVICE, NEW_GATEWAY = 0, 1
-SUSPECT, CLEARED, LOSSY, HEALED, SILENT, CUT_OFF, HEARD = range(2, 9)  # of a device
-GATEWAY_SILENT, GATEWAY_DEAF, GATEWAY_BACK, STARVED, FED = range(9, 14)  # of a gateway
-JAMMING, DEPLETION = 1, 2  # bits in the detail of SUSPECT and CLEARED, and the model's classes
+SUSPECT, ACCUSED, CLEARED, LOSSY, HEALED, SILENT, CUT_OFF, HEARD = range(2, 10)  # of a device
+GATEWAY_SILENT, GATEWAY_DEAF, GATEWAY_BACK, STARVED, FED = range(10, 15)  # of a gateway
+JAMMING, DEPLETION = 1, 2  # bits in the detail of a finding, and the model's classes
 UP, DOWN, DEAF, UNHEARD = range(4)  # the `status` of a gateway, and but for DEAF of a device
 MAX_FINDINGS = 256
 
@@ -108,10 +108,10 @@ DEVICE = _record(
     rssi_shift="f4",
     snr="f4",
     snr_shift="f4",
-    snr_spread="f4",
     airtime_s="f4",
     recent_airtime_s="f4",
     addressed="?",  # known only by its DevAddr, which may be shared or reassigned
+    has_snr="?",
     joined="?",
     healthy="?",  # has had a stretch of little loss
     lossy="?",
@@ -164,7 +164,8 @@ GATEWAY = _record(
     deafness="f4",
     damaged_run="f4",
     longest_run="f4",
-    peer_loss="f4",
+    peer_loss="f4",  # recent means over its devices, each against its own past
+    peer_snr_shift="f4",
     starvation="f4",
     reports="?",  # it sends statistics
     status="u1",
