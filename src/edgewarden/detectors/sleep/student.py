@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from edgewarden.detectors.sleep import features
 from edgewarden.detectors.sleep.features import FEATURES, STEPS_PER_S, Reports
 from edgewarden.detectors.sleep.network import Counts
-from edgewarden.detectors.sleep.records import CLASSES, NORMAL
+from edgewarden.detectors.sleep.records import CLASSES
 from edgewarden.detectors.sleep.runs import Run
 from edgewarden.detectors.sleep.scenarios import THREATS, varied_scenario
 from edgewarden.models.model import Floats, Labels, Predictor
@@ -25,15 +25,16 @@ from edgewarden.training.fitting import fit
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
 
-ARCH = "mlp:21"  # with its scaler, the most that stays under 2 KB as float32
+ARCH = "mlp:16,8"  # 444 weights: under 2 KB as float32, and 4 KB of AVR flash with the features
 NETWORKS = 2_000
 _MIX = (None, None, *THREATS)
-_ROWS_PER_NETWORK = 110
-_RUN_ROWS = 70_000  # shared equally among the runs, so that a long one has no more say
+_ROWS_PER_NETWORK = 150
+_RUN_ROWS = 90_000  # shared equally among the runs, so that a long one has no more say
 _VALIDATION_SHARE = 0.15
-_ATTACK_WEIGHT = 3.0  # attack rows are drawn this much more often, which favours macro F1
+# How often a row of each class is drawn. Congestion passes for a wormhole, so that gets least.
+_CLASS_WEIGHTS = np.array([1.0, 2.8, 1.3, 1.8])
 _SIMULATED_PERIODS_S = (*[5] * 11, 2, 10, 15, 15, 30, 60, 60, 60, 300)
-_JOINED_REPORTS = (1, 1, 1, 1, 1, 1, 1, 1, 12, 60)  # a run's reports, summed into one
+_JOINED_REPORTS = (1, 1, 1, 1, 1, 1, 1, 1, 12, 12, 60)  # a run's reports, summed into one
 _CPU_WORK_SCALES = (*[1] * 7, 1.2, 0.7, 0.5, 0.25, 0.12)  # a Firefly is the last
 _FEWEST_REPORTS = 5
 _LONG_RUN_S, _LONG_RUN_SHARE = 4 * 3600.0, 0.03  # a baseline sinks as it meets quieter spells
@@ -140,6 +141,6 @@ def _draw(
     radio = rng.lognormal(0, 0.07)
     bent = np.array([cpu, elapsed - cpu, transmit * radio, listen * radio, steps], np.int64)
     x = features.fresh_features(motes, bent)
-    weights = np.where(labels > NORMAL, _ATTACK_WEIGHT, labels == NORMAL)
+    weights = np.where(labels == UNLABELLED, 0, _CLASS_WEIGHTS[labels])
     keep = rng.random(len(labels)) * weights.sum() < weights * count
     return x[keep], labels[keep]

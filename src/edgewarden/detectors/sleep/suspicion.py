@@ -29,7 +29,7 @@ _MOST_EVIDENCE = 2.0  # so a mote is cleared within two minutes of looking norma
 # The chance of an attack at which evidence neither grows nor shrinks. A mote that draws what it
 # always drew may be a busy relay or have a lossy link, so there the student must be surer.
 # While a case is open, a drained mote needs less to be listed in it.
-_UNDECIDED, _UNDECIDED_IF_STEADY, _UNDECIDED_UNDER_ATTACK = 0.4, 0.8, 0.2
+_UNDECIDED, _UNDECIDED_IF_STEADY, _UNDECIDED_UNDER_ATTACK = 0.3, 0.7, 0.15
 # A report counts for this long at most, and a fifth of its length more: it takes two reports
 # of a minute to open a case, or one of five minutes.
 _LONGEST_CREDIT_S, _CREDIT_PER_S = 30.0, 0.2
