@@ -1,4 +1,5 @@
 import resource
+import signal
 
 from gateway_rig import gist, kill_trial, until
 
@@ -23,6 +24,6 @@ def test_nothing_is_acknowledged_while_the_disk_takes_no_more(start_watch, broke
     resource.prlimit(watch.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
     until(lambda: watch.records() == len(traffic.messages) and watch.health()["ok"])
     until(lambda: gist(watch.incidents()) == gist(traffic.incidents))
-    assert watch.stop() == 0
+    assert watch.stop(signal.SIGINT) == 0
     assert "Cannot write" in watch.log()
     assert "hunter2" not in watch.log()

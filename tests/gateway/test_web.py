@@ -100,14 +100,14 @@ def test_an_operator_works_through_the_page_on_a_phone(serve, browser, traffic, 
 
     add(site, incident(subject=MARKUP, devices=(MARKUP,), evidence=MARKUP, severity="high"))
     card = tab.locator("#open article", has_text=MARKUP)
-    expect(tab.locator("#open h3").first).to_have_text(f"Jamming: {MARKUP}")
+    expect(tab.locator("#open h3").first).to_have_text(f"Jamming: device {MARKUP}")
     until(lambda: card.locator("img").evaluate("(picture) => picture.naturalWidth"))
     assert tab.evaluate("document.documentElement.scrollWidth") <= 375
 
     card.get_by_role("button", name="False alarm").click()
     expect(card.get_by_role("button", pressed=True)).to_have_text("False alarm")
     assert site.service.parts.store.incident("a1").mark == "false"
-    card.get_by_role("button", name="Mute for a day").click()
+    card.get_by_role("button", name="Mute 24 h").click()
     expect(tab.locator("#mutes")).to_contain_text(MARKUP)
     tab.get_by_role("button", name="Lift").click()
     tab.get_by_text("Plan a mute").click()

@@ -118,6 +118,7 @@ def _send_video(pipe: Path, service: Service) -> None:
     """A transport stream can follow itself, which makes one clip an endless camera."""
     import av
 
+    service.parts.feeds["roof"].address = "a simulated camera"
     api.simulate("drone", clip := pipe.with_suffix(".mp4"), duration_s=CLIP_S)
     with av.open(clip) as source, av.open(stream := io.BytesIO(), "w", "mpegts") as target:
         video = target.add_stream_from_template(source.streams.video[0])

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -205,9 +206,11 @@ def run(site: Site, started: Callable[[Service], None] = lambda _: None) -> bool
     logging.getLogger("edgewarden").setLevel(logging.INFO)
     sys.setswitchinterval(SWITCH_INTERVAL_S)
     signal.signal(signal.SIGHUP, lambda *_: service.reload_wanted.set())
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), service:
         log.info("The page is at %s, and the state is in %s.", service.url, service.folder)
         started(service)
-        service.ending.wait()
+        while not service.ending.is_set():
+            time.sleep(0.2)  # an endless wait would miss a signal that another thread took
     return service.failure is None

@@ -5,7 +5,7 @@ const DEVICES_EVERY_MS = 10000;
 const PATIENCE_MS = 10000;
 const MOST_SHOWN = 500;
 const MUTE_S = 86400;
-const DEVICES_NAMED = 12;
+const DEVICES_NAMED = 6;
 const MARKS = { acknowledged: "Acknowledge", confirmed: "Confirm", false: "False alarm" };
 
 const part = (id) => document.getElementById(id);
@@ -29,7 +29,7 @@ async function act(path, method, body) {
   await refreshState();
 }
 
-const muteButton = (device) => button("Mute for a day", () => act("mutes", "POST", { device, seconds: MUTE_S }));
+const muteButton = (device) => button("Mute 24 h", () => act("mutes", "POST", { device, seconds: MUTE_S }));
 
 function retireButton(feed, device) {
   return button("Retire", async () => {
@@ -40,8 +40,8 @@ function retireButton(feed, device) {
 }
 
 function headline(incident) {
-  const place = incident.scope === "device" ? incident.subject : `${incident.scope} ${incident.subject}`;
-  return `${words(incident.threat)}: ${place}`;
+  const scope = incident.detector === "sleep" ? "mote" : incident.scope;
+  return `${words(incident.threat)}: ${scope} ${incident.subject}`;
 }
 
 function markButton(incident, mark) {
@@ -138,7 +138,7 @@ function muteItem(mute) {
 }
 
 function cell(value) {
-  if (typeof value === "number") return value.toLocaleString([], { maximumFractionDigits: 2 });
+  if (typeof value === "number") return value.toLocaleString([], { maximumFractionDigits: Math.abs(value) < 1 ? 4 : 2 });
   return typeof value === "boolean" ? (value ? "yes" : "no") : (value ?? "");
 }
 
@@ -219,6 +219,7 @@ async function repeat(refresh, everyMs) {
   }
 }
 
+part("zone").hidden = new Date().getTimezoneOffset() === 0;
 part("search").oninput = part("learning").onchange = refreshDevices;
 for (const list of Object.keys(shown)) {
   part(`more-${list}`).onclick = () => {

@@ -1,6 +1,9 @@
 // Elements and wording. Data enters the page through `element` alone, and only as text.
 
 const CALENDAR_FROM_S = 631152000; // below this, a time is on a log's own clock
+const SPELLINGS = new Map(Object.entries({
+  udp: "UDP", rssi: "RSSI", snr: "SNR", s: "(s)", percent: "(%)", dbm: "(dBm)", db: "(dB)", v: "(V)", mw: "(mW)",
+}));
 
 export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -11,8 +14,13 @@ export function element(tag, properties, ...children) {
 export const quiet = (text) => element("p", { className: "faint" }, text);
 export const badge = (text, tone = "") => element("span", { className: `badge ${tone}` }, text);
 export const button = (text, onclick) => element("button", { onclick }, text);
-export const words = (key) => key[0].toUpperCase() + key.slice(1).replaceAll("_", " ");
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+// "rssi_dbm" reads "RSSI (dBm)".
+export function words(key) {
+  const spoken = key.split("_").map((word) => SPELLINGS.get(word) ?? word).join(" ");
+  return spoken.charAt(0).toUpperCase() + spoken.slice(1);
+}
 
 export function moment(time) {
   if (typeof time === "number" && time < CALENDAR_FROM_S) return `${Math.round(time).toLocaleString()} s`;

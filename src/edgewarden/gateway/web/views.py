@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from edgewarden.gateway.parts import Parts
 from edgewarden.gateway.store import Stored
 
-DEVICES_SHOWN = 25
+DEVICES_SHOWN = 15
 
 Count = Annotated[int, Meta(ge=0, le=500)]
 

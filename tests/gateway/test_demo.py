@@ -1,0 +1,32 @@
+import subprocess
+import sys
+
+from gateway_rig import PATIENCE_S, Page, accepts, until
+
+
+def test_the_demo_shows_an_open_incident_of_each_detector(free_port):
+    port = free_port()
+    command = [
+        sys.executable,
+        "-m",
+        "edgewarden",
+        "demo",
+        "--serve",
+        "--listen",
+        f"127.0.0.1:{port}",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            until(lambda: accepts(port))
+            page = Page(f"http://127.0.0.1:{port}")
+            until(
+                lambda: (
+                    len({one["detector"] for one in page.state()["open"] if one["picture"]}) == 3
+                ),
+                every_s=0.5,
+            )
+            assert page.health()["ok"]
+        finally:
+            demo.terminate()
+        assert "drone at camera roof" in demo.communicate(timeout=PATIENCE_S)[0]
+    assert demo.returncode == 0
