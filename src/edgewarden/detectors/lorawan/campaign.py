@@ -22,6 +22,7 @@ PAST_UPLINKS = 30  # a victim has at least this many before its first episode, a
 UPLINKS_PER_EPISODE = 600
 GATEWAY_UPLINKS = 500  # a gateway with fewer is not worth jamming
 MAX_VICTIM_LOSS = 0.6  # on a worse link, jamming cannot be told from a bad day
+VICTIM_SHARE, MAX_VICTIMS = 0.6, 2000  # of the devices
 DROPOUT_SHARE = 0.3
 
 
@@ -47,15 +48,14 @@ def attack(
     records: pl.DataFrame,
     rng: np.random.Generator,
     kinds: Sequence[str] = ATTACKS,
-    victims: float = 0.6,
 ) -> tuple[pl.DataFrame, Counter[str]]:
-    """Labelled records, and a count of episodes by kind. `victims` is a share of the devices."""
+    """Labelled records, and a count of episodes by kind."""
     episodes: Counter[str] = Counter()
     if LABEL not in records:
         records = records.with_columns(pl.lit(NORMAL).alias(LABEL))
     choices = [kind for kind in DEVICE_ATTACKS if kind in kinds]
     devices = survey(records)
-    count = int(np.ceil(victims * devices.height)) if choices else 0
+    count = min(int(np.ceil(VICTIM_SHARE * devices.height)), MAX_VICTIMS) if choices else 0
     chosen = devices[rng.permutation(devices.height)[:count]]
     is_chosen = pl.col("device").is_in(chosen["device"].implode()).fill_null(False)
     own = records.filter(is_chosen).partition_by("device", as_dict=True)

@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from edgewarden.detectors.lorawan.gateways import CROWD
 from edgewarden.detectors.lorawan.network import Network
 from edgewarden.detectors.lorawan.radio import HOUR_S
 from edgewarden.incidents import Chart, Scope, Severity, Verdict
 
 THE_GATEWAY = 0  # among a case's members: the gateway itself, or one of its channels
-CROWD = 3  # this many victims show a common cause, which may go on to claim more
 TOGETHER_S = HOUR_S  # onsets this close are one event, give or take the devices' own periods
+SPREADING_S = 2 * HOUR_S  # a cause that several victims already show may go on to claim more
+BUSY_BITS = 60  # of the 64 that count a gateway's regular devices: about 180 devices
 RECENT_CASES = 8  # of a gateway, that a new victim may join
 
 # What a group did, and what to check.
@@ -150,11 +152,14 @@ class Cases:
         if charge.threat == "jamming" and (channel := self._by_member.get(("jamming", -gateway))):
             return channel
         recent = reversed(self._by_gateway.get((charge.threat, gateway), {}).values())
-        near_s = TOGETHER_S + charge.leeway_s
+        # Among hundreds of devices, a few have trouble at any hour: there it takes more to tell.
+        busy = int(self._network.gateways[gateway]["regulars"]).bit_count() >= BUSY_BITS
         for case, _ in zip(recent, range(RECENT_CASES), strict=False):
+            spreading = len(case.members) > (CROWD if busy else 1)
+            near_s = (SPREADING_S if spreading else TOGETHER_S) + charge.leeway_s
             together = case.start - near_s <= charge.start <= case.latest_start + near_s
             # A pair that does not even overlap in time is a coincidence.
-            overlaps = charge.start <= case.raised or len(case.members) >= CROWD
+            overlaps = spreading or charge.start <= case.raised
             if case.victims and (case.threat == "frame_loss" or (together and overlaps)):
                 return case
         return None

@@ -32,7 +32,8 @@ HONEST_REPEATS = 2  # adaptive data rate may ask for every frame three times
 USUAL_SIZE_BYTES = 25.0
 PEER_UPLINKS = 50.0
 
-LOSSY_SHARE, HEALTHY_SHARE = 0.4, 0.25
+HEALTHY_SHARE, LOSSY_SHARE = 0.25, 0.3
+ALL_LOSSY_SHARE = 0.4  # the bar where its neighbours lose as much, as over a shared channel plan
 LOSSY_FRAMES = 30
 
 
@@ -160,5 +161,7 @@ def has_always_lost(device: Record, home: Record) -> bool:
     # Where all lose a little less than the bar, one device will pass it by chance.
     peers = min(max((home.strong_lost - device.lost) / peers_sent, 0.0), 1.0)
     variance = peers * (1 - peers)
-    all_lossy = peers - math.sqrt(variance / peers_sent) >= LOSSY_SHARE
+    all_lossy = (
+        min(peers - 2 * math.sqrt(variance / peers_sent), device.lost / sent) >= ALL_LOSSY_SHARE
+    )
     return bool(all_lossy or device.lost / sent - peers > 4 * math.sqrt(variance / sent))

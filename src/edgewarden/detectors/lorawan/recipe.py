@@ -28,7 +28,8 @@ from edgewarden.training.fitting import Fitter, assemble
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import split_by_group
 
-EPISODES, MAX_PASSES = 4000, 20  # attacks to learn from, and the most copies of a log to hold them
+EPISODES = 4000  # enough attacks to learn from
+MIN_PASSES, MAX_PASSES = 5, 20  # attacked copies of the logs; a few devices soon teach all they can
 COMPANY_DEVICES, COMPANY_DAYS = 100, 5.0  # the simulated fleet that fills out any real one
 QUIET_SHARE = 0.015  # of the uplinks that no screen noticed, which are all much alike
 SPELL_ROWS = 15  # past this many notable uplinks in a day, a device's are kept ever more rarely
@@ -83,7 +84,8 @@ def _injected(
 ) -> tuple[list[Examples], int]:
     marked = records[LABEL].is_not_null().any()
     records = records.with_columns(pl.col(LABEL).fill_null(NORMAL))
-    if records["time"].has_nulls() or campaign.survey(records).is_empty():
+    devices = 0 if records["time"].has_nulls() else campaign.survey(records).height
+    if not devices:
         raise InputError(
             f"No device in the logs has {2 * campaign.PAST_UPLINKS} timed uplinks on one counter, "
             "so there is nothing to learn from. Give longer logs, or use the default model."
@@ -91,7 +93,7 @@ def _injected(
     company = simulate_fleet(COMPANY_DEVICES, COMPANY_DAYS, seed=int(rng.integers(1 << 32)))
     lessons = [_lesson(records, rng, thin=False, notable_only=True)] * (MARKED_COPIES * marked)
     episodes = 0
-    for _ in track(range(MAX_PASSES), "Injecting attacks"):
+    for _ in track(range(min(max(devices // 8, MIN_PASSES), MAX_PASSES)), "Injecting attacks"):
         for network in (records, company):
             attacked, counts = campaign.attack(campaign.with_dropouts(network, rng), rng)
             lessons.append(_lesson(attacked, rng, thin=True))
