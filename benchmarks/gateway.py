@@ -27,8 +27,9 @@ from gateway_rig import Mosquitto, Watch, until
 
 Message = tuple[str, bytes]
 
-QUEUED, QUEUED_FOR_SCRIPT = 80_000, 3_000
-RATE, PACED_S = 2_000, 8
+QUEUED, QUEUED_FOR_SCRIPT, WARM_UP = 80_000, 2_000, 500
+# The longer run takes in a checkpoint.
+RATE, PACED_S, SLOW_PACED_S = 2_000, 32, 8
 # Logs when each commit ends and how many messages it held, and can slow it to an SD card's pace.
 TIMED_WATCH = """
 import sys, time
@@ -168,10 +169,10 @@ def judged(watch: Watch, count: int) -> None:
 
 def warm_up(watch: Watch, publisher: Publisher, messages: list[Message]) -> list[Message]:
     """Let the detector load its compiled code. Returns the messages that are left."""
-    publisher.send(messages[:500])
-    judged(watch, 500)
+    publisher.send(messages[:WARM_UP])
+    judged(watch, WARM_UP)
     time.sleep(3)
-    return messages[500:]
+    return messages[WARM_UP:]
 
 
 def watch_rate(messages: list[Message]) -> float:
@@ -221,15 +222,14 @@ def main() -> None:
     ):
         measured = f"{ours / rate:.1f}x: {ours:,.0f} against {rate:,.0f} messages a second"
         report(f"MQTT ingest, against {peer}", f"{target:g}x", measured, ours / rate >= target)
-    steady = messages[: 500 + RATE * PACED_S]
-    p99_s, lost = paced(steady, delay_s=0)
+    p99_s, lost = paced(messages[: WARM_UP + RATE * PACED_S], delay_s=0)
     report(
         "Publish to commit at 2,000 a second",
         "p99 under 50 ms",
         f"{p99_s * 1e3:.1f} ms",
         p99_s < 0.05 and not lost,
     )
-    p99_s, lost = paced(steady, delay_s=0.02)
+    p99_s, lost = paced(messages[: WARM_UP + RATE * SLOW_PACED_S], delay_s=0.02)
     report(
         "The same with 20 ms commits", "no loss", f"{lost} lost; p99 {p99_s * 1e3:.0f} ms", not lost
     )

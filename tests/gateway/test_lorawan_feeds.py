@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shutil
 import subprocess
 from datetime import datetime, timedelta
 
@@ -9,6 +10,7 @@ from gateway_rig import gist, until
 from google.protobuf import json_format
 
 import edgewarden
+from edgewarden.cli.watch import labels
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
 from edgewarden.gateway.site import OutputSettings
@@ -249,3 +251,29 @@ def test_two_sites_cannot_share_a_state_folder(serve):
     serve("lorawan", "webhook")
     with pytest.raises(InputError, match="Another watch"):
         serve("lorawan", "webhook")
+
+
+def test_marks_on_the_page_become_labels_for_the_logs(serve, traffic, tmp_path):
+    page = serve("lorawan", traffic.log)
+    assert agrees_with_detect(page, traffic)
+    jamming = next(one for one in page.incidents() if one["threat"] == "jamming")
+    for incident in page.incidents():
+        mark = "confirmed" if incident["threat"] != "battery_depletion" else "false"
+        page.http.post(f"/api/incidents/{incident['id']}/mark", json={"mark": mark})
+    logs = tmp_path / "logs"
+    labels(page.service.folder, logs / "labels.csv")
+    shutil.copy(traffic.log, logs)
+    assert jamming["devices"][0] in (logs / "labels.csv").read_text()
+    per_class = edgewarden.evaluate("lorawan", logs).per_class
+    assert per_class["jamming"].rows > 0 == per_class["battery_depletion"].rows
+
+
+def test_a_batch_that_breaks_the_detector_costs_only_itself(serve, traffic, monkeypatch):
+    page = serve("lorawan", "webhook")
+    first, second = (body for _, body in uplinks(traffic, 2))
+    with monkeypatch.context() as broken:
+        broken.setattr(page.service.parts.judge.lanes["lorawan"]._detector, "feed", None)
+        page.http.post("/hooks/lorawan", content=first)
+        until(lambda: page.metric("dropped_total", reason="fault"))
+    page.http.post("/hooks/lorawan", content=second)
+    until(lambda: page.devices()[0]["known"] == 1)

@@ -55,7 +55,8 @@ def test_an_acknowledged_incident_wakes_nobody_again(store, incident):
 
 
 def test_a_mute_hides_only_its_device_and_only_while_it_lasts(store, incident):
-    store.mute("70b3", time.time() - 1, time.time() + 3600, "new battery")
+    store.mute("70B3", time.time() - 2, time.time() + 3600, "new battery", "fields")
+    store.mute("70b4", time.time() - 1, time.time() + 3600, "its namesake", "another feed")
     store.mute("", time.time() + 3600, time.time() + 7200, "not yet")
     record(store, incident(), incident("b2", subject="gateway", devices=("70b3", "70b4")))
     store.announce_unmuted()

@@ -90,7 +90,7 @@ def assemble(
 
 def _record_feed(settings: FeedSettings, kind: str, journal: Journal) -> Feed | None:
     scheme = settings.scheme
-    if settings.url.lower() == "webhook":
+    if settings.is_webhook:
         return WebhookFeed(settings, journal) if kind == "lorawan" else None
     if kind == "lorawan" and scheme in {"mqtt", "mqtts"}:
         return MqttFeed(settings, journal)

@@ -33,6 +33,7 @@ DEVICES, MOTES, MOTE_PERIOD_S = 30, 8, 15
 MOTE_HISTORY_S = 1800
 # The flood comes and goes, and has run for a while when the page opens.
 FLOOD_S, FLOOD_EVERY_S, FLOOD_BEGAN_S = 900, 3600, -300
+JAMMED_FOR_S = 900
 CLIP_S = 7
 
 
@@ -73,14 +74,15 @@ def serve(listen: str) -> None:
 
 
 def _send_uplinks(folder: Path, service: Service) -> None:
-    """Days of traffic at once, up to the moment with the most trouble, and then as it comes."""
+    """Days of traffic at once, up to a jammed channel, and then as it comes."""
     api.simulate("lorawan", table := folder / "fleet.parquet", devices=DEVICES)
     incidents = api.detect("lorawan", table)
 
-    def threats_at(moment: float) -> int:
-        return len({one.threat for one in incidents if one.raised < moment < (one.end or np.inf)})
+    def clarity(moment: float) -> tuple[bool, int]:
+        current = [one for one in incidents if one.raised < moment < (one.end or np.inf)]
+        return any(one.scope == "channel" for one in current), -len(current)
 
-    present = max((one.raised + 1800 for one in reversed(incidents)), key=threats_at)
+    present = max((one.raised + JAMMED_FOR_S for one in incidents), key=clarity)
     records = pl.concat(read_records(find_sources(table), Intake()))
     records = records.with_columns(pl.col("time") + (time.time() - present))
     feed, past = service.parts.feeds["fields"], pl.col("time") < time.time()

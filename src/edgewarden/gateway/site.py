@@ -80,6 +80,10 @@ class FeedSettings(Endpoint, kw_only=True, frozen=True):
     platform: str = "sky"
     baud: Annotated[int, Meta(ge=50)] = 115_200
 
+    @property
+    def is_webhook(self) -> bool:
+        return self.url.lower() == "webhook"
+
 
 class OutputSettings(Endpoint, kw_only=True, frozen=True):
     format: Literal["json", "ocsf", "text"] = "json"
@@ -123,10 +127,14 @@ def state_folder(site: Site) -> Path:
     """Unless the site says, a folder of its own among the user's, so that two never mix."""
     if site.state:
         return Path(site.state)
-    first = site.feed[0]
-    source = f"{public_address(first.url)} {urlsplit(first.url).path}"
+    feed = site.feed[0]
+    place = urlsplit(feed.url).path if feed.scheme or feed.is_webhook else feed.path.absolute()
+    return _default_state(f"{public_address(feed.url)} {place} {feed.model == INCIDENTS}")
+
+
+def _default_state(source: str) -> Path:
     home = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
-    return home / "edgewarden" / (site.name or hashlib.sha256(source.encode()).hexdigest()[:8])
+    return home / "edgewarden" / hashlib.sha256(os.fsencode(source)).hexdigest()[:8]
 
 
 def read_site(path: Path) -> Site:
@@ -150,7 +158,8 @@ def read_site(path: Path) -> Site:
         raise InputError(f"{path}: {cause}.\nSee examples/site.toml for the form.") from error
     if not site.feed:
         raise InputError(f"{path} has no feed. Add a [[feed]] with a model and a url.")
-    return _anchored(site, path.parent)
+    state = site.state or str(_default_state(str(path.resolve())))
+    return _anchored(msgspec.structs.replace(site, state=state), path.parent)
 
 
 def check(site: Site) -> None:

@@ -23,8 +23,8 @@ CREATE TABLE incidents (
 CREATE INDEX attention ON incidents (open, mark = '' AND announced, severity, seen_at);
 CREATE INDEX age ON incidents (open, changed_at, site, mark, id);
 CREATE TABLE mutes (
-    id INTEGER PRIMARY KEY, device TEXT NOT NULL, start REAL NOT NULL, end REAL NOT NULL,
-    reason TEXT NOT NULL);
+    id INTEGER PRIMARY KEY, device TEXT NOT NULL COLLATE NOCASE, start REAL NOT NULL,
+    end REAL NOT NULL, reason TEXT NOT NULL, origin TEXT NOT NULL);
 CREATE INDEX muted_device ON mutes (device);
 CREATE TABLE checkpoints (feed TEXT NOT NULL, part INTEGER NOT NULL, piece BLOB NOT NULL);
 CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
@@ -67,6 +67,7 @@ class Mute(msgspec.Struct, frozen=True):
     start: float
     end: float
     reason: str
+    origin: str  # one feed or other site, since mote ids repeat; empty for any
 
 
 class Store:
@@ -95,7 +96,7 @@ class Store:
         if before and before.incident.end is not None:
             return
         told = before is not None and before.announced
-        muted = self._is_muted(incident, now)
+        muted = self._is_muted(incident, finding.site or finding.feed, now)
         body = msgspec.msgpack.encode(incident)  # compared as bytes, since a chart may hold NaN
         if before and msgspec.msgpack.encode(before.incident) == body and (told or muted):
             return
@@ -113,10 +114,12 @@ class Store:
             past = before.incident if before and told else None
             self.outbox.post(event, past, relayed=bool(finding.site), hushed=muted or bool(mark))
 
-    def _is_muted(self, incident: Incident, now: float) -> bool:
+    def _is_muted(self, incident: Incident, origin: str, now: float) -> bool:
         def muted(device: str) -> bool:
-            query = "SELECT 1 FROM mutes WHERE device = ? AND start <= ? AND end > ?"
-            return bool(self.database.rows(query, device, now, now))
+            clause = "device = ? AND origin IN ('', ?) AND ? BETWEEN start AND end"
+            return bool(
+                self.database.rows(f"SELECT 1 FROM mutes WHERE {clause}", device, origin, now)
+            )
 
         if muted("") or muted(incident.subject):
             return True
@@ -167,11 +170,11 @@ class Store:
         rows = self.database.rows("SELECT * FROM mutes WHERE end > ? ORDER BY start", time.time())
         return [Mute(*row) for row in rows]
 
-    def mute(self, device: str, start: float, end: float, reason: str) -> None:
+    def mute(self, device: str, start: float, end: float, reason: str, origin: str = "") -> None:
         if self.database.value("SELECT count(*) FROM mutes") >= limits.MUTES:
             raise InputError(f"There are {limits.MUTES:,} mutes, the limit. Lift some first.")
         self.database.write(
-            "INSERT INTO mutes VALUES (NULL, ?, ?, ?, ?)", device, start, end, reason
+            "INSERT INTO mutes VALUES (NULL, ?, ?, ?, ?, ?)", device, start, end, reason, origin
         )
 
     def unmute(self, id: int) -> bool:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
-from edgewarden.errors import InputError
 from edgewarden.gateway.journal import Entry, Journal, Message
 from edgewarden.gateway.secrets import public_address
 from edgewarden.gateway.site import FeedSettings
@@ -63,7 +62,7 @@ class Feed(ABC):
                 self.listen(stop)
             except sqlite3.Error as error:
                 self._lost(f"cannot write the journal: {error}")
-            except (OSError, InputError) as error:
+            except Exception as error:  # drivers and codecs raise all kinds
                 self._lost(str(error) or type(error).__name__)
             if time.monotonic() - began > LAST_RETRY_S:
                 wait_s = FIRST_RETRY_S

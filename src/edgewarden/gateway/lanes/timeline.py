@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-# A record further than this behind the clock, or ahead of it and of the wall, has a wrong time.
+# A record this far behind the clock, or ahead of it and of the wall, has a wrong time.
 STALE_S, AHEAD_S = 600.0, 3600.0
 # This many wrong times in a row mean that the source's clock was set anew.
 STRAYS_TO_REBASE = 20

@@ -29,7 +29,9 @@ async function act(path, method, body) {
   await refreshState();
 }
 
-const muteButton = (device) => button("Mute 24 h", () => act("mutes", "POST", { device, seconds: MUTE_S }));
+function muteButton(origin, device) {
+  return button("Mute 24 h", () => act("mutes", "POST", { origin, device, seconds: MUTE_S }));
+}
 
 function retireButton(feed, device) {
   return button("Retire", async () => {
@@ -76,7 +78,7 @@ function story(incident) {
     }),
     element("div", { className: "actions" },
       Object.keys(MARKS).map((mark) => markButton(incident, mark)),
-      end === null && muteButton(incident.subject),
+      end === null && muteButton(incident.site || incident.feed, incident.subject),
       end === null && isOurDevice && incident.threat === "silence" && retireButton(incident.feed, incident.subject),
     ),
   );
@@ -133,7 +135,7 @@ function muteItem(mute) {
       element("strong", {}, mute.device || "The whole site"),
       button("Lift", () => act(`mutes/${mute.id}`, "DELETE")),
     ),
-    quiet([`${moment(mute.start)} to ${moment(mute.end)}`, mute.reason].filter(Boolean).join(" · ")),
+    quiet([mute.origin, `${moment(mute.start)} to ${moment(mute.end)}`, mute.reason].filter(Boolean).join(" · ")),
   );
 }
 
@@ -152,7 +154,7 @@ function deviceTable({ feed, known, learning, matching, devices }) {
     each.learning ? badge("learning", "medium") : badge("learned", "up"),
     each.last_seen === null ? "" : moment(each.last_seen),
     ...columns.map((key) => cell(each[key])),
-    [muteButton(each.device), retireButton(feed, each.device)],
+    [muteButton(feed, each.device), retireButton(feed, each.device)],
   ]));
   const table = element("table", {}, row("th", ["Device", "Baseline", "Last heard", ...columns.map(words), ""]), rows);
   const scroller = element("div", { className: "scroll", id }, table);

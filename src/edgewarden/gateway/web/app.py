@@ -44,6 +44,7 @@ class Muting(msgspec.Struct, forbid_unknown_fields=True):
     device: Text = ""
     start: float | None = None
     reason: Text = ""
+    origin: Text = ""
 
 
 class Retiring(msgspec.Struct, forbid_unknown_fields=True):
@@ -147,7 +148,9 @@ def _mute(call: Call) -> None:
     start = now if muting.start is None else muting.start
     if not now < start + muting.seconds < now + 2 * YEAR_S:
         raise InputError("A mute must end in the future, and within two years.")
-    call.parts.store.mute(muting.device.strip(), start, start + muting.seconds, muting.reason)
+    call.parts.store.mute(
+        muting.device.strip(), start, start + muting.seconds, muting.reason, muting.origin
+    )
 
 
 def _unmute(call: Call) -> None:
