@@ -22,13 +22,14 @@ from edgewarden.detectors.sleep.labels import read_spans
 from edgewarden.detectors.sleep.platforms import PLATFORMS
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
 from edgewarden.detectors.sleep.runs import Run, read_runs
+from edgewarden.detectors.sleep.simulator import simulated_run
 from edgewarden.incidents import Incident, IncidentBook
 from edgewarden.models.model import Metrics, Model, Predictor
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.examples import UNLABELLED
 from edgewarden.training.fitting import assemble, fit
 from edgewarden.training.metrics import measure
-from edgewarden.training.options import DEFAULT_SEED, TrainOptions
+from edgewarden.training.options import DEFAULT_SEED, SimulateOptions, TrainOptions
 from edgewarden.training.splits import Split
 
 RECORDED_PERIOD_S = 5
@@ -38,12 +39,13 @@ DEADLINE_S = 180
 FOLDS = (("b01", "b02", "b03", "b04"), ("b05", "b06", "b07", "b08"), ("b15", "b16", "b17", "b18"))
 LONG = ("a_",)
 CARD = (
-    "Trained on 16 emulated runs (COOJA; Contiki 3.0 on Sky motes with RPL and ContikiMAC) recorded "
-    f"for this project, and on {student.NETWORKS:,} networks from `simulate sleep`'s energy model. "
-    "It has seen no attack on real hardware, and none under TSCH. It needs a few minutes of a mote "
-    "at rest: an attack already running when the log starts is mostly missed. It misses floods "
-    "where the CPU always reads 100%, and can take a mote that starts to relay for a barrage's "
-    "victim. Rebuild it with: python benchmarks/sleep_accuracy.py --save default.ewm"
+    "Trained on 16 emulated runs (COOJA; Contiki 3.0 on Sky motes, RPL, ContikiMAC) recorded for "
+    f"this project, and on {student.NETWORKS:,} networks from the energy model of `simulate "
+    "sleep`. It has seen no attack on real hardware, and none under TSCH. It needs a few minutes "
+    "of a mote at rest: an attack already running when the log starts is often missed. So is a "
+    "barrage of one request in 5 s, and a flood where the CPU always reads 100%. It can take a "
+    "mote that starts to relay for a barrage's victim, and congestion for a wormhole. Rebuild it "
+    "with: python benchmarks/sleep_accuracy.py --save default.ewm"
 )
 
 
@@ -190,6 +192,25 @@ def report_public() -> None:
     report("sleep, public logs", "all read, none floods", measured, max(raised) <= 2)
 
 
+def report_likeness(runs: Sequence[Run]) -> None:
+    """Quartiles over motes of the mean duty cycles, in COOJA and in the energy model."""
+    options, rng = SimulateOptions(duration_s=1_800.0), np.random.default_rng(DEFAULT_SEED)
+    simulated = [simulated_run(threat, options, rng) for threat in CLASSES for _ in range(20)]
+
+    def quartiles(among: Sequence[Run], label: int, state: str) -> str:
+        duty = (100 * pl.col(state) / (pl.col("cpu") + pl.col("lpm"))).mean()
+        frames = (run.records.filter(run.labels == label) for run in among)
+        means = pl.concat(frame.group_by("device").agg(duty) for frame in frames)[state]
+        return "{1:.2f} ({0:.2f} to {2:.2f})".format(*np.percentile(means, (25, 50, 75)))
+
+    for label, name in enumerate(CLASSES):
+        measured = "; ".join(
+            f"{state} {quartiles(runs, label, state)} and {quartiles(simulated, label, state)}"
+            for state in ("cpu", "transmit", "listen")
+        )
+        report(f"sleep, {name}: duty in %, COOJA and simulated", "compared", measured)
+
+
 def save_default(runs: Sequence[Run], test: Metrics, path: Path) -> None:
     train, validation = student.lessons(runs, DEFAULT_SEED, student.NETWORKS)
     method = (
@@ -221,6 +242,7 @@ def main() -> None:
     if save:
         save_default(runs, per_record(judged), save)
     report_public()
+    report_likeness(runs)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Denial of sleep: attacks that drain a mote's battery, seen in its Powertrace or Energest lines."""
+"""Denial of sleep: attacks that drain a mote's battery, seen in its power reports."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from edgewarden.detectors.protocol import Detector, Predictions, Recording
 from edgewarden.detectors.sleep.detector import SleepDetector
 from edgewarden.detectors.sleep.inputs import examples_of, rows_of_run
-from edgewarden.detectors.sleep.platforms import platform_named
+from edgewarden.detectors.sleep.platforms import platform_named, with_energy
 from edgewarden.detectors.sleep.runs import each_run, read_runs
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, Source
@@ -31,7 +31,9 @@ def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Itera
 def predict(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Predictions]:
     for run in each_run(sources, intake, labelled=False):
         scores = model.scores(rows_of_run(run.records, model.features))
-        yield Predictions(run.records.select("device", "time"), scores)
+        keys = with_energy(run.records, platform_named(intake.platform))
+        as_read = slice(None) if run.places is None else run.places.argsort()
+        yield Predictions(keys[as_read], scores[as_read])
 
 
 def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Examples:

@@ -18,6 +18,7 @@ _SPAN_COLUMNS = (
     Column(MOTE.role, "text", MOTE.aliases, required=True),
     Column("label", "text", ("class", "attack"), required=True),
     Column("role", "text"),
+    Column("log", "text"),
     Column("start_s", "time", ("start",), required=True),
     Column("end_s", "time", ("end",)),
 )
@@ -34,17 +35,39 @@ def is_spans_file(source: Source) -> bool:
     return source.name.lower().removesuffix(".gz").endswith("labels.csv")
 
 
-def own_spans_path(log: Path) -> Path:
-    """run.labels.csv belongs to run.log alone, and a plain labels.csv to any log beside it."""
-    return log.with_name(f"{Path(log.name.removesuffix('.gz')).stem}.labels.csv")
+def spans_path_for(log: Path) -> Path:
+    """Where to write a log's spans: labels.csv, unless that holds other labels."""
+    own, shared = _spans_paths(log)
+    if own.exists():
+        return own
+    return own if shared.exists() and _logs_named(_read(shared, Intake())) != {log.name} else shared
+
+
+def _spans_paths(log: Path) -> tuple[Path, Path]:
+    """run.labels.csv belongs to run.log alone, and comes first."""
+    stem = Path(log.name.removesuffix(".gz")).stem
+    return log.with_name(f"{stem}.labels.csv"), log.with_name("labels.csv")
+
+
+def _read(path: Path, intake: Intake) -> pl.DataFrame:
+    return read_table(Source(str(path), path), _SPAN_COLUMNS, intake, renamed={})
+
+
+def _logs_named(spans: pl.DataFrame) -> set[str]:
+    return set(spans["log"].drop_nulls())
 
 
 def read_spans(log: Path, intake: Intake) -> pl.DataFrame | None:
-    """`device`, `label`, `start_s` and `end_s`. An attacker's span is UNLABELLED."""
-    beside = (own_spans_path(log), log.with_name("labels.csv"))
-    if (path := next(filter(Path.is_file, beside), None)) is None:
+    """`device`, `start_s`, `end_s` and `label`. An attacker's span is UNLABELLED."""
+    if (path := next(filter(Path.is_file, _spans_paths(log)), None)) is None:
         return None
-    spans = read_table(Source(str(path), path), _SPAN_COLUMNS, intake, renamed={})
+    spans = _read(path, intake)
+    # Spans that name another log in the folder are that log's. One that is gone was renamed.
+    if named := _logs_named(spans):
+        others = named & {file.name for file in log.parent.iterdir()} - {log.name}
+        spans = spans.filter(~pl.col("log").is_in(others).fill_null(False))
+        if spans.is_empty():
+            return None
     if len(backwards := spans.filter(pl.col("end_s") < pl.col("start_s"))):
         raise InputError(f"{path} line {backwards[LINE][0]}: the span ends before it starts.")
     labels = class_indices(spans["label"], spans[LINE], str(path))

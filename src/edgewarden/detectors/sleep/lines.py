@@ -55,7 +55,7 @@ _CONSTANTS = 3  # kind, stamped and mote start from a value that the shape fixes
 
 _MOST_NUMBERS = 40
 _MOST_DIGITS = 16  # float64 holds such a number exactly, up to Unix time in microseconds
-_SLOTS = 4096  # the table of shapes starts again when half full
+_SLOTS = 1024  # the table of shapes starts again when half full
 LONGEST_LINE = 1024  # a Powertrace line is under 300 bytes with every counter at its largest
 
 

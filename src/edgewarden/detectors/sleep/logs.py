@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import median
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from edgewarden.detectors.sleep.lines import FIELDS, ROW, Kind, Scanner, Stamp
 from edgewarden.detectors.sleep.records import EXTRA_COUNTERS, MOST_MOTES, SCHEMA, STATES
+from edgewarden.errors import InputError
 
 Lines = NDArray[np.float64]  # (FIELDS, lines), as the scanner gives them
 
@@ -20,7 +22,8 @@ _CLOCK_HZ = 128  # clock_time() on Sky, Z1, CC2538 and CC26xx
 # A bare integer stamp is in milliseconds or microseconds. Reports come every 1 s to 15 min.
 _SHORTEST_PERIOD_US = 950_000
 _PACE = 0.99  # a little under the period, so that paced times fall back to the receiver's clock
-_SAMPLE_LINES = 2_000  # enough to time a log by
+MOST_POWER_LINES = 10_000_000  # in one reading, which holds about 400 bytes for each
+_SAMPLE_LINES, _TIMED_PAIRS = 2_000, 100  # enough to time a log by
 _MOST_OPEN_LINES = 50_000  # of unfinished blocks, so that a live feed's memory is bounded
 _LARGEST_POWERTRACE_COUNT = 2**32 - 1
 _BLOCK = np.arange(Kind.SUMMARY, Kind.RADIO_RX + 1)
@@ -51,13 +54,20 @@ class LogReader:
 
         `received` holds a time for each line, which serves where the log has no stamps.
         """
-        parts, first = [self._sample[:, :0]], 0
+        parts, first, found = [self._sample[:, :0]], 0, 0
         for block in blocks:
             part, count = self._scanner.scan(block)
             part[ROW["line"]] += first
             parts.append(part)
             first += count
-        lines, cut = _split(whole := np.concatenate(parts, axis=1), self._is_whole(whole))
+            if (found := found + part.shape[1]) > MOST_POWER_LINES:
+                raise InputError(
+                    f"The log has over {MOST_POWER_LINES:,} power lines, the limit. Split it by "
+                    "time, or follow it with `watch`."
+                )
+        lines = np.concatenate(parts, axis=1)
+        del parts
+        lines, cut = _split(lines, self._is_whole(lines))
         lines, broken = self._join_blocks(lines)
         lines, impossible = _split(lines, _is_possible(lines))
         self._calibrate(lines)
@@ -132,20 +142,24 @@ class LogReader:
         if room == 0 or lines.shape[1] == 0:
             return
         self._sample = np.concatenate([self._sample, lines[:, :room]], axis=1)
-        sample = self._sample[:, np.argsort(_identities(self._sample), kind="stable")]
-        step = np.diff(sample, axis=1)
-        successive = (np.diff(_identities(sample)) == 0) & (step[ROW["seqno"]] == 1)
-        if not successive.any():
+        identities = _identities(self._sample)
+        order = np.argsort(identities, kind="stable")
+        follows = np.diff(self._sample[ROW["seqno"], order]) == 1
+        pairs = np.flatnonzero(follows & (np.diff(identities[order]) == 0))
+        if not len(pairs):
             return
-        step, later = step[:, successive], sample[:, 1:][:, successive]
+        pairs = pairs[:: -(-len(pairs) // _TIMED_PAIRS)]
+        later = self._sample[:, order[pairs + 1]]
+        step = later - self._sample[:, order[pairs]]
         ticks = later[ROW["cpu"]] + later[ROW["lpm"]]
         spacing = step[ROW["stamp"]]
-        self._stamp_us = 1.0 if np.median(spacing) >= _SHORTEST_PERIOD_US else 1e3
+        self._stamp_us = 1.0 if median(spacing.tolist()) >= _SHORTEST_PERIOD_US else 1e3
         spacing_s = self._stamps_us(later, spacing) / 1e6
         # The mote's own clock comes first: an emulator's can run at another speed.
-        by_clock = _usual_rate(np.median(step[ROW["clock"]] / _CLOCK_HZ / ticks))
-        tick_s = np.median(spacing_s / ticks)
-        by_stamps = _usual_rate(tick_s) or (1 / tick_s if np.median(spacing_s) >= 0.5 else None)
+        by_clock = _usual_rate(median((step[ROW["clock"]] / _CLOCK_HZ / ticks).tolist()))
+        tick_s = median((spacing_s / ticks).tolist())
+        spaced = median(spacing_s.tolist()) >= _SHORTEST_PERIOD_US / 1e6
+        by_stamps = (_usual_rate(tick_s) or 1 / tick_s) if spaced else None
         self._tick_hz = float(by_clock or by_stamps or self._tick_hz)
 
     def _stamps_us(self, lines: Lines, stamps: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -157,9 +171,10 @@ class LogReader:
         period_s = ticks / self._tick_hz
         if (blocks := kind == Kind.RADIO_RX).any():
             period_s[blocks] = _block_periods(ticks[blocks], lines[ROW["seconds"], blocks])
-        identities = pl.Series(_identities(lines)).cast(pl.Int64)
-        names = {identity: self._name(identity) for identity in identities.unique()}
-        devices = identities.replace_strict(names, return_dtype=pl.String).cast(pl.String)
+        identities = _identities(lines).astype(np.int64)
+        known = np.unique(identities)
+        names = pl.Series([self._name(identity) for identity in known.tolist()], dtype=pl.String)
+        devices = names.gather(np.searchsorted(known, identities))
         if lines[ROW["stamped"]].any():
             time = self._stamps_us(lines, lines[ROW["stamp"]]) / 1e6 + _midnights(lines)
         elif received is not None:
@@ -199,7 +214,8 @@ def running_time(
     """A clock for records that have none: each mote's periods added up, with the missed ones."""
     frame = pl.DataFrame({"device": devices, "period_s": period_s, "seqno": seqno})
     periods = pl.col("seqno").diff().fill_null(1).clip(lower_bound=1)
-    return frame.select((periods * pl.col("period_s")).cum_sum().over("device")).to_numpy()[:, 0]
+    times = frame.select((periods * pl.col("period_s")).cum_sum().over("device"))
+    return times.to_series().to_numpy()
 
 
 def _split(lines: Lines, keep: NDArray[np.bool_]) -> tuple[Lines, NDArray[np.int64]]:
@@ -233,7 +249,7 @@ def _midnights(lines: Lines) -> NDArray[np.float64] | float:
     return np.where(dated, days * 86_400, 0.0)
 
 
-def _usual_rate(tick_s: float | np.floating) -> float | None:
+def _usual_rate(tick_s: float) -> float | None:
     error = np.abs(_USUAL_TICK_HZ * tick_s - 1)
     return float(_USUAL_TICK_HZ[error.argmin()]) if error.min() < _RATE_TOLERANCE else None
 

@@ -1,4 +1,4 @@
-"""What a mote draws in each state, which turns ticks into duty cycles, mW and mJ."""
+"""What a mote draws in each state, which turns duty cycles into mW, mJ and battery life."""
 
 from dataclasses import dataclass
 
@@ -16,12 +16,9 @@ class Platform:
     volts: float = 3.0
     tick_hz: float = 32_768.0
 
-    def power_mw(self) -> pl.Expr:
-        """Each record's mean power."""
-        charge = pl.sum_horizontal(
-            pl.col(name) * current for name, current in zip(STATES, self.currents_ma, strict=True)
-        )
-        return charge * self.volts / (pl.col("cpu") + pl.col("lpm"))
+    @property
+    def state_mw(self) -> list[float]:
+        return [current_ma * self.volts for current_ma in self.currents_ma]
 
     def battery_days(self, power_mw: float) -> float:
         return BATTERY_MAH * self.volts / power_mw / 24
@@ -43,9 +40,17 @@ def platform_named(name: str) -> Platform:
 
 
 def with_energy(records: pl.DataFrame, platform: Platform) -> pl.DataFrame:
-    """The records with the duty cycle of each state (0 to 1), `power_mw` and `energy_mj`."""
-    return records.with_columns(
-        (pl.col(STATES) / (pl.col("cpu") + pl.col("lpm"))).name.suffix("_duty"),
-        power_mw=platform.power_mw(),
-        energy_mj=platform.power_mw() * pl.col("period_s"),
+    """`device` and `time`, the duty cycles (0 to 1), `power_mw` and `energy_mj`."""
+    duty = {name: pl.col(name) / (pl.col("cpu") + pl.col("lpm")) for name in STATES}
+    power_mw = pl.sum_horizontal(
+        duty[n] * mw for n, mw in zip(STATES, platform.state_mw, strict=True)
+    )
+    return records.select(
+        "device",
+        "time",
+        cpu_duty=duty["cpu"].round(5),
+        tx_duty=duty["transmit"].round(5),
+        rx_duty=duty["listen"].round(5),
+        power_mw=power_mw.round(4),
+        energy_mj=(power_mw * pl.col("period_s")).round(3),
     )

@@ -132,12 +132,14 @@ def _student_split(runs: Sequence[Run], features: tuple[str, ...], seed: int) ->
     parts, method = _deal(runs, examples.y, seed)
     visible = np.where(parts == 2, UNLABELLED, examples.y)
     per_run = np.split(visible, np.cumsum([len(run.records) for run in runs])[:-1])
-    taught = [replace(run, labels=own) for run, own in zip(runs, per_run, strict=True)]
+    taught = [
+        replace(run, labels=own)
+        for run, own in zip(runs, per_run, strict=True)
+        if (own != UNLABELLED).any()
+    ]
     train, validation = (
         replace(part, x=chosen(part.x, features), features=features)
-        for part in student.lessons(
-            [run for run in taught if (run.labels >= 0).any()], seed, student.NETWORKS
-        )
+        for part in student.lessons(taught, seed, student.NETWORKS)
     )
     method += "; the validation part joined training, and fresh simulations took its place"
     return Split(train, validation, examples.take(parts == 2), method)

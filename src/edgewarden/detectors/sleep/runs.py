@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edgewarden.detectors.sleep import labels as labelling
 from edgewarden.detectors.sleep.logs import LogReader, running_time
@@ -16,7 +17,7 @@ from edgewarden.models.model import Labels
 from edgewarden.sources import PLACES_SHOWN, Intake, Source
 from edgewarden.tables import LINE, Column, Table, UnsuitableError
 
-_BLOCK_BYTES = 1 << 20  # a block and its numbers then stay in the cache
+_BLOCK_BYTES = 1 << 18  # a block and its numbers then stay in the cache
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".xlsm", ".xls", ".ods")
 _ALIASES = {"transmit": ("tx",), "listen": ("rx",)}
 _COLUMNS = (
@@ -37,6 +38,7 @@ class Run:
     name: str
     records: pl.DataFrame  # `SCHEMA`, in time order
     labels: Labels | None = None  # UNLABELLED for an attacker, and where no span says
+    places: NDArray[np.intp] | None = None  # of the records in their file, if sorting moved any
 
 
 def read_runs(sources: Sequence[Source], intake: Intake, labelled: bool = True) -> list[Run]:
@@ -72,8 +74,10 @@ def _read_run(source: Source, intake: Intake, labelled: bool) -> Run:
             if tabular:
                 raise
             raise UnsuitableError(f"{source.name} has no power lines.\n{_EXPECTED}") from error
+    places = None
     if not records["time"].is_sorted():
-        records = records.sort("time", maintain_order=True)
+        places = np.argsort(records["time"].to_numpy(), kind="stable")
+        records = records[places]
     labels = None
     if "label" in records.columns:
         labels = records.drop_in_place("label").to_numpy().copy()
@@ -83,7 +87,7 @@ def _read_run(source: Source, intake: Intake, labelled: bool) -> Run:
         and (spans := labelling.read_spans(source.path, intake)) is not None
     ):
         labels = labelling.label_records(records, spans)
-    return Run(source.name, records, labels)
+    return Run(source.name, records, labels, places)
 
 
 def _mote_of(source: Source) -> str:
@@ -123,9 +127,13 @@ def _read_table(source: Source, intake: Intake, labelled: bool) -> pl.DataFrame:
     rows = rows.with_columns(period_s=ticks / tick_hz)
     if "device" not in rows.columns:
         rows = rows.with_columns(device=_follow_counters(rows, _mote_of(source)))
+        intake.note(
+            f"{source.name} names no motes. By their counters, its rows were taken as those of "
+            f"{rows['device'].n_unique():,}."
+        )
     rows = rows.with_columns(pl.col("device").fill_null(_mote_of(source)))
     if "time" not in rows.columns:
-        time = running_time(rows["device"], rows["period_s"].to_numpy(), np.arange(len(rows)) * 0.0)
+        time = running_time(rows["device"], rows["period_s"].to_numpy(), np.zeros(len(rows)))
         rows = rows.with_columns(time=time)
     records = pl.concat(
         [pl.DataFrame(schema=SCHEMA), rows.with_columns(counters.round())], how="diagonal_relaxed"

@@ -51,7 +51,7 @@ class Scenario:
             attacks = [one.attack for one in self.episodes if one.start_s <= now_s < one.end_s]
             stretches.append(network.run(reports, period_s, attacks))
             unsettled = network.loss * reports * period_s / _REROUTE_GAP_S
-            for mote in np.flatnonzero(rng.random(len(unsettled) - 1) < unsettled[1:]):
+            for mote in np.flatnonzero(rng.random(len(unsettled) - 1) < unsettled[1:]).tolist():
                 network.reroute(mote + 1)
         network.report_gap_s = usual_gap_s
         return np.concatenate(stretches)
@@ -62,7 +62,7 @@ class Scenario:
         middles_s = (np.arange(reports) + 0.5) * period_s
         for one in self.episodes:
             during = np.flatnonzero((one.start_s <= middles_s) & (middles_s < one.end_s))
-            labels[np.ix_(during, one.attack.victims)] = CLASSES.index(one.attack.threat)
+            labels[during[:, None], list(one.attack.victims)] = CLASSES.index(one.attack.threat)
             if one.attack.attacker is not None:
                 labels[during, one.attack.attacker] = UNLABELLED
         return labels

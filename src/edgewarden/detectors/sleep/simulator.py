@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors.sleep.injection import inject
-from edgewarden.detectors.sleep.labels import own_spans_path
+from edgewarden.detectors.sleep.labels import spans_path_for
 from edgewarden.detectors.sleep.logs import SKY_TICK_HZ
 from edgewarden.detectors.sleep.network import COUNTERS
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL
@@ -48,14 +48,14 @@ def write_simulation(own: Sequence[Run], output: Path, options: SimulateOptions)
     records, spans = _with_totals(run.records), _spans(run)
     written = str(output)
     if Source(output.name).suffix in TABLE_SUFFIXES:
-        names = pl.Series([*CLASSES, None]).gather(run.labels)  # UNLABELLED is the last
+        names = pl.Series([*CLASSES, None]).gather(np.asarray(run.labels))  # UNLABELLED is the last
         write_table(records.drop("period_s").with_columns(label=names), output)
     else:
-        text = powertrace_log(records)
+        text, beside = powertrace_log(records), spans_path_for(output)
         with whole_file(output) as draft:
             draft.write_bytes(gzip.compress(text, 1, mtime=0) if output.suffix == ".gz" else text)
-            write_table(spans, own_spans_path(output))
-        written += f" and {own_spans_path(output).name}"
+            write_table(spans.with_columns(log=pl.lit(output.name)), beside)
+        written += f" and {beside.name}"
     victims = spans.filter(role="victim").sort("start_s").group_by("label", maintain_order=True)
     attacks = "; ".join(f"{name} on {', '.join(span['mote'])}" for (name,), span in victims)
     duration = spoken_duration(records["time"][-1] - records["time"][0])

@@ -101,7 +101,7 @@ def weigh(
         _meter(mote, now, max(reports[4, row], 1) / STEPS_PER_S, meters)
         mote.transmit_rise, mote.transmit_baseline = features[row, _RISE], features[row, _BASELINE]
 
-        sleeps = meters[LISTEN] < ALWAYS_ON_DUTY
+        sleeps = meters[TRANSMIT] + meters[LISTEN] < ALWAYS_ON_DUTY
         chance = 1.0 - scores[row, NORMAL] if sleeps else 0.0
         gain_s = _gain_s(mote, chance, sleeps, fleet.review < np.inf)
         if gain_s > 0 and not mote.in_case:

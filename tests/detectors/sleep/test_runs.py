@@ -1,0 +1,116 @@
+import gzip
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import edgewarden
+from edgewarden.detectors.sleep import paper
+from edgewarden.detectors.sleep.runs import read_runs
+from edgewarden.errors import InputError
+from edgewarden.sources import Intake, find_sources
+
+LINES = "".join(
+    f"{15 * n}.0\tID:{m}\tEnergest: {n} 9000 482520 100 4000\n" for n in (1, 2, 3) for m in (1, 2)
+)
+
+
+def runs_in(path, intake=None):
+    return read_runs(find_sources(path), intake or Intake())
+
+
+def labelled(tmp_path, spans):
+    (tmp_path / "mote.log").write_text(LINES)
+    (tmp_path / "labels.csv").write_text(spans)
+    (run,) = runs_in(tmp_path)
+    return run.labels.reshape(3, 2).T.tolist()
+
+
+def test_only_a_victim_gets_the_attacks_label(tmp_path):
+    spans = "mote,role,label,start_s,end_s\n1,sink,normal,0,20\n1,attacker,barrage,20,60\n"
+    spans += "2,sensor,normal,0,60\n2,victim,barrage,20,40\n"
+    assert labelled(tmp_path, spans) == [[0, -1, -1], [0, 3, 0]]
+
+
+def test_spans_as_an_operator_saves_them(tmp_path):
+    assert labelled(tmp_path, "Device;Label;Start;End\n2;UDP Flood;22,5;\n") == [
+        [-1] * 3,
+        [-1, 1, 1],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [("1,jam,0,9", 'line 2: "jam" is not a label'), ("1,normal,9,0", "ends before")],
+)
+def test_a_bad_span_is_named(tmp_path, row, message):
+    with pytest.raises(InputError, match=message):
+        labelled(tmp_path, f"mote,label,start_s,end_s\n{row}\n")
+
+
+@pytest.mark.parametrize("text", ["", "booting\nradio on\n", "\x00\x01\x02"])
+def test_a_log_with_no_power_lines_shows_the_expected_form(tmp_path, text):
+    (tmp_path / "a.log").write_text(text)
+    for path in (tmp_path / "a.log", tmp_path):
+        with pytest.raises(InputError, match=r"(?s)no power lines.*P 0\.18"):
+            runs_in(path)
+
+
+def test_skipped_lines_and_files_are_accounted_for(tmp_path):
+    (tmp_path / "a.log.gz").write_bytes(
+        gzip.compress((LINES + "9.0\tID:1\tEnergest: 4 9\n" * 5).encode())
+    )
+    (tmp_path / "notes.txt").write_text("Moved the sink.")
+    runs_in(tmp_path, intake := Intake())
+    assert intake.skipped == {"cut or garbled power lines": 5, "files with no power lines": 1}
+    assert intake.places["cut or garbled power lines"][0].endswith("a.log.gz line 7")
+
+
+def test_the_papers_ten_columns_are_told_apart_into_motes(tmp_path):
+    edgewarden.simulate("sleep", tmp_path / "full.csv", devices=4, duration_s=700.0)
+    (full,) = runs_in(tmp_path / "full.csv")
+    bare = full.records.select(*paper.FEATURES, label=full.labels.clip(min=0))
+    bare.write_csv(tmp_path / "paper.csv")
+    (run,) = runs_in(tmp_path / "paper.csv")
+    assert run.records.drop("time").equals(full.records.drop("time"))
+    assert np.array_equal(run.labels, full.labels.clip(min=0))
+
+
+def test_predictions_keep_the_order_of_the_file(tmp_path):
+    (tmp_path / "a.log").write_text("".join(reversed(LINES.splitlines(keepends=True))))
+    assert edgewarden.predict("sleep", tmp_path / "a.log")["time"].to_list() == [
+        45,
+        45,
+        30,
+        30,
+        15,
+        15,
+    ]
+
+
+def test_a_table_in_other_units_is_refused():
+    milliwatts = pl.DataFrame({"cpu": [0.2], "lpm": [0.16], "transmit": [0.5], "listen": [0.7]})
+    with pytest.raises(InputError, match="not in mW"):
+        runs_in(milliwatts)
+
+
+def test_ticks_become_milliwatts_by_the_platform(tmp_path):
+    (tmp_path / "a.log").write_text(LINES)
+    row = edgewarden.predict("sleep", tmp_path / "a.log").row(0, named=True)
+    power_mw = 3 * (9_000 * 1.8 + 482_520 * 0.0545 + 100 * 17.7 + 4_000 * 20) / 491_520
+    assert (row["power_mw"], row["energy_mj"]) == pytest.approx((power_mw, 15 * power_mw), rel=1e-3)
+    other = edgewarden.predict("sleep", tmp_path / "a.log", intake=Intake(platform="Firefly"))
+    assert other["power_mw"][0] > 1.5 * power_mw
+    with pytest.raises(InputError, match="Choose sky"):
+        runs_in(tmp_path, Intake(platform="uno"))
+
+
+def test_every_public_log_is_read_whole(data):
+    runs = runs_in(data / "sleep/public", intake := Intake())
+    assert len(runs) == 8
+    assert not intake.skipped
+    for run in runs:
+        text = gzip.decompress(Path(run.name).read_bytes())
+        assert len(run.records) == sum(map(text.count, (b" P ", b"Energest: ", b"Radio Rx")))
+        assert len(edgewarden.detect("sleep", run.name)) <= 2
