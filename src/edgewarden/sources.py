@@ -120,7 +120,7 @@ class Source:
             chunk = raw if number else raw.removeprefix(codecs.BOM_UTF8)
             end = chunk.rfind(b"\n") + 1
             if end:
-                yield rest + chunk[:end]
+                yield b"".join((rest, memoryview(chunk)[:end]))
                 rest = b""
             rest += chunk[end:]
             if len(rest) > MAX_LINE_BYTES:
