@@ -34,7 +34,7 @@ FINALISTS = 2  # the networks that go on from the first strategy to the others
 ALPHAS, TEMPERATURES = (0.2, 0.8), (1.5, 6.0)  # on either side of the paper's
 FOREST_TREES = 8
 SPLIT_BYTES = 12  # a typical split with its leaf, for a first guess at how many fit
-MAX_LEAVES = 2048  # past this a tree only learns its training rows by heart
+MIN_LEAVES, MAX_LEAVES = 4, 2048  # past this a tree only learns its training rows by heart
 MAX_TREE_ROWS = 20_000  # that each tree of a forest draws
 _UNITS = {"": 1, "k": 1 << 10, "m": 1 << 20}
 
@@ -182,9 +182,13 @@ class _Search:
     def tree_trials(self) -> Iterator[tuple[str, Strategy]]:
         """Without scikit-learn, the search is over networks alone."""
         wanted = self.asked.arch
+        strategies = [one for one in self.strategies if one != "soft"]
         for arch in ("tree", "forest") if installed("train") else ():
-            if wanted == arch or (not wanted and self.leaves_that_fit(arch) >= 4):
-                yield from ((arch, one) for one in self.strategies if one != "soft")
+            if wanted in (None, arch) and self.leaves_that_fit(arch) >= MIN_LEAVES:
+                yield from ((arch, one) for one in strategies)
+            elif wanted == arch or (not wanted and arch == "tree" and not self.networks()):
+                # One split may still fit, or else be the smallest model there is.
+                yield from ((arch, one) for one in strategies[:1])
 
     def leaves_that_fit(self, arch: str) -> int:
         room = self.size_bytes - self.feature_bytes - CODE_BYTES["float trees"]

@@ -72,7 +72,7 @@ class Fidelity:
         if self.attack_rows:
             text += f" and {self.attack_agreement:.2%} of {self.attack_rows:,} attack rows"
         if self.macro_f1_loss is not None:
-            text += f"; macro F1 changes by {-100 * self.macro_f1_loss:+.2f} points"
+            text += f"; macro F1 changes by {-100 * self.macro_f1_loss:+z.2f} points"
         return text
 
 

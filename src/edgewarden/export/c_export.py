@@ -16,9 +16,10 @@ from edgewarden.export.result import Exported, Footprint
 from edgewarden.models.model import Floats
 from edgewarden.models.quantized import CERTAIN
 
-STATE = "static @_state state;"
+STATE, LABEL = "static @_state state;", "static int label;"
 SPARE_RAM_BYTES = 400  # for saved registers, a front end's state and the trial itself
 TIMED_ROWS = 64
+TIMED_TABLE_BYTES = 1 << 21  # over all timed calls: an emulator is slow on a large model
 
 
 def export_c(
@@ -53,8 +54,8 @@ def export_c(
 def _check_on_host(compiler: list[str], source: CSource, folder: Path, rows: NDArray[Any]) -> None:
     program = source.program
     # A label of -2 where the two functions disagree with each other.
-    both = "@_predict(input) == @_scores(input, scores) ? @_predict(input) : -2"
-    found = run_on_host(compiler, source.call(folder, both, rows), program.score_type)
+    both = "(label = @_predict(input)) == @_scores(input, scores) ? label : -2"
+    found = run_on_host(compiler, source.call(folder, both, rows, LABEL), program.score_type)
     got = found["label"], found["scores"] / np.float32(CERTAIN if program.integer else 1)
     require_same("The compiled C", got, program.python_answers(rows), source.tolerance)
 
@@ -63,7 +64,7 @@ def check_stream(compiler: list[str], source: CSource, folder: Path, readings: R
     """The features must have the same bits after every reading, and so the same class."""
     inputs, (labels, scores) = source.stream(readings)
     both = "(label = @_update(&state, input), @_features(&state, scores), label)"
-    call = source.call(folder, both, readings, f"{STATE} static int label;")
+    call = source.call(folder, both, readings, STATE + LABEL)
     found = run_on_host(compiler, call, np.dtype((inputs.dtype, inputs.shape[1:])))
     ready = labels != NO_VERDICT
     if not np.array_equal(found["scores"][ready], inputs[ready]):
@@ -101,7 +102,8 @@ def _try_on(board: Board, source: CSource, folder: Path, probes: NDArray[Any]) -
         readings = source.front_end.sample()[:TEST_READINGS]
         call = source.call(folder, "@_update(&state, input)", readings, STATE)
     else:
-        count = min(TIMED_ROWS, max(VECTOR_BYTES // probes[0].nbytes, 1))
+        affordable = TIMED_TABLE_BYTES // source.program.table_bytes
+        count = max(min(TIMED_ROWS, VECTOR_BYTES // probes[0].nbytes, affordable), 1)
         call = source.call(folder, "@_predict(input)", probes[:: len(probes) // count][:count])
     return footprint(board, call)
 

@@ -70,6 +70,8 @@ def export_onnx(
         result.passed.append(
             f"{path.name} passes onnx.checker, and answers as Python does on {rows:,} inputs."
         )
+        if role:
+            result.notes.append(f"{path.name} takes its input as the detector prepares it.")
     if model.origin.holds_training_rows:
         result.notes.append("This model is its training rows, and so the ONNX file holds them.")
     result.checked = True

@@ -1,3 +1,5 @@
+import gzip
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +12,7 @@ import edgewarden
 from edgewarden.budget import BudgetFitter
 from edgewarden.detectors.sleep import features
 from edgewarden.detectors.sleep.firmware import front_end
+from edgewarden.detectors.sleep.records import CLASSES
 from edgewarden.errors import InputError
 from edgewarden.export import export_model
 from edgewarden.export.agreement import MismatchError
@@ -17,6 +20,7 @@ from edgewarden.export.boards import BOARDS, image_size
 from edgewarden.export.c_export import check_stream
 from edgewarden.export.c_program import Program
 from edgewarden.export.c_source import CSource
+from edgewarden.export.compiler import Call, run_on_host
 from edgewarden.export.probes import ranges_of
 from edgewarden.export.quantization import quantize
 from edgewarden.models.dense import Dense
@@ -130,3 +134,23 @@ def test_a_budget_counts_the_features():
     BudgetFitter(2048, options)(split, options)
     with pytest.raises(InputError, match="code and features included"):
         BudgetFitter(2048, options, FRONT)(split, options)
+
+
+def test_a_mote_fed_its_own_counters_says_what_predict_says_of_its_log(data, tmp_path):
+    log = sorted((data / "sleep/cooja").glob("b*/mote.log.gz"))[0]
+    edgewarden.export_model("sleep", tmp_path, to="c", int8=True)
+    predicted = edgewarden.predict(tmp_path / "ew_sleep_int8.ewm", log)
+    lines = gzip.decompress(log.read_bytes()).decode()
+    totals = np.array(re.findall(r":(\d+): \d+ P \S+ \d+" + r" (\d+)" * 4, lines), np.uint32)
+    # One program for all the motes, which hands each reading to its mote's state.
+    call = Call(
+        "ew_sleep_update(&states[input[0]], input + 1)",
+        '#include "ew_sleep.h"\nstatic ew_sleep_state states[256];',
+        ("-I", tmp_path, tmp_path / "ew_sleep.c"),
+        np.column_stack([totals, np.full(len(totals), 32_768, np.uint32)]),
+    )
+    verdicts = run_on_host(["cc"], call, np.dtype((np.uint16, (1,))))["label"]
+    assert len(set(verdicts)) > 1
+    for mote in np.unique(totals[:, 0]):
+        own = predicted.filter(device=str(mote))["label"].to_list()
+        assert [CLASSES[verdict] for verdict in verdicts[totals[:, 0] == mote]] == own
