@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -47,8 +48,7 @@ def corpus(sources):
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(student, "NETWORKS", 8)
-    monkeypatch.setattr(student, "_RUN_ROWS", 2_000)
+    monkeypatch.setattr(experiments, "fit_student", partial(student.fit_student, networks=8))
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "forest", {"n_estimators": 3})
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "ann", {"units_0": 8, "units_1": 8})
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "lstm", {"units_1": 4, "units_2": 4})
@@ -95,9 +95,9 @@ def test_an_interrupted_study_resumes_and_writes_every_table(sources, small, tmp
             raise KeyboardInterrupt
         return fit_settings(arch, split, targets, settings, seed)
 
-    def watched(runs, seed):
+    def watched(runs, seed, networks=8):
         student_saw.append([len(run.records) for run in runs])
-        return fit_student(runs, seed)
+        return fit_student(runs, seed, networks=networks)
 
     monkeypatch.setattr(experiments, "fit_settings", interrupted_once)
     monkeypatch.setattr(experiments, "fit_student", watched)
@@ -108,10 +108,10 @@ def test_an_interrupted_study_resumes_and_writes_every_table(sources, small, tmp
 
     assert len(fits) == 6 * 12 + 11 + 1  # only the interrupted model was begun twice
     assert {seed for arch, seed in fits if arch == "lstm"} == {42, 43, 44}
-    assert student_saw[0] == [160] * 3  # the last third of each run is not even shown to it
-    assert [len(runs) for runs in student_saw[1:]] == [4] * 3
+    assert student_saw[:2] == [[160] * 3] * 2  # the last third of a run is not even shown to it
+    assert [len(runs) for runs in student_saw[2:]] == [4] * 3
     written = {path.stem: pl.read_csv(path) for path in tmp_path.glob("*.csv")}
-    rows = {"table3": 10, "table4": 7, "table5": 7, "table6": 8, "table7": 8, "unseen_runs": 15}
+    rows = {"table3": 10, "table4": 7, "table5": 7, "table6": 8, "table7": 9, "unseen_runs": 15}
     assert {name: len(written[name]) for name in rows} == rows
     forest = written["table7"].row(4, named=True)
     assert (forest["No cumulative"], forest["No cumulative, paper"]) == (1.0, 0.677)

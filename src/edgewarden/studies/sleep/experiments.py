@@ -36,6 +36,7 @@ Experiment = Literal[
 ]
 
 STUDENT = "student"
+BARE_STUDENT = "bare student"  # with no simulated networks, so on the same data as the seven
 LSTM_SEEDS = 3  # 42 to 44 by default
 QUICK_ROWS, QUICK_WINDOWS, QUICK_FOLDS = 5_000, 1_500, 3
 QUICK_SETTINGS: dict[str, Settings] = {
@@ -110,6 +111,7 @@ class Experiments:
         }
         seed = self._options.seed
         work["temporal, no cumulative", STUDENT] = [Job(self._temporal, seed, {})]
+        work["temporal, no cumulative", BARE_STUDENT] = [Job(self._temporal, seed, {"networks": 0})]
         work["unseen runs, no cumulative", STUDENT] = [Job(p, seed, {}) for p in self._unseen]
         work = {key: jobs for key, jobs in work.items() if jobs}
         outcomes = {}
@@ -185,7 +187,9 @@ class Experiments:
         job = replace(job, plan=replace(job.plan, test=self._thin(job.plan.test, QUICK_ROWS)))
         places = [_digest(rows) for rows in (job.plan.train, job.plan.validation, job.plan.test)]
         inputs = (self._digest, arch, places, job.seed, job.settings, job.counters)
-        work = partial(self._student, job) if arch == STUDENT else partial(self._paper, arch, job)
+        work = (
+            partial(self._paper, arch, job) if arch in paper.ARCHS else partial(self._student, job)
+        )
         scored = self._journal.recall(inputs, _Scored, work)
         scores = np.frombuffer(scored.scores, np.float32).reshape(-1, len(CLASSES))
         return Outcome(job.plan.test, scores, scored.parameters, scored.model_bytes)
@@ -206,7 +210,7 @@ class Experiments:
                 replace(run, records=run.records[: end - first], labels=corpus.y[first:end])
             )
         x = np.concatenate([mote_features(run.records) for run in corpus.runs])
-        return _scored(fit_student(runs, job.seed), x[job.plan.test])
+        return _scored(fit_student(runs, job.seed, **job.settings), x[job.plan.test])
 
 
 def _scored(predictor: Predictor, x: Floats) -> _Scored:

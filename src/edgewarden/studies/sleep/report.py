@@ -65,7 +65,8 @@ def _temporal_split(document: Document, results: Results) -> None:
     document.text(
         "The first two thirds of each run train, and the last third tests. The motes and their "
         "roles are the same on both sides. The student, Edgewarden's default architecture, is "
-        "trained afresh for every split and never reads a cumulative counter."
+        "trained afresh for every split and never reads a cumulative counter. Its recipe adds "
+        "simulated networks to the training runs; Table 7 also shows it without them."
     )
     document.table("table6", "Table 6. Accuracy and macro F1", tables.temporal(results))
     metrics = tables.shown_beside_student(results, "temporal")
@@ -85,7 +86,7 @@ def _unseen_runs(document: Document, results: Results) -> None:
         f"This protocol is not in the paper. All the runs are dealt into {RUN_FOLDS} folds, and "
         "each is scored by models that saw none of it. The folds' records are pooled, so a long "
         "run counts for more. The paper's models keep its settings even after a search, since the "
-        "search saw these runs. The student's recipe adds simulated networks to its training runs."
+        "search saw these runs."
     )
     document.table("unseen_runs", "Scores on unseen runs", tables.unseen_runs(results))
     metrics = tables.shown_beside_student(results, "unseen runs")

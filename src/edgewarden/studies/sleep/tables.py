@@ -12,7 +12,7 @@ from edgewarden.detectors.sleep import paper
 from edgewarden.detectors.sleep.records import CLASSES, STATES
 from edgewarden.models.model import Floats, Labels, Metrics
 from edgewarden.studies.sleep import published
-from edgewarden.studies.sleep.experiments import STUDENT, Experiment, Results
+from edgewarden.studies.sleep.experiments import BARE_STUDENT, STUDENT, Experiment, Results
 from edgewarden.studies.sleep.protocols import Corpus
 from edgewarden.training.metrics import macro_f1
 
@@ -25,6 +25,7 @@ NAMES = {
     "ann": "ANN",
     "lstm": "LSTM",
     STUDENT: "Student",
+    BARE_STUDENT: "Student, no simulation",
 }
 DAY_S = 86_400
 
@@ -161,8 +162,10 @@ def ablation(results: Results) -> pl.DataFrame:
                 "Change, paper": round(100 * (their_after - their_before), 1),
             }
         )
-    student = results.overall("temporal, no cumulative", STUDENT)
-    return _table([*rows, {"Model": NAMES[STUDENT], "No cumulative": student.accuracy}])
+    for arch in (STUDENT, BARE_STUDENT):
+        accuracy = results.overall("temporal, no cumulative", arch).accuracy
+        rows.append({"Model": NAMES[arch], "No cumulative": accuracy})
+    return _table(rows)
 
 
 def _macro_f1_by_length(results: Results, experiment: Experiment, arch: str) -> dict[str, float]:
