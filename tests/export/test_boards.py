@@ -1,10 +1,11 @@
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from made_up_models import classical, dense, examples, model
 
-from edgewarden.export import c_source, export_model
+from edgewarden.export import c_export, c_source, export_model
 from edgewarden.export.agreement import MismatchError
 from edgewarden.export.boards import ATMEGA328P, CORTEX_M3, image_size, run_trial
 from edgewarden.export.c_program import Program
@@ -73,6 +74,15 @@ def test_a_fault_that_shows_only_on_a_board_fails_the_export(tmp_path, monkeypat
     with pytest.raises(MismatchError, match="emulated ATmega328P"):
         export_model(model(dense(3, 8, 3)), tmp_path, to="c", int8=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_broken_toolchain_is_reported_and_stops_nothing(tmp_path, monkeypatch):
+    without_libc = replace(ATMEGA328P, flags=(*ATMEGA328P.flags, "-nostdinc"))
+    monkeypatch.setattr(c_export, "BOARDS", (without_libc,))
+    result = export_model(model(dense(3, 2)), tmp_path, to="c")
+    assert result.checked
+    assert not result.footprints
+    assert result.notes[0].startswith("Not tried on the ATmega328P: avr-gcc failed")
 
 
 def test_a_model_too_large_for_one_board_is_tried_on_the_other(tmp_path):

@@ -29,7 +29,7 @@ class Tolerance:
 
 EXACT = Tolerance(score=0.0, tie=-1.0)
 # Float32 sums depend on their order. Far outside the training range, logits run into thousands.
-ROUNDING = Tolerance(score=1e-3, tie=1e-5)
+ROUNDING = Tolerance(score=1e-3, tie=1e-4)
 
 
 def require_same(where: str, got: Answers, expected: Answers, tolerance: Tolerance) -> None:

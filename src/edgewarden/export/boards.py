@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from edgewarden.export.c_text import C_TYPES, render
-from edgewarden.export.compiler import Call, run_tool
+from edgewarden.export.compiler import Call, ToolError, run_tool
 
 BOARD_FILES = Path(__file__).parent / "templates" / "boards"
 FOR_SIZE = ("-Os", "-ffunction-sections", "-fdata-sections", "-Wl,--gc-sections")
@@ -88,6 +88,8 @@ def run_trial(board: Board, call: Call) -> Trial:
     with _firmware(board, call, "trial") as binary:
         done = run_tool([*board.emulator, binary])
     pairs = re.findall(rb"=([0-9a-f]{8}) ([0-9a-f]{8})", done.stdout + done.stderr)
+    if len(pairs) != len(call.rows) + 1:
+        raise ToolError(f"{board.emulator[0]} stopped before the firmware had finished.")
     words = np.array([[int(word, 16) for word in pair] for pair in pairs], np.uint32)
     return Trial(words[:-1, 0].astype(np.int32), words[:-1, 1], int(words[-1, 0]))
 

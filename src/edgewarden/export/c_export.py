@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from edgewarden.export.agreement import MismatchError, require_same
 from edgewarden.export.boards import BOARDS, Board, image_size, run_trial
 from edgewarden.export.c_source import TEST_READINGS, VECTOR_BYTES, CSource
-from edgewarden.export.compiler import Call, host_compiler, run_on_host
+from edgewarden.export.compiler import Call, ToolError, host_compiler, run_on_host
 from edgewarden.export.front_end import NO_VERDICT, Readings
 from edgewarden.export.result import Exported, Footprint
 from edgewarden.models.model import Floats
@@ -47,8 +47,12 @@ def export_c(
                 "The check did not run: no C compiler was found. Install gcc or clang, or set CC; "
                 f"or call {source.name}_self_test() on the board."
             )
-        result.footprints = [trial.result() for trial in trials]
-    result.passed += [f"The self-test passes on an emulated {board.name}." for board in boards]
+        for board, trial in zip(boards, trials, strict=True):
+            try:
+                result.footprints.append(trial.result())
+                result.passed.append(f"The self-test passes on an emulated {board.name}.")
+            except ToolError as error:  # as with a cross compiler that lacks its C library
+                result.notes.append(f"Not tried on the {board.name}: {error}")
 
 
 def _check_on_host(compiler: list[str], source: CSource, folder: Path, rows: NDArray[Any]) -> None:

@@ -18,6 +18,10 @@ STRICT = ("-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror")
 TOOL_TIMEOUT_S = 600
 
 
+class ToolError(InputError):
+    """A compiler, an emulator or a compiled program failed."""
+
+
 @dataclass(frozen=True, eq=False)
 class Call:
     """A C expression of type int, to evaluate with each of `rows` in an array named `input`."""
@@ -40,11 +44,11 @@ def run_tool(command: Sequence[str | Path]) -> subprocess.CompletedProcess[bytes
     try:
         done = subprocess.run(command, input=b"", capture_output=True, timeout=TOOL_TIMEOUT_S)
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise InputError(f"{tool} did not run to its end: {error}") from error
+        raise ToolError(f"{tool} did not run to its end: {error}") from error
     if done.returncode:
         lines = done.stderr.decode(errors="replace").splitlines()
         cause = next((line for line in lines if "error" in line), f"status {done.returncode}")
-        raise InputError(f"{tool} failed on the exported code: {cause}")
+        raise ToolError(f"{tool} failed on the exported code: {cause}")
     return done
 
 
