@@ -27,6 +27,7 @@ class Batch(NamedTuple):
     inputs: NDArray[Any]
     labels: NDArray[Any]
     teacher_logits: NDArray[Any] | None = None
+    teacher_features: NDArray[Any] | None = None  # for an `extra_loss`
 
 
 @dataclass(frozen=True)
@@ -87,12 +88,14 @@ def fit_network(
     temperature: float = 1.0,
     keep_best: bool = True,
     groups: list[dict[str, Any]] | None = None,
+    extra_loss: Callable[[Batch], torch.Tensor] | None = None,
     on_epoch: Callable[[Epoch], None] | None = None,
 ) -> list[Epoch]:
     """Train in place with AdamW under a cosine schedule, and return the learning curve.
 
     `batches(epoch)` yields one epoch. `keep_best` ends on the epoch with the best validation
     accuracy, not the last. `groups` gives parts of the network their own learning rates.
+    `extra_loss` is called after each forward pass, and its result is added to the loss.
     """
     device = best_device()
     network.to(device)
@@ -113,6 +116,8 @@ def fit_network(
             soft = batch.teacher_logits
             teacher = None if soft is None else torch.as_tensor(soft, device=device).float()
             loss = distillation_loss(logits, labels, teacher, alpha, temperature)
+            if extra_loss:
+                loss = loss + extra_loss(batch)
             optimizer.zero_grad()
             torch.autograd.backward(loss)
             optimizer.step()

@@ -22,13 +22,16 @@ MAX_PHOTOS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Album:
-    """A split of it holds row numbers in `x`, since each network wants its own size of pixels."""
+    """A split of it holds row numbers in `x`, which index these and a teacher's outputs alike."""
 
     photos: list[Image.Image]  # shrunk to KEPT_SIDE, to draw views from
-    inputs: dict[int, Pixels]  # by side: each photo exactly as `predict` would give it
+    inputs: Pixels  # each photo exactly as `predict` would give it
     labels: Labels
     groups: Labels
     classes: tuple[str, ...]
+
+    def photos_at(self, rows: Labels) -> list[Image.Image]:
+        return [self.photos[row] for row in rows]
 
     def split(
         self, seed: int, fractions: tuple[float, float, float] = FRACTIONS, grouped: bool = True
@@ -39,7 +42,7 @@ class Album:
         return split_by_group(examples, seed, unit, fractions)
 
 
-def read_album(sources: Sequence[Source], sides: Sequence[int], intake: Intake) -> Album:
+def read_album(sources: Sequence[Source], side: int, intake: Intake) -> Album:
     class_of = label_by_folder(sources)
     for source in sources:
         if source not in class_of:
@@ -48,14 +51,12 @@ def read_album(sources: Sequence[Source], sides: Sequence[int], intake: Intake) 
         raise InputError(
             f"{len(class_of):,} photos is over the limit of {MAX_PHOTOS:,} to train on."
         )
-    photos, names = [], []
-    inputs: dict[int, list[Pixels]] = {side: [] for side in sides}
+    photos, inputs, names = [], [], []
     for source, image in read_images(track(list(class_of), "Reading photos"), intake):
         if image.getcolors(maxcolors=1):
             intake.note(f"Left out {source.name}: a blank image.")
             continue
-        for side in inputs:
-            inputs[side].append(squash(image, side))
+        inputs.append(squash(image, side))
         image.thumbnail((KEPT_SIDE, KEPT_SIDE))
         photos.append(image)
         names.append(class_of[source])
@@ -67,5 +68,4 @@ def read_album(sources: Sequence[Source], sides: Sequence[int], intake: Intake) 
             "Put each class in its own folder, such as photos/bird and photos/drone."
         )
     labels = np.array([classes.index(name) for name in names])
-    stacked = {side: np.stack(pixels) for side, pixels in inputs.items()}
-    return Album(photos, stacked, labels, group_near_duplicates(photos, labels), classes)
+    return Album(photos, np.stack(inputs), labels, group_near_duplicates(photos, labels), classes)

@@ -2,7 +2,7 @@
 
 Photos gathered by class differ in more than their subject: in one collection birds are specks
 in a blue sky, airplanes fill a square, and drones hover over grass. A network learns whichever
-is easiest, so every view takes its shape, and many their scale and background, from no class.
+is easiest, so views vary in shape alike for every class, and many in scale and background too.
 """
 
 import math
@@ -17,12 +17,13 @@ from edgewarden.detectors.drone.photos.images import Pixels
 from edgewarden.models.model import Labels
 
 BILINEAR = Image.Resampling.BILINEAR
-ASPECTS = (0.85, 2.0)  # width over height, drawn alike for every class
+ASPECTS = (0.9, 1.9)  # width over height, drawn alike for every class
+RESHAPING = (0.75, 1.7)  # limits on changing a photo's aspect: more would crop its subject away
 MAX_TILT_DEGREES = 12
-PASTED_SHARE = 0.35  # of views: a cut-out object on another photo's background
-CLOSE_UP_SHARE = 0.4  # of the other views, where the object's place is known
-OBJECT_SPANS = (0.15, 0.95)  # of a view's width; a smaller object has no shape left
-MIN_CUTOUTS = 5  # a class with fewer is not pasted, as the network would learn them by heart
+PASTED_SHARE = 0.3  # of views: a cut-out object on another photo's background
+CLOSE_UP_SHARE = 0.13  # of views: an object on its own sky, from nearer
+OBJECT_SPANS = (0.22, 0.95)  # of a view's width; a smaller object has no shape left
+MIN_CUTOUTS = 5  # a class with fewer is not staged, as the network would learn them by heart
 MAX_ENLARGEMENT = 3.0  # of a cut-out, beyond which its blur would tell its class
 
 
@@ -40,10 +41,11 @@ class Views:
     def _between(self, low: float, high: float) -> float:
         return math.exp(self.random.uniform(math.log(low), math.log(high)))
 
-    def _reframe(self, photo: Image.Image, zoom: tuple[float, float] = (0.8, 1.0)) -> Image.Image:
-        aspect = self._between(*ASPECTS)
-        width = min(photo.width, photo.height * aspect) * self.random.uniform(*zoom)
-        return self._window(photo, width, width / aspect, *self.random.beta(2, 2, 2))
+    def _reframe(self, photo: Image.Image, least_zoom: float = 0.85) -> Image.Image:
+        widening = np.clip(self._between(*ASPECTS) * photo.height / photo.width, *RESHAPING)
+        zoom = self.random.uniform(least_zoom, 1)
+        width, height = photo.width * min(widening, 1), photo.height / max(widening, 1)
+        return self._window(photo, width * zoom, height * zoom, *self.random.beta(2, 2, 2))
 
     def _window(self, photo: Image.Image, w: float, h: float, x: float, y: float) -> Image.Image:
         """A part of w by h pixels, with the shares x and y of the slack to its left and above."""
@@ -72,7 +74,10 @@ class Views:
 
 
 class StagedViews(Views):
-    """Also moves in on objects, moves them to other backgrounds, and spoils the picture."""
+    """Also moves in on objects, moves them to other backgrounds, and spoils the picture.
+
+    Such staged views show each class equally often.
+    """
 
     def __init__(self, photos: Sequence[Image.Image], labels: Labels, side: int, seed: int) -> None:
         super().__init__(photos, side, seed)
@@ -82,14 +87,16 @@ class StagedViews(Views):
         self.casts = [rows for rows in by_class if len(rows) >= MIN_CUTOUTS]
 
     def draw(self, row: int) -> tuple[int, Pixels]:
-        # With one class to paste, a pasted look would itself be that class.
-        if len(self.casts) > 1 and self.random.random() < PASTED_SHARE:
-            row = int(self.random.choice(self.casts[self.random.integers(len(self.casts))]))
-            view = self._paste(self.cutouts[row].sprite)
-        elif row in self.cutouts and self.random.random() < CLOSE_UP_SHARE:
-            view = self._close_up(self.photos[row], self.cutouts[row])
-        else:
+        chance = self.random.random()
+        # With only one class to stage, a staged look would itself be that class.
+        if len(self.casts) < 2 or chance > PASTED_SHARE + CLOSE_UP_SHARE:
             view = self._reframe(self.photos[row])
+        else:
+            row = int(self.random.choice(self.casts[self.random.integers(len(self.casts))]))
+            cutout, pasted = self.cutouts[row], chance < PASTED_SHARE
+            view = (
+                self._paste(cutout.sprite) if pasted else self._close_up(self.photos[row], cutout)
+            )
         return row, self._relight(self._spoil(self._turn(view)))
 
     def _close_up(self, photo: Image.Image, cutout: Cutout) -> Image.Image:
@@ -103,7 +110,7 @@ class StagedViews(Views):
 
     def _background(self) -> Image.Image:
         if self.random.random() < 0.55:
-            return self._reframe(self.skies[self.random.integers(len(self.skies))], (0.5, 1.0))
+            return self._reframe(self.skies[self.random.integers(len(self.skies))], 0.5)
         photo = self.photos[self.random.integers(len(self.photos))]
         share = self.random.uniform(0.25, 0.45)  # a corner, where the subject seldom is
         corner = self.random.integers(2, size=2)
@@ -126,9 +133,9 @@ class StagedViews(Views):
         return view
 
     def _spoil(self, pixels: Pixels) -> Pixels:
-        """A long lens or a video frame: blur, then compression."""
+        """Blur, then compression. Enlarged specks are soft, so softness must not tell the class."""
         if self.random.random() < 0.25:
-            pixels = cv2.GaussianBlur(pixels, (0, 0), self._between(0.5, 1.8))
+            pixels = cv2.GaussianBlur(pixels, (0, 0), self._between(0.6, 2.4))
         if self.random.random() < 0.15:
             quality = [cv2.IMWRITE_JPEG_QUALITY, int(self.random.integers(30, 80))]
             pixels = cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_COLOR)

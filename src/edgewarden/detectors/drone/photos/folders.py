@@ -25,8 +25,17 @@ def label_by_folder(sources: Sequence[Source]) -> dict[Source, str]:
 
     A folder of any other name is a class too, if it lies beside the known ones or there are none.
     """
-    nested = {s.folder for s in sources if s.path and s.folder and s.path.parent != s.folder}
-    folders = {s: found for s in sources if (found := _class_folder(s, s.folder in nested))}
+    inner = {s: _inner_folders(s) for s in sources if s.path and not s.spool}
+    nested = {source.folder for source, folders in inner.items() if folders}
+    sorted_within = {s.folder for s, folders in inner.items() if _known(folders)}
+    folders = {}
+    for source, within in inner.items():
+        named = _absolute(source.folder or Path(source.name).parent)
+        is_class = source.folder not in nested or _known([named])
+        if is_class and source.folder not in sorted_within:
+            folders[source] = named
+        elif within:
+            folders[source] = _known(within) or within[0]
     homes = {folder.parent for folder in folders.values() if _key(folder) in _CLASS_OF}
     labels = {}
     for source, folder in folders.items():
@@ -37,16 +46,20 @@ def label_by_folder(sources: Sequence[Source]) -> dict[Source, str]:
     return labels
 
 
-def _class_folder(source: Source, has_subfolders: bool) -> Path | None:
-    """The innermost folder named for a known class, or else the one that holds the file."""
-    if source.path is None or source.spool:
-        return None
-    depth = len(source.path.relative_to(source.folder).parts) - 1 if source.folder else 0
-    holder = Path(os.path.abspath(source.path.parent))  # noqa: PTH100 (a link keeps its name)
-    if not has_subfolders:
-        return holder
-    within = [holder, *holder.parents][:depth]
-    return next((f for f in within if _key(f) in _CLASS_OF), holder if within else None)
+def _inner_folders(source: Source) -> list[Path]:
+    """The folders between a file and the folder that the user named, innermost first."""
+    if source.path is None or source.folder is None:
+        return []
+    depth = len(source.path.relative_to(source.folder).parts) - 1
+    return list(_absolute(source.path).parents[:depth])
+
+
+def _known(folders: list[Path]) -> Path | None:
+    return next((folder for folder in folders if _key(folder) in _CLASS_OF), None)
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100  # `resolve` would rename a linked folder
 
 
 def _key(folder: Path) -> str:

@@ -47,35 +47,38 @@ def lddm(classes: int) -> nn.Module:
 
 
 class Student(nn.Module):
-    """A pretrained MobileNetV3 without its wide last layers, which hold half of its weights."""
+    """A pretrained MobileNetV3 without its ImageNet head, under one linear layer."""
 
     def __init__(self, classes: int) -> None:
         super().__init__()
         backbone = pretrained(STUDENT_BACKBONE)
-        config = backbone.pretrained_cfg
-        for block in backbone.blocks.modules():
-            if isinstance(
-                getattr(block, "se", None), timm.models._efficientnet_blocks.SqueezeExcite
-            ):
-                block.se = _Excitation(block.se)
+        for stage in backbone.blocks:
+            for block in stage:
+                if hasattr(getattr(block, "se", None), "conv_reduce"):
+                    block.se = _Excitation(block.se)
         self.features = nn.Sequential(
-            FromPixels(config["mean"], config["std"]),
+            FromPixels(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"]),
             backbone.conv_stem,
             backbone.bn1,
             backbone.blocks,
             nn.AdaptiveAvgPool2d(1),
             nn.Flatten(),
         )
-        self.head = nn.Sequential(nn.Dropout(0.1), nn.Linear(backbone.num_features, classes))
+        self.dropout = nn.Dropout(0.1)
+        self.head = nn.Linear(backbone.num_features, classes)
+        # The first filters cancel to almost nothing on smooth sky, so that one step of Adam
+        # swamps their output and every later layer learns from noise.
+        for part in (backbone.conv_stem, backbone.bn1, backbone.blocks[0]):
+            part.requires_grad_(False)
 
     def train(self, mode: bool = True) -> Self:
-        """Batch norm keeps ImageNet's statistics: those of a few dozen skies are far noisier."""
+        """Batch norm keeps ImageNet's statistics: those of a few skies are far noisier."""
         super().train(mode)
         self.features.eval()
         return self
 
     def forward(self, pixels: torch.Tensor) -> torch.Tensor:
-        logits: torch.Tensor = self.head(self.features(pixels))
+        logits: torch.Tensor = self.head(self.dropout(self.features(pixels)))
         return logits
 
 
@@ -91,11 +94,11 @@ class _Excitation(nn.Module):
         return x * gate
 
 
-def pretrained(name: str) -> Any:
-    """A timm network that gives pooled features. Its weights are downloaded at first use."""
+def pretrained(name: str, with_head: bool = False) -> Any:
+    """A timm network that gives pooled features, or else logits. Downloaded at first use."""
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # it advertises tokens
     try:
-        return timm.create_model(name, pretrained=True, num_classes=0).eval()
+        return timm.create_model(name, pretrained=True, num_classes=None if with_head else 0).eval()
     except Exception as error:  # timm, the hub and its HTTP client share no base class
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
         raise InputError(

@@ -9,7 +9,7 @@ import numpy as np
 from edgewarden.detectors.drone.photos.album import read_album
 from edgewarden.detectors.drone.photos.images import PREPROCESSING
 from edgewarden.detectors.drone.photos.search import best_trial, search_distillation
-from edgewarden.detectors.drone.photos.students import fit_student, recipe_for
+from edgewarden.detectors.drone.photos.students import Course, recipe_for
 from edgewarden.detectors.drone.photos.teacher import embed, fit_teacher
 from edgewarden.errors import InputError
 from edgewarden.models.model import Model
@@ -23,36 +23,48 @@ from edgewarden.training.splits import Split
 def train_on_photos(sources: Sequence[Source], options: TrainOptions, intake: Intake) -> Model:
     arch, strategy = options.arch or "student", options.strategy or "soft"
     recipe = recipe_for(arch)
-    recipe = replace(recipe, epochs=options.epochs or recipe.epochs)
+    recipe = replace(
+        recipe, epochs=options.epochs or recipe.epochs, teacher=options.teacher or recipe.teacher
+    )
     if options.tune and (strategy != "soft" or {options.alpha, options.temperature} != {None}):
         raise InputError(
             "For photos, --tune searches the alpha and temperature of soft distillation. "
             "Leave out --strategy, --alpha and --temperature."
         )
-    album = read_album(sources, [recipe.side], intake)
+    album = read_album(sources, recipe.side, intake)
     split = album.split(options.seed)
-    train = split.train
     alpha = recipe.alpha if options.alpha is None else options.alpha
     temperature = options.temperature or recipe.temperature
     training: dict[str, Any] = {"epochs": recipe.epochs}
-    scores = None
+    teacher = None
     if strategy != "direct":
-        training["teacher"] = options.teacher or recipe.teacher
-        scores = fit_teacher(embed(training["teacher"], album.photos), split, options.seed).scores
+        teacher = fit_teacher(embed(recipe.teacher, album.photos), split, options.seed)
         if options.tune:
-            best = best_trial(search_distillation(recipe, album, split, scores[train.x], options))
+            best = best_trial(search_distillation(recipe, album, split, teacher, options))
             alpha, temperature = best.alpha, best.temperature
+        training["teacher"] = recipe.teacher
     if strategy == "soft":
         training |= {"alpha": alpha, "temperature": temperature}
-    taught = None if scores is None else scores[train.x]
-    targets = targets_for(strategy, train.y, taught, alpha, temperature)
-    student = fit_student(recipe, album, train, split.validation, targets, options.seed)
-    inputs = album.inputs[recipe.side]
-    train, validation, test = (replace(part, x=inputs[part.x]) for part in split.parts.values())
+    course_split = split if recipe.stops_early else _training_on_validation_too(split)
+    train = course_split.train
+    scores = teacher.scores[train.x] if teacher else None
+    features = teacher.features[train.x] if teacher else None
+    targets = targets_for(strategy, train.y, scores, alpha, temperature)
+    student = recipe.train(Course(album, course_split, targets, features, options.seed))
+    train, validation, test = (replace(one, x=album.inputs[one.x]) for one in split.parts.values())
     return assemble(
         "drone",
         Fit(student.network, arch, strategy, training),
-        Split(train, validation, test, split.method),
+        Split(train, validation, test, course_split.method),
         options.seed,
         {"preprocessing": PREPROCESSING, "side": recipe.side},
     )
+
+
+def _training_on_validation_too(split: Split) -> Split:
+    joined = {
+        name: np.concatenate([getattr(split.train, name), getattr(split.validation, name)])
+        for name in ("x", "y", "groups")
+    }
+    method = f"{split.method}; the validation part is trained on too"
+    return replace(split, train=replace(split.train, **joined), method=method)

@@ -10,9 +10,10 @@ import torch
 from torch import nn
 
 from edgewarden.detectors.drone.photos.album import Album
-from edgewarden.detectors.drone.photos.images import squash
-from edgewarden.detectors.drone.photos.students import Recipe, fit_student, lesson
-from edgewarden.models.model import Floats
+from edgewarden.detectors.drone.photos.images import Pixels, squash
+from edgewarden.detectors.drone.photos.lessons import with_targets
+from edgewarden.detectors.drone.photos.students import Course, Recipe
+from edgewarden.detectors.drone.photos.teacher import Teacher
 from edgewarden.training.distillation import Targets, targets_for
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
@@ -32,23 +33,24 @@ class Trial:
 
 
 def search_distillation(
-    recipe: Recipe, album: Album, split: Split, teacher_scores: Floats, options: TrainOptions
+    recipe: Recipe, album: Album, split: Split, teacher: Teacher, options: TrainOptions
 ) -> list[Trial]:
-    """The trials, in order. `teacher_scores` are those of the training rows."""
+    """The trials, in order."""
     train, validation = split.train, split.validation
     small = np.stack([squash(photo, PROXY_SIDE).ravel() for photo in album.photos])
 
     def objective(trial: optuna.Trial) -> float:
         alpha = trial.suggest_float("alpha", 0, 1)
         temperature = trial.suggest_int("temperature", 1, 10)  # whole, as in the paper
-        targets = targets_for("soft", train.y, teacher_scores, alpha, temperature)
+        targets = targets_for("soft", train.y, teacher.scores[train.x], alpha, temperature)
         if options.tune_on == "proxy":
             return _proxy_accuracy(small, split, targets, options.seed)
-        network = fit_student(recipe, album, train, validation, targets, options.seed).network
-        predicted = network.predict(album.inputs[recipe.side][validation.x])
+        course = Course(album, split, targets, teacher.features[train.x], options.seed)
+        network = recipe.train(course).network
+        predicted = network.predict(album.inputs[validation.x])
         return float(np.mean(predicted == validation.y))
 
-    choices = (split.digest(), options.tune_on, options.teacher, recipe.side, recipe.epochs)
+    choices = (split.digest(), options.tune_on, recipe.teacher, recipe.side, recipe.epochs)
     trials = search(
         objective,
         name=f"alpha and T, {split.method}",
@@ -65,11 +67,11 @@ def best_trial(trials: list[Trial]) -> Trial:
     return max(trials, key=lambda trial: trial.validation_accuracy)
 
 
-def _proxy_accuracy(pixels: np.ndarray, split: Split, targets: Targets, seed: int) -> float:
+def _proxy_accuracy(pixels: Pixels, split: Split, targets: Targets, seed: int) -> float:
     """The paper's "mini-model": a logistic regression on pixels, taught as the student would be."""
     train, validation = split.train, split.validation
     features = ((pixels - pixels[train.x].mean(axis=0)) / 255).astype(np.float32)
-    everything = lesson(features[train.x], targets, np.arange(len(train)))
+    everything = with_targets(features[train.x], targets, np.arange(len(train)))
 
     def batches(_epoch: int) -> Iterator[Batch]:
         yield from [everything] * PROXY_STEPS

@@ -1,61 +1,39 @@
 """How each architecture is trained on an album's photos."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from edgewarden.detectors.drone.photos import networks
 from edgewarden.detectors.drone.photos.album import Album
 from edgewarden.detectors.drone.photos.augmentation import StagedViews, Views
+from edgewarden.detectors.drone.photos.fine_tuning import HintLoss, fit_head, principal_directions
+from edgewarden.detectors.drone.photos.lessons import Lessons
 from edgewarden.errors import InputError
+from edgewarden.export.onnx_int8 import with_int8_weights
 from edgewarden.models.graph import Graph
-from edgewarden.models.model import Labels
+from edgewarden.models.model import Floats
 from edgewarden.progress import track
-from edgewarden.training.distillation import SMALLEST_PROBABILITY, Targets
-from edgewarden.training.examples import Examples
+from edgewarden.training.distillation import Targets
+from edgewarden.training.splits import Split
 from edgewarden.training.torch_models import Batch, Epoch, fit_network, to_onnx
 
-BATCH_ROWS = 16
+NEW_LAYER_RATE = 2e-3  # pretrained layers take a recipe's lower rate
 
 
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    side: int
-    build: Callable[[int], nn.Module]
-    is_pretrained: bool
-    epochs: int
-    learning_rate: float
-    teacher: str
-    alpha: float
-    temperature: float
+@dataclass(frozen=True, eq=False)
+class Course:
+    """One run of training. Targets and features are those of the split's training rows."""
 
-
-RECIPES = {
-    "student": Recipe(
-        side=networks.STUDENT_SIDE,
-        build=networks.Student,
-        is_pretrained=True,
-        epochs=30,
-        learning_rate=2e-4,
-        teacher="vit_small_patch14_dinov2.lvd142m",
-        alpha=0.5,
-        temperature=2.0,
-    ),
-    "lddm": Recipe(
-        side=networks.LDDM_SIDE,
-        build=networks.lddm,
-        is_pretrained=False,
-        epochs=10,
-        learning_rate=3e-5,  # a logit sums 492,032 weights, and Adam moves them all at once
-        teacher="resnet50.a1_in1k",
-        alpha=0.183,  # the paper's
-        temperature=8.0,
-    ),
-}
+    album: Album
+    split: Split
+    targets: Targets
+    teacher_features: Floats | None
+    seed: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,58 +43,100 @@ class Trained:
     seconds: float
 
 
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    side: int
+    fit: Callable[["Recipe", Course], tuple[Graph, list[Epoch]]]
+    stops_early: bool  # if not, the validation photos can be trained on once any search is over
+    epochs: int
+    learning_rate: float
+    teacher: str
+    alpha: float
+    temperature: float
+
+    def train(self, course: Course) -> Trained:
+        started = time.perf_counter()
+        torch.manual_seed(course.seed)
+        return Trained(*self.fit(self, course), time.perf_counter() - started)
+
+
+def _fit_lddm(recipe: Recipe, course: Course) -> tuple[Graph, list[Epoch]]:
+    network = networks.lddm(len(course.album.classes))
+    views = Views(course.album.photos_at(course.split.train.x), recipe.side, course.seed)
+    curve = _run_epochs(network, Lessons(views, course.targets), recipe, course)
+    return _as_graph(network, course), curve
+
+
+def _fit_student(recipe: Recipe, course: Course) -> tuple[Graph, list[Epoch]]:
+    album, targets, features = course.album, course.targets, course.teacher_features
+    student = networks.Student(len(album.classes))
+    photos = album.photos_at(course.split.train.x)
+    views = StagedViews(photos, targets.labels, recipe.side, course.seed)
+    hints = None if features is None or targets.soft is None else principal_directions(features)
+    lessons = Lessons(views, targets, hints)
+    fit_head(student, lessons, album.classes)  # a random head's gradients would spoil the rest
+    hint_loss = None if hints is None else HintLoss(student, hints.shape[1])
+    new_layers = [*student.head.parameters(), *(hint_loss.parameters() if hint_loss else ())]
+    groups = [
+        {"params": student.features.parameters()},
+        {"params": new_layers, "lr": NEW_LAYER_RATE},
+    ]
+    curve = _run_epochs(student, lessons, recipe, course, groups=groups, extra_loss=hint_loss)
+    fit_head(student, lessons, album.classes)
+    return with_int8_weights(_as_graph(student, course)), curve
+
+
+def _run_epochs(
+    network: nn.Module, lessons: Lessons, recipe: Recipe, course: Course, **more: Any
+) -> list[Epoch]:
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    validation = course.split.validation
+    bar = track(range(recipe.epochs), "Training the photo network")
+    next(bar)
+    return fit_network(
+        network,
+        lessons.batches,
+        Batch(course.album.inputs[validation.x], validation.y),
+        epochs=recipe.epochs,
+        batches_per_epoch=lessons.batches_per_epoch,
+        learning_rate=recipe.learning_rate,
+        alpha=course.targets.alpha,
+        temperature=course.targets.temperature,
+        keep_best=recipe.stops_early,
+        on_epoch=lambda _: next(bar, None),
+        **more,
+    )
+
+
+def _as_graph(network: nn.Module, course: Course) -> Graph:
+    return Graph(to_onnx(network, course.album.inputs), networks.count_parameters(network))
+
+
+RECIPES = {
+    "student": Recipe(
+        side=networks.STUDENT_SIDE,
+        fit=_fit_student,
+        stops_early=False,
+        epochs=50,
+        learning_rate=3e-4,
+        teacher="vit_small_patch14_dinov2.lvd142m",
+        alpha=0.5,
+        temperature=2.0,
+    ),
+    "lddm": Recipe(
+        side=networks.LDDM_SIDE,
+        fit=_fit_lddm,
+        stops_early=True,
+        epochs=10,
+        learning_rate=2e-5,  # a logit sums 492,032 weights, and Adam moves them all at once
+        teacher="resnet50.a1_in1k",
+        alpha=0.183,  # the paper's
+        temperature=8.0,
+    ),
+}
+
+
 def recipe_for(arch: str) -> Recipe:
     if arch not in RECIPES:
         raise InputError(f'Unknown architecture "{arch}" for photos. Choose student or lddm.')
     return RECIPES[arch]
-
-
-def lesson(inputs: np.ndarray, targets: Targets, rows: Labels) -> Batch:
-    """These inputs, with the targets of these training rows."""
-    if targets.soft is None:
-        return Batch(inputs, targets.labels[rows])
-    softened = np.log(np.maximum(targets.soft[rows], SMALLEST_PROBABILITY))
-    return Batch(inputs, targets.labels[rows], softened * targets.temperature)
-
-
-def shuffled_rows(count: int, random: np.random.Generator) -> list[Labels]:
-    """One epoch, in batches of nearly equal size."""
-    return np.array_split(random.permutation(count), -(-count // BATCH_ROWS))
-
-
-def fit_student(
-    recipe: Recipe, album: Album, train: Examples, validation: Examples, targets: Targets, seed: int
-) -> Trained:
-    """A view takes the teacher's opinion of the whole photo that it was drawn from."""
-    started = time.perf_counter()
-    torch.manual_seed(seed)
-    network = recipe.build(len(album.classes))
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    photos, inputs = [album.photos[row] for row in train.x], album.inputs[recipe.side]
-    if recipe.is_pretrained:
-        views: Views = StagedViews(photos, targets.labels, recipe.side, seed)
-    else:
-        views = Views(photos, recipe.side, seed)
-
-    def batches(_epoch: int) -> Iterator[Batch]:
-        for rows in shuffled_rows(len(train), views.random):
-            shown, pixels = zip(*map(views.draw, rows), strict=True)
-            yield lesson(np.stack(pixels), targets, np.array(shown))
-
-    bar = track(range(recipe.epochs), "Training the photo network")
-    next(bar)
-    curve = fit_network(
-        network,
-        batches,
-        Batch(inputs[validation.x], validation.y),
-        epochs=recipe.epochs,
-        batches_per_epoch=-(-len(train) // BATCH_ROWS),
-        learning_rate=recipe.learning_rate,
-        alpha=targets.alpha,
-        temperature=targets.temperature,
-        keep_best=not recipe.is_pretrained,
-        on_epoch=lambda _: next(bar, None),
-    )
-    onnx_bytes = to_onnx(network, inputs, int8_weights=recipe.is_pretrained)
-    graph = Graph(onnx_bytes, networks.count_parameters(network))
-    return Trained(graph, curve, time.perf_counter() - started)

@@ -1,6 +1,7 @@
 """The teacher: a frozen pretrained network from timm, under a dense head trained here."""
 
 import hashlib
+import math
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -43,6 +44,7 @@ class Embeddings:
 @dataclass(frozen=True, eq=False)
 class Teacher:
     scores: Floats  # (photos, classes), for the whole album
+    features: Floats  # (photos, width), centred
     parameters: int
     curve: list[Epoch]
     seconds: float
@@ -69,7 +71,11 @@ def embed(name: str, photos: Sequence[Image.Image]) -> Embeddings:
     features, cached = [], 0
     for photo in track(photos, f"Running the teacher, {name}"):
         pixels = squash(photo, side)
-        path = cache_folder() / weights.hexdigest()[:16] / f"{_digest(pixels.tobytes())}.npy"
+        path = (
+            cache_folder()
+            / weights.hexdigest()[:16]
+            / f"{hashlib.sha256(pixels.data).hexdigest()}.npy"
+        )
         try:
             features.append(np.load(path))
             cached += 1
@@ -81,10 +87,6 @@ def embed(name: str, photos: Sequence[Image.Image]) -> Embeddings:
     return Embeddings(np.stack(features), count_parameters(backbone), seconds, cached)
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
 def fit_teacher(embeddings: Embeddings, split: Split, seed: int) -> Teacher:
     started = time.perf_counter()
     train, validation = split.train, split.validation
@@ -92,7 +94,7 @@ def fit_teacher(embeddings: Embeddings, split: Split, seed: int) -> Teacher:
     features = (embeddings.features - seen.mean(axis=0)) / (seen.std(axis=0).mean() + 1e-6)
     torch.manual_seed(seed)
     head = nn.Sequential(nn.Dropout(0.5), nn.Linear(features.shape[1], len(train.classes)))
-    random, steps = np.random.default_rng(seed), -(-len(train) // BATCH_ROWS)
+    random, steps = np.random.default_rng(seed), math.ceil(len(train) / BATCH_ROWS)
 
     def batches(_epoch: int) -> Iterator[Batch]:
         for rows in np.array_split(random.permutation(len(train)), steps):
@@ -109,4 +111,4 @@ def fit_teacher(embeddings: Embeddings, split: Split, seed: int) -> Teacher:
     )
     seconds = embeddings.seconds + time.perf_counter() - started
     parameters = embeddings.parameters + count_parameters(head)
-    return Teacher(softmax(infer(head, features)), parameters, curve, seconds)
+    return Teacher(softmax(infer(head, features)), features, parameters, curve, seconds)

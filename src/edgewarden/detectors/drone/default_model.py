@@ -1,0 +1,48 @@
+"""Rebuilds the default model, both networks, from a folder that holds photos/ and video/.
+
+python -m edgewarden.detectors.drone.default_model "$EDGEWARDEN_DATA/drone"
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from edgewarden.detectors import default_model_path
+from edgewarden.detectors.drone.photos.recipe import train_on_photos
+from edgewarden.detectors.drone.video.crops import COMPANION
+from edgewarden.detectors.drone.video.recipe import fit_on_all
+from edgewarden.models.file import save_model
+from edgewarden.models.graph import Graph
+from edgewarden.models.model import Model
+from edgewarden.sources import Intake, find_sources
+from edgewarden.training.options import TrainOptions
+
+CARD = (
+    "Photos: timm's mobilenetv3_small_050 (ImageNet weights, Apache-2.0), taught by DINOv2-small "
+    "(Apache-2.0) on web photos of 428 drones and 400 birds (suj1992/bird-drone) and 194 "
+    "airliners (Komalgiri/Car-Plane-Identifier). Neither collection states a licence; no photo is "
+    "stored here. The test metrics are this network's, on held-out photos of those collections, "
+    "and it does worse on others. It answers airplane, bird or drone for any image, and often "
+    "calls a distant drone or airplane a bird. "
+    "Video: a network for crops, trained on drawings and on all 202 clips that were taken from the "
+    "Drone Detection Dataset of Svanström, Englund and Alonso-Fernandez (CC0). Its drones are in "
+    "five scenes, with no night or rain. It misses many under 10 pixels, and may take an aircraft "
+    "seen from ahead for one."
+)
+
+
+def combine(photos: Model, crops: Graph) -> Model:
+    origin = msgspec.structs.replace(photos.origin, card=CARD)
+    return replace(photos, companions={COMPANION: crops}, origin=origin)
+
+
+def rebuild(folder: Path) -> None:
+    photos = train_on_photos(find_sources(folder / "photos"), TrainOptions(), Intake())
+    crops = fit_on_all(find_sources(folder / "video"), TrainOptions(), Intake())
+    save_model(combine(photos, crops), default_model_path("drone"))
+
+
+if __name__ == "__main__":
+    rebuild(Path(sys.argv[1]))
