@@ -103,8 +103,8 @@ def _c_source(name: str, model: Model, int8: bool, front_end: FrontEnd | None) -
         )
     if program is None:
         raise InputError(
-            "An image model has no C form, even when distilled: one picture takes more RAM than "
-            "these parts have. Use --to onnx, with --int8 for a smaller file."
+            "An image model has no C form, and `train` cannot distil it into one. "
+            "Use --to onnx, with --int8 for a smaller file."
         )
     if front_end and front_end.columns(model.features) is None:
         front_end = None
