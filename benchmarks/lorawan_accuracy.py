@@ -211,17 +211,17 @@ def device_runs(
 def channel_runs(
     records: pl.DataFrame, share: float, runs: int, rng: Rng
 ) -> Iterator[tuple[pl.DataFrame, list[Episode]]]:
-    """Once a day, block a channel that carries at least 10 uplinks an hour at its gateway."""
+    """Once a day, block a channel that would have carried 30 uplinks or more, of 3 devices."""
     first = records["time"][0]
     for _ in range(runs):
         attacked, episodes = records, []
         for day in range(1, 7):
             start = first + day * DAY_S + rng.uniform(0, 18 * HOUR_S)
             span = Span(start, start + 3 * HOUR_S)
-            before = IS_UPLINK & Span(start - DAY_S, start).inside
-            busy = records.filter(before).group_by("gateway", "frequency_hz").len()
-            busy = busy.filter(pl.col("len") >= 240).sort("gateway", "frequency_hz")
-            gateway, hz, _ = busy.row(int(rng.integers(busy.height)))
+            channels = records.filter(IS_UPLINK, span.inside).group_by("gateway", "frequency_hz")
+            busy = channels.agg(pl.len(), pl.n_unique("device")).sort("gateway", "frequency_hz")
+            busy = busy.filter(pl.col("len") >= 30, pl.col("device") >= 3)
+            gateway, hz, *_ = busy.row(int(rng.integers(busy.height)))
             attacked = attacks.channel_jammer(attacked, span, gateway, hz, share, rng)
             episodes.append((lambda i, at=gateway: i.scope == "channel" and at in i.subject, span))
         yield attacked, episodes

@@ -75,7 +75,9 @@ def noise_jammer(
         snr_db=pl.when(there).then(jammed_db).otherwise(snr),
         rssi_dbm=pl.when(there).then(power_dbm.round()).otherwise(rssi),
     )
-    return changed.filter(~there | (snr >= snr_floor_db.py_func(pl.col("sf").fill_null(12))))
+    floors_db = {sf: snr_floor_db(sf) for sf in range(5, 13)}
+    floor_db = pl.col("sf").replace_strict(floors_db, default=floors_db[12])
+    return changed.filter(~there | (snr >= floor_db))
 
 
 def forced_uplinks(

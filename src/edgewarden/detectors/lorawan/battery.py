@@ -61,4 +61,4 @@ def days_left(batteries: Records) -> NDArray[np.float64]:
     falling = (batteries["spread"] >= MIN_TREND_DAYS**2) & (batteries["trend"] < -1e-5)
     empty = np.where(batteries["in_percent"], 0.0, EMPTY_SHARE * batteries["highest"])
     left = np.maximum(batteries["level"] - empty, 0.0) * batteries["spread"]
-    return np.divide(left, -batteries["trend"], np.full(len(left), np.nan), where=falling)
+    return np.where(falling, left / np.maximum(-batteries["trend"], 1e-5), np.nan)

@@ -27,7 +27,7 @@ DROPOUT_SHARE = 0.3
 
 
 def survey(records: pl.DataFrame) -> pl.DataFrame:
-    """Devices that keep one counter: `device`, its frames' `times`, `period_s`, `loss`, `jitter`."""
+    """Devices that keep one counter: `device`, frame `times`, `period_s`, `loss`, `jitter`."""
     step = (pl.col("fcnt").diff() % COUNTER).over("device")
     new = step.ne_missing(0) & (step.is_not_null() | pl.col("time").diff().over("device").gt(2))
     frames = records.filter(IS_UPLINK).filter(new).with_columns(step=step.fill_null(1))

@@ -19,15 +19,15 @@ RECENT_CASES = 8  # of a gateway, that a new victim may join
 # What a group did, and what to check.
 _GROUPS = {
     "jamming": (
-        "lost frames or signal",
+        "lost frames or signal at about the same time",
         "Look for a transmitter near the gateway with a spectrum scan, and check its antenna.",
     ),
     "battery_depletion": (
-        "began to spend more energy",
+        "began to spend more energy at about the same time",
         "Check recent downlinks and joins for a command that you did not send.",
     ),
     "silence": (
-        "stopped",
+        "stopped at about the same time",
         "Check what they share: power, a site, or the gateway's antenna and its surroundings.",
     ),
     "frame_loss": (
@@ -89,6 +89,8 @@ class Cases:
             case.latest_start = max(case.latest_start, charge.start)
             self._by_member[charge.threat, slot] = case
             self._network.device_slots.hold(slot, 1)
+        elif charge.chart and charge.chart.times[0] > charge.start:
+            charge = replace(charge, chart=None)  # the earlier chart shows the onset
         if case.scope == "channel":  # which says more than any one of its victims
             charge = replace(charge, start=case.start, chart=None)
         elif case.victims == 1:
@@ -97,8 +99,8 @@ class Cases:
             case.scope, case.subject = "gateway", self._network.gateway_id(case.gateway)
             did, advice = _GROUPS[case.threat]
             case.evidence = (
-                f"{case.victims:,} devices at gateway {case.subject} {did} at about the same "
-                f"time. The latest is {device}. {charge.finding} {advice}"
+                f"{case.victims:,} devices{self._network.at_gateway(case.gateway)} {did}. "
+                f"The latest is {device}. {charge.finding} {advice}"
             )
             if case.victims >= CROWD and case.threat != "frame_loss":
                 charge = replace(charge, severity="high")

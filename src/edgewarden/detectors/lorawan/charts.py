@@ -11,7 +11,7 @@ from edgewarden.incidents import Chart
 Series = NDArray[np.float64]
 
 DEVICE_WINDOW = 4  # transmissions that a point sums over
-GATEWAY_POINTS = 16
+POINTS = 16  # of a chart that is drawn in bins
 
 
 def loss_chart(device: Record, baseline: bool = True) -> Chart:
@@ -25,9 +25,10 @@ def snr_chart(device: Record) -> Chart:
 
 
 def rate_chart(device: Record, usual_per_hour: float) -> Chart:
-    sent = _windowed(_device_trail(device, "trail_lost") + 1)
-    seconds = np.maximum(_windowed(_device_trail(device, "trail_s")), 1)
-    return _chart("Transmissions an hour", _times(device), HOUR_S * sent / seconds, usual_per_hour)
+    times, sent = _times(device), np.cumsum(_device_trail(device, "trail_lost") + 1)
+    edges = np.linspace(min(times[0], times[-1] - 1), times[-1], POINTS + 1)
+    per_hour = HOUR_S * np.diff(np.interp(edges, times, sent)) / np.diff(edges)
+    return _chart("Transmissions an hour", edges[1:], per_hour, usual_per_hour)
 
 
 def battery_chart(battery: Record) -> Chart:
@@ -58,7 +59,7 @@ def intact_chart(gateway: Record) -> Chart:
 
 def traffic_chart(gateway: Record, now: float) -> Chart:
     times, _ = _gateway_trail(gateway)
-    counts, edges = np.histogram(times, 2 * GATEWAY_POINTS, (min(times.min(), now - 1), now))
+    counts, edges = np.histogram(times, 2 * POINTS, (min(times.min(), now - 1), now))
     usual = HOUR_S / max(gateway["interval_s"], 1e-3)
     return _chart("Receptions an hour", edges[1:], HOUR_S * counts / np.diff(edges), usual)
 
@@ -90,7 +91,7 @@ def _windowed(values: Series) -> Series:
 
 
 def _share(quantity: str, times: Series, hits: NDArray[np.bool_], usual: float | None) -> Chart:
-    bins = np.array_split(np.arange(len(times)), max(min(GATEWAY_POINTS, len(times)), 1))
+    bins = np.array_split(np.arange(len(times)), max(min(POINTS, len(times)), 1))
     points = np.array([(times[rows[-1]], 100 * hits[rows].mean()) for rows in bins if len(rows)])
     return _chart(quantity, points[:, 0], points[:, 1], usual)
 

@@ -20,7 +20,7 @@ from edgewarden.models.model import Model
 from edgewarden.sources import Intake
 
 STATE_VERSION = 1
-SAME_PERIOD, SAME_RSSI_DB = 0.02, 6.0  # how alike a device is before and after a rejoin
+SAME_PERIOD, SAME_SIGNAL_DB = 0.02, 5.0  # how alike a device is before and after a rejoin
 
 _GATEWAY_THREATS = {state.DOWN: "silence", state.DEAF: "deaf_gateway"}
 _ACCEPTED = f"After {spoken_duration(state.ACCEPT_AFTER_S)}, this is taken as the new normal."
@@ -66,9 +66,8 @@ class FieldDetector:
 
     def forget(self, device: str, now: float) -> list[Verdict]:
         slot = self._network.device_slots.slot_of(device)
-        return self._forget(slot, now) if slot else []
-
-    def _forget(self, slot: int, now: float) -> list[Verdict]:
+        if not slot:
+            return []
         verdicts = [
             msgspec.structs.replace(verdict, time=now)
             for threat in (*CLASSES[1:], "silence", "frame_loss")
@@ -94,7 +93,7 @@ class FieldDetector:
             if saved.version != STATE_VERSION:
                 raise ValueError(f"its version is {saved.version}, not {STATE_VERSION}")
             network.restore(saved.network)
-        except (ValueError, msgspec.DecodeError, isal_zlib.error) as error:
+        except (ValueError, msgspec.DecodeError, isal_zlib.IsalError) as error:
             raise InputError(
                 f"The saved LoRaWAN state cannot be used: {error}. Start with an empty state."
             ) from error
@@ -144,7 +143,8 @@ class FieldDetector:
                 threat = _GATEWAY_THREATS[int(network.gateways[home]["status"])]
                 return cases.list_under(threat, home, slot)
         if device["addressed"] and self._has_rejoined(device):
-            return self._forget(slot, network.now)
+            device["status"] = state.REJOINED
+            return []
         return [cases.charge_device(slot, home, evidence.silence(device, network.now))]
 
     def _has_rejoined(self, silent: Record) -> bool:
@@ -158,7 +158,8 @@ class FieldDetector:
         frames = np.take_along_axis(fresh["trail_lost"], latest, 1) + 1.0
         periods_s = np.take_along_axis(fresh["trail_s"], latest, 1) / frames
         paced = abs(periods_s - silent["period_s"]) <= SAME_PERIOD * silent["period_s"] + 1
-        alike = paced.all(1) & (abs(fresh["rssi"] - silent["rssi"]) <= SAME_RSSI_DB)
+        alike = paced.all(1) & (abs(fresh["rssi"] - silent["rssi"]) <= SAME_SIGNAL_DB)
+        alike &= abs(fresh["snr"] - silent["snr"]) <= SAME_SIGNAL_DB
         ring[np.flatnonzero(since)[alike][:1]] = 0  # it can stand in for only one
         return bool(alike.any())
 
@@ -177,7 +178,7 @@ class FieldDetector:
                 return cases.release_gateway(_GATEWAY_THREATS[detail], slot)
             case state.FED:
                 return cases.release_gateway("jamming", slot, _ACCEPTED if detail else "")
-        subject, charge = evidence.starvation(gateway, name)
+        subject, charge = evidence.starvation(gateway, network.at_gateway(slot))
         devices = network.devices[: len(network.device_slots.ids)]
         uses = (devices["channels"] | devices["older_channels"]) & gateway["starved"] != 0
         lately = devices["heard"] >= charge.start - 2 * devices["period_s"]

@@ -4,8 +4,9 @@ import math
 
 from edgewarden.detectors.lorawan import charts
 from edgewarden.detectors.lorawan.cases import Charge
+from edgewarden.detectors.lorawan.links import RECENT_UPLINKS
 from edgewarden.detectors.lorawan.radio import HOUR_S
-from edgewarden.detectors.lorawan.scan import RATE_NATS
+from edgewarden.detectors.lorawan.scan import RATE_NATS, SNR_FALL_DB
 from edgewarden.detectors.lorawan.state import CHANNEL_PLACES, Record
 from edgewarden.incidents import spoken_duration
 
@@ -36,6 +37,8 @@ def jamming(device: Record, score: float) -> Charge:
     else:
         start, chart = device["jamming"]["since"], charts.snr_chart(device)
         finding = f"Its SNR fell {signal}, as when the noise rises."
+    if shift <= -SNR_FALL_DB:  # a mean over several uplinks, which shows a step that much later
+        start = min(start, device["jamming"]["since"] - RECENT_UPLINKS * device["period_s"])
     return Charge(
         threat="jamming",
         start=float(start),
@@ -61,8 +64,8 @@ def depletion(device: Record, score: float) -> Charge:
             f"It transmitted {run['total']:.0f} times in {spoken_duration(span_s)}, "
             f"{rate:,.1f} an hour; its usual rate is {usual:,.1f}."
         )
-        if device["joins"] > run["total"] / 4:
-            finding += f" About {device['joins']:.0f} were joins."
+        if device["joins"] > run["total"] / 4 and device["joined"]:
+            finding += " Many were joins."
             advice = "Check whether its join accepts reach it, and who else answers its joins."
         elif device["extras"] + device["recent_extras"] > device["usual_extras"] + 1:
             finding += " Most repeated a frame that it had sent before."
@@ -115,8 +118,9 @@ def silence(device: Record, now: float) -> Charge:
         severity="medium",
         score=SURE,
         finding=(
-            f"It has sent nothing for {spoken_duration(quiet_s)}, {quiet_s / period_s:.0f} times "
-            f"its period of {spoken_duration(period_s)}; its usual loss is {device['loss']:.0%}."
+            f"It has not been heard for {spoken_duration(quiet_s)}. It sends every "
+            f"{spoken_duration(period_s)}, loses {device['loss']:.0%}, and has lately gone unheard "
+            f"for {spoken_duration(max(device['pause_s'], period_s))} at most."
         ),
         advice="Check its battery and that it is still in place, then scan for a jammer near it.",
         chart=charts.silence_chart(device, now),
@@ -155,7 +159,7 @@ def deafness(gateway: Record, now: float) -> Charge:
     )
 
 
-def starvation(gateway: Record, gateway_id: str) -> tuple[str, Charge]:
+def starvation(gateway: Record, where: str) -> tuple[str, Charge]:
     """The subject and the charge, told of the channel that starved first."""
     places = [at for at in range(CHANNEL_PLACES) if int(gateway["starved"]) >> at & 1]
     places.sort(key=lambda at: gateway["channels"][at]["start"])
@@ -167,7 +171,7 @@ def starvation(gateway: Record, gateway_id: str) -> tuple[str, Charge]:
     )
     if others:
         finding += f" Also starved: {', '.join(map(_mhz, others))}."
-    return f"{_mhz(first)} at gateway {gateway_id}", Charge(
+    return _mhz(first) + where, Charge(
         threat="jamming",
         start=float(first["start"]),
         severity="high",

@@ -28,6 +28,7 @@ LATE_FRAMES, LATE_S = 256, 30.0  # another gateway's clock or backhaul may lag b
 SPARE_PACE, SPARE_FRAMES, UNPACED_FRAMES = 8, 16, 256
 FRESH_COUNTER = 16  # a counter below this has just begun
 TAKEOVER_STRAYS = 3
+REBOOT_PERIODS = 6
 HONEST_REPEATS = 2  # adaptive data rate may ask for every frame three times
 USUAL_SIZE_BYTES = 25.0
 PEER_UPLINKS = 50.0
@@ -87,7 +88,7 @@ def begin_frame(
             device.home = device.best_gateway
             relearn(device)
     else:
-        if device.addressed and verdict == RESTART and not device.joined:
+        if device.addressed and verdict == RESTART and not _has_rebooted(device, fcnt, now):
             device.takeovers += 1
             relearn(device)
         elif fcnt >= FRESH_COUNTER:
@@ -96,6 +97,14 @@ def begin_frame(
     device.last, device.fcnt = now, fcnt
     device.strays, device.repeats, device.extras, device.joined = 0, 0.0, 0.0, False
     return lost
+
+
+@part
+def _has_rebooted(device: Record, fcnt: int, now: float) -> bool:
+    """Is this new counter where the same device would be, had it begun again at its usual pace?"""
+    if device.joined or not is_regular(device):
+        return bool(device.joined)
+    return bool(-1.5 < (now - device.last) / device.period_s - fcnt < REBOOT_PERIODS)
 
 
 @part

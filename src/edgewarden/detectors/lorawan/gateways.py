@@ -6,7 +6,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from edgewarden.detectors.lorawan.links import PAUSE_MARGIN, PAUSE_MEMORY_S
-from edgewarden.detectors.lorawan.radio import DAY_S, MINUTE_S
+from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.state import (
     CHANNEL_PLACES,
     DEAF,
@@ -22,6 +22,7 @@ CROWD = 3  # with fewer devices, a gateway's or a channel's silence may be their
 INTERVAL_RECEPTIONS = 500.0
 SILENT_INTERVALS = 20.0  # Poisson traffic pauses this long once in 500 million receptions
 MIN_PATIENCE_S = 10 * MINUTE_S
+SETTLED_S = HOUR_S  # what stops sooner than this was a test, and is not missed
 
 DEAF_RUN = 100.0  # damaged receptions in a row
 DEAF_SPAN_S = 15 * MINUTE_S
@@ -34,6 +35,7 @@ HOLD_NATS = 6.0
 # allows a gateway one false alarm in about 250 days however busy it is.
 STARVED_NATS = 5.5
 MIN_STARVED_NATS = 12.0
+LEAKY_NATS = 2.5  # more for each of its first uplinks: neighbours thin a channel out for a while
 CEILING_NATS = 25.0
 
 
@@ -60,7 +62,7 @@ def count_bits(bits: np.uint64) -> int:
 def silent_at(gateway: Record, blind_s: float) -> float:
     """When this gateway's silence will need explaining, or infinity if it is not one to judge."""
     watched = gateway.nameless >= LEARNING_UPLINKS or count_bits(gateway.regulars) >= CROWD
-    if gateway.status == DOWN or gateway.receptions < LEARNING_UPLINKS or not watched:
+    if gateway.status == DOWN or gateway.heard - gateway.began < SETTLED_S or not watched:
         return math.inf
     patience_s = max(
         SILENT_INTERVALS * gateway.interval_s, PAUSE_MARGIN * gateway.pause_s, MIN_PATIENCE_S
@@ -72,7 +74,7 @@ def silent_at(gateway: Record, blind_s: float) -> float:
 def note_reception(gateway: Record, mark: int, now: float, blind_s: float) -> None:
     """Learn the gateway's rhythm. `mark` goes into its trail."""
     if not gateway.receptions:
-        gateway.deaf_since = now
+        gateway.began = gateway.deaf_since = now
     elif blind_s == gateway.blind_s:
         pause_s = now - gateway.heard
         if gateway.status == DOWN:
@@ -117,7 +119,7 @@ def note_channel(gateway: Record, used: np.uint64, place: int, slot: int, now: f
     rest = (used if choices > 1 else np.uint64(0)) | bit(place)
     even = 1 / choices if choices > 1 else 0.0
     while rest:
-        at = int(np.int64(trailing_zeros(rest)))
+        at = int(np.int64(trailing_zeros(rest)))  # type: ignore[call-arg]
         lowest = bit(at)
         rest ^= lowest
         channel, hit = gateway.channels[at], at == place
@@ -154,6 +156,7 @@ def _is_starved(gateway: Record, channel: Record) -> bool:
     surplus = max(gateway.surplus - channel.surplus_before, 0.0)
     from_gaps = surplus**2 / (gateway.variance - channel.variance_before + 1) / 2
     bar = max(math.log(DAY_S / max(gateway.interval_s, 0.1)) + STARVED_NATS, MIN_STARVED_NATS)
+    bar += LEAKY_NATS * min(channel.hits, 2.0)
     evidence = channel.level + min(from_gaps, channel.level / 2)
     return bool(evidence > bar and count_bits(channel.witnesses) >= CROWD)
 

@@ -63,7 +63,12 @@ class Network:
         return self.device_slots.ids[slot] or ""
 
     def gateway_id(self, slot: int) -> str:
-        return self.gateway_slots.ids[slot] or "unnamed"
+        return self.gateway_slots.ids[slot] or "the gateway"
+
+    def at_gateway(self, slot: int) -> str:
+        """Words that place something, or none where the log names no gateway."""
+        name = self.gateway_slots.ids[slot]
+        return f" at gateway {name}" if name else ""
 
     def feed(self, records: pl.DataFrame) -> Iterator[Finding]:
         """While a finding is being looked at, the state is as it was when that was found."""

@@ -14,7 +14,12 @@ from edgewarden.incidents import spoken_duration, spoken_time
 SHOWN = 15  # rows in a table of the worst
 JOIN_LOOP = 4.0  # joins within about a day
 LOW_PERCENT, LOW_DAYS = 25, 90
-_DEVICE_STATUS = {state.UP: "heard", state.DOWN: "silent", state.UNHEARD: "gateway down"}
+_DEVICE_STATUS = {
+    state.UP: "heard",
+    state.DOWN: "silent",
+    state.UNHEARD: "gateway down",
+    state.REJOINED: "rejoined",
+}
 _GATEWAY_STATUS = {state.UP: "working", state.DOWN: "silent", state.DEAF: "deaf"}
 
 
@@ -89,7 +94,7 @@ def _worst_links(fleet: pl.DataFrame) -> Overview:
         "Gateway": "gateway",
     }
     heavy = (judged["loss_percent"] >= 50).sum()
-    note = f"{heavy:,} of the {judged.height:,} devices with a baseline lose half their frames or more."
+    note = f"{heavy:,} of the {judged.height:,} learned devices lose at least half their frames."
     return _show("Worst links", lossy, columns, note)
 
 

@@ -35,7 +35,7 @@ QUIET_SHARE = 0.015  # of the uplinks that no screen noticed, which are all much
 SPELL_ROWS = 15  # past this many notable uplinks in a day, a device's are kept ever more rarely
 MARKED_COPIES = 5  # an operator's verdict on an incident counts this many times
 AFTERMATH_ROWS = 30  # a device's features go on showing an attack for this long
-FALSE_ALARMS_PER_DEVICE_DAY = 1 / 1000
+FALSE_ALARMS_PER_DEVICE_DAY = 1 / 600
 # The thresholds to try. Jamming leaves only a few uplinks to judge; depletion leaves plenty.
 _SURER = (0.8, 0.9, 0.95, 0.98, 0.995, 0.999, 0.9999)
 CANDIDATES = {DEPLETION: _SURER, JAMMING: (0.2, 0.3, 0.4, 0.5, 0.65, *_SURER)}
@@ -129,7 +129,7 @@ def _with_threshold(
     hours = (pl.col("time") // HOUR_S).n_unique()
     days = records.select(hours).item() * HOUR_S / DAY_S
     devices = records.group_by("device").agg(pl.len(), days=(pl.col("time") // DAY_S).n_unique())
-    device_days = devices.filter(pl.col("len") >= LEARNING_UPLINKS)["days"].sum()
+    device_days = int(devices.filter(pl.col("len") >= LEARNING_UPLINKS)["days"].sum())
     per_day = options.false_alarms
     if per_day is None:
         per_day = FALSE_ALARMS_PER_DEVICE_DAY * device_days / days

@@ -59,6 +59,7 @@ SECOND_GAP_FRAMES = 8  # one hole is an outage, even with a small one beside it
 SNR_FALL_DB = 6.0
 BATTERY_FALL = 0.1
 
+PLAN_UPLINKS = 8  # enough to show most of the channels that a device hops over
 CHANNEL_UPLINKS = 64  # a channel that a device has not used for twice as many is out of its plan
 JUDGED, NOTABLE = 1, 2  # marks on the rows of a trace
 
@@ -151,9 +152,10 @@ def scan(
                 if verdict <= frames.COPY:
                     first = verdict != frames.COPY
                     frames.note_signal(device, gateway, rows[RSSI, row], rows[SNR, row], first)
-                    if gateway and place != state.NO_CHANNEL:
-                        gateways[gateway].channels[place].hz = hz
-                        _use_channel(clock, device, slot, gateways[gateway], gateway, place)
+                if gateway and place != state.NO_CHANNEL:
+                    gateways[gateway].channels[place].hz = hz
+                    frame = slot * frames.COUNTER + (fcnt if fcnt >= 0 else int(now) % 60_000)
+                    _use_channel(clock, device, slot, gateways[gateway], gateway, place, frame)
             elif kind != STATUS and now - device.active >= frames.COPY_WINDOW_S:
                 verdict = frames.REPEAT
             device.joined |= kind == JOIN
@@ -228,9 +230,14 @@ def _frame(clock: Record, device: Record, slot: int, home: Record, verdict: int,
 
 @part
 def _use_channel(
-    clock: Record, device: Record, slot: int, gateway: Record, gateway_slot: int, place: int
+    clock: Record,
+    device: Record,
+    slot: int,
+    gateway: Record,
+    gateway_slot: int,
+    place: int,
+    frame: int,
 ) -> None:
-    frame = slot * 2.0**32 + device.transmissions % 2**32
     if gateway.frame == frame:  # a second antenna, or a ghost on the next channel
         return
     gateway.frame = frame
@@ -238,7 +245,7 @@ def _use_channel(
         gateway.regulars |= bit(slot)
     used = device.channels | device.older_channels
     was_starved = gateway.starved != 0
-    mature = device.uplinks >= LEARNING_UPLINKS
+    mature = device.transmissions >= PLAN_UPLINKS
     starved = note_channel(gateway, used if mature else np.uint64(0), place, slot, clock.now)
     device.channels |= bit(place)
     if starved >= 0:

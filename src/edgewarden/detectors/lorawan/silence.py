@@ -2,7 +2,7 @@
 
 import math
 
-from edgewarden.detectors.lorawan.gateways import MIN_PATIENCE_S, silent_at
+from edgewarden.detectors.lorawan.gateways import MIN_PATIENCE_S, SETTLED_S, silent_at
 from edgewarden.detectors.lorawan.links import is_regular, patience_s
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.state import (
@@ -91,7 +91,8 @@ def sweep(clock: Record, devices: Records, soonest: Records, gateways: Records) 
 @part
 def _check(clock: Record, device: Record, slot: int, home: Record) -> float:
     """Report a device if it is overdue. Returns when to check again, or 0."""
-    if not is_regular(device):
+    span_s = device.uplinks * device.period_s / max(1 - device.loss, 0.01)
+    if not is_regular(device) or span_s < SETTLED_S:
         return 0.0
     patience = patience_s(device)
     due = max(device.heard + clock.blind_s - device.blind_s, home.back_at) + patience

@@ -29,7 +29,9 @@ NEW_DEVICE, NEW_GATEWAY = 0, 1
 SUSPECT, ACCUSED, CLEARED, LOSSY, HEALED, SILENT, CUT_OFF, HEARD = range(2, 10)  # of a device
 GATEWAY_SILENT, GATEWAY_DEAF, GATEWAY_BACK, STARVED, FED = range(10, 15)  # of a gateway
 JAMMING, DEPLETION = 1, 2  # bits in the detail of a finding, and the model's classes
-UP, DOWN, DEAF, UNHEARD = range(4)  # the `status` of a gateway, and but for DEAF of a device
+UP, DOWN = 0, 1  # the `status` of a device or a gateway
+DEAF = 2  # of a gateway
+UNHEARD, REJOINED = 3, 4  # of a device: its gateway is down; it seems to have a new address
 MAX_FINDINGS = 256
 
 
@@ -142,6 +144,7 @@ CHANNEL = _record(
 )
 
 GATEWAY = _record(
+    began="f8",
     heard="f8",
     intact_at="f8",
     blind_s="f8",
@@ -152,7 +155,7 @@ GATEWAY = _record(
     variance="f8",
     strong_sent="f8",  # frames over strong links
     strong_lost="f8",
-    frame="f8",  # identifies the newest uplink
+    frame="i8",  # identifies the newest uplink
     intact="i8",
     damaged="i8",
     receptions="i8",

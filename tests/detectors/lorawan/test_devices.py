@@ -1,0 +1,159 @@
+"""One device against its own past: what is an attack, and what only looks like one."""
+
+import numpy as np
+import polars as pl
+import pytest
+from uplinks import HOUR, at, between, device, eui, incidents, network, start
+
+from edgewarden.detectors.lorawan import attacks
+from edgewarden.detectors.lorawan.attacks import Span
+from edgewarden.detectors.lorawan.radio import airtime_s
+from edgewarden.detectors.lorawan.records import conform
+
+FCNT, TIME = pl.col("fcnt"), pl.col("time")
+ADDRESS = pl.lit("26011f01")
+
+
+def one_in_five(start, end):
+    return ~between(start, end) | (FCNT % 5 == 0)
+
+
+def test_a_jump_in_loss_is_one_incident_that_ends():
+    (found,) = incidents(network(device(1).filter(one_in_five(24, 28))))
+    assert (found.threat, found.scope, found.devices) == ("jamming", "device", (eui(1),))
+    assert at(23.5) < found.start < found.raised < at(26) < at(28) < found.end < at(31)
+    assert "its usual loss is " in found.evidence
+    assert found.chart.baseline < 10 < 70 < max(found.chart.values)
+
+
+def test_an_attack_is_not_learned_so_the_next_is_caught_too():
+    victim = device(1, hours=96).filter(one_in_five(12, 60), one_in_five(80, 84))
+    first, second = incidents(network(victim, hours=96))
+    assert first.end > at(60)
+    assert at(80) < second.raised < at(82)
+
+
+@pytest.mark.parametrize("change", ["loss", "rate"])
+def test_a_lasting_change_becomes_normal(change):
+    rows = device(1, hours=200, period_s=60.0, loss=0)
+    if change == "loss":
+        rows = rows.filter(one_in_five(24, 200))
+    else:
+        rows = rows.filter(one_in_five(0, 24)).with_columns(fcnt=pl.int_range(pl.len()))
+    (found,) = incidents(network(rows, hours=200))
+    assert found.end == pytest.approx(at(24 + 72), abs=HOUR)
+    assert "new normal" in found.evidence
+
+
+@pytest.mark.parametrize(
+    ("attack", "said"),
+    [
+        (lambda *given: attacks.forced_uplinks(*given, 5, np.random.default_rng(0)), "an hour"),
+        (lambda *given: attacks.retransmissions(*given, 7), "repeated a frame"),
+        (lambda *given: attacks.rejoins(*given, 5), "were joins"),
+    ],
+)
+def test_each_way_to_drain_a_battery_is_told(attack, said):
+    (found,) = incidents(network(attack(device(1), Span(at(24), at(26)))))
+    assert (found.threat, found.subject) == ("battery_depletion", eui(1))
+    assert at(24) < found.raised < at(26) < found.end
+    assert said in found.evidence
+
+
+def test_a_battery_that_falls_with_no_uplinks_to_show_for_it():
+    rows = device(1, battery_percent=pl.lit(90.0))
+    (found,) = incidents(network(attacks.hidden_drain(rows, Span(at(24), at(36)), 60)))
+    assert (found.threat, found.chart.quantity) == ("battery_depletion", "Battery (%)")
+
+
+def restarted(hour):
+    return pl.when(between(hour)).then(FCNT - FCNT.filter(between(hour)).first()).otherwise(FCNT)
+
+
+def twice(rows, later_s, **columns):
+    return pl.concat([rows, rows.filter(between(24)).with_columns(TIME + later_s, **columns)])
+
+
+COLD = (-(((TIME - at(30)) / (3 * HOUR)) ** 2)).exp()
+BENIGN = {
+    "16-bit wrap": lambda: device(1, fcnt=(FCNT + 64_300) % 2**16),
+    "32-bit counter": lambda: device(1, fcnt=FCNT + 64_300),
+    "rejoin": lambda: device(1, fcnt=restarted(24)),
+    "reboot under an address": lambda: device(1, device=ADDRESS, fcnt=restarted(24)),
+    "rejoin to a new address": lambda: device(
+        1,
+        device=pl.when(between(24)).then(pl.lit("26011f02")).otherwise(ADDRESS),
+        fcnt=restarted(24),
+    ),
+    "shared address": lambda: pl.concat(
+        [device(1, device=ADDRESS), device(2, device=ADDRESS, fcnt=FCNT + 30)]
+    ),
+    "a chatty newcomer to an address": lambda: pl.concat(
+        [device(1, device=ADDRESS), device(2, period_s=30.0, device=ADDRESS).filter(between(24))]
+    ),
+    "second gateway": lambda: twice(device(1), 1.2, gateway=pl.lit("gw2")),
+    "gateway with a slow clock": lambda: twice(device(1), 700, gateway=pl.lit("gw2")),
+    "log that overlaps itself": lambda: twice(device(1), 0),
+    "three transmissions a frame": lambda: attacks.retransmissions(
+        device(1), Span(at(24), at(48)), 2
+    ),
+    "cold night, in volts": lambda: device(1, battery_v=(3.4 - 0.4 * COLD).round(2)),
+    "cold night, in percent": lambda: device(1, battery_percent=(80 - 12 * COLD).round()),
+    "poor link": lambda: device(1, loss=0.9, link_db=-11.0),
+    "weather on a frail link": lambda: device(1, link_db=-10.0).filter(one_in_five(24, 30)),
+    "no counter": lambda: device(1, fcnt=None),
+    "no signal": lambda: device(1, rssi_dbm=None, snr_db=None, frequency_hz=None, sf=None),
+    "wild values": lambda: device(
+        1, rssi_dbm=90.0, snr_db=float("inf"), sf=99, size_bytes=-4, frequency_hz=-1, fcnt=2**62
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BENIGN)
+def test_what_is_ordinary_raises_nothing(name):
+    assert incidents(network(BENIGN[name]())) == []
+
+
+def test_one_hole_is_a_silence_and_not_jamming():
+    (found,) = incidents(network(device(1).filter(~between(24, 30))))
+    assert found.threat == "silence"
+
+
+def test_heavy_loss_from_the_start_is_frame_loss_until_it_heals():
+    rows = device(1, hours=96, loss=0).filter(~between(0, 6) | (FCNT % 2 == 0))
+    (found,) = incidents(network(rows, hours=96))
+    assert (found.threat, found.severity) == ("frame_loss", "low")
+    assert found.raised < at(4) < at(6) < found.end
+
+
+def test_a_log_with_no_times_is_judged_on_loss_alone():
+    records = network(device(1).filter(one_in_five(24, 28)), device(2).filter(between(0, 9)))
+    found = incidents(conform(records.drop("time")))
+    assert [(one.threat, one.subject) for one in found] == [("jamming", eui(1))]
+
+
+def test_the_overview_shows_what_needs_a_visit():
+    days = (TIME - at(0)) / (24 * HOUR)
+    ageing = device(1, hours=144, battery_percent=(60 - 2 * days).round())
+    stray = pl.when(FCNT == 2700).then(10.875).otherwise(3.3)
+    looping = attacks.rejoins(device(2, hours=144, battery_v=stray), Span(at(143), at(144)), 1)
+    newcomer = device(4, hours=144).filter(between(143.5))
+    detector = start()
+    detector.feed(network(ageing, looping, device(3, 144, loss=0.7), newcomer, hours=144))
+    tables = {overview.title: overview.table for overview in detector.overview()}
+    assert tables["Worst links"]["Device"][0] == eui(3)
+    assert tables["Worst links"]["Usual loss (%)"][0] == pytest.approx(70, abs=5)
+    assert tables["Join loops"]["Device"].to_list() == [eui(2)]
+    assert tables["Low batteries"]["Device"].to_list() == [eui(1)]
+    assert tables["Low batteries"]["Days left"][0] == pytest.approx(24, abs=1)
+    assert tables["Gateway health"].row(0)[:3] == ("gw1", "working", 9)
+    assert tables["Still being learned"]["Device"].to_list() == [eui(4)]
+
+
+def test_the_overview_of_nothing_is_empty():
+    assert all(overview.table.is_empty() for overview in start().overview())
+
+
+@pytest.mark.parametrize(("sf", "size", "seconds"), [(7, 23, 0.0617), (12, 23, 1.4828)])
+def test_airtime_is_that_of_the_data_sheet(sf, size, seconds):
+    assert airtime_s(sf, size) == pytest.approx(seconds, abs=1e-4)
