@@ -198,7 +198,7 @@ def report_likeness(runs: Sequence[Run]) -> None:
     simulated = [simulated_run(threat, options, rng) for threat in CLASSES for _ in range(20)]
 
     def quartiles(among: Sequence[Run], label: int, state: str) -> str:
-        duty = (100 * pl.col(state) / (pl.col("cpu") + pl.col("lpm"))).mean()
+        duty = (pl.col(state) * 100 / (pl.col("cpu") + pl.col("lpm"))).mean()
         frames = (run.records.filter(run.labels == label) for run in among)
         means = pl.concat(frame.group_by("device").agg(duty) for frame in frames)[state]
         return "{1:.2f} ({0:.2f} to {2:.2f})".format(*np.percentile(means, (25, 50, 75)))

@@ -105,6 +105,11 @@ def test_interleaved_blocks_are_joined_and_a_broken_one_is_skipped():
     assert reading.garbled[0] == 16
 
 
+def test_colour_codes_are_not_numbers():
+    coloured = [f"\x1b[0;32m{line[:18]}\x1b[0m{line[18:]}\x1b[0m" for line in block(0)]
+    assert read(coloured).records.equals(read(block(0)).records)
+
+
 def test_other_lines_are_neither_read_nor_counted():
     sniffed = (
         "5:1: 65288 SP 0.18 101 58 39681 15 0 2231 0 0 11 29853 3538 0 0 (proto 58(39681) radio 1%)"

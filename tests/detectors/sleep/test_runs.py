@@ -34,7 +34,7 @@ def test_only_a_victim_gets_the_attacks_label(tmp_path):
 
 
 def test_spans_as_an_operator_saves_them(tmp_path):
-    assert labelled(tmp_path, "Device;Label;Start;End\n2;UDP Flood;22,5;\n") == [
+    assert labelled(tmp_path, "Device;Label;Start;End\n2,0;UDP Flood;22,5;\n") == [
         [-1] * 3,
         [-1, 1, 1],
     ]

@@ -166,6 +166,8 @@ class SleepDetector:
             return []
         if self._cases and self._motes[name]["score"] < _SECOND_ATTACK_SCORE:
             return self._join(self._cases[-1], [name], now)
+        if self._motes.records["stage"].max() < OPENS:
+            return []
         suspects = self._motes.suspects()
         silent = set(self._motes.silent(suspects, now, self._blind_until))
         suspects = [other for other in suspects if other not in silent]

@@ -31,6 +31,11 @@ _SPELLINGS = {
 }
 
 
+def mote_id() -> pl.Expr:
+    """A spreadsheet's 7.0 is mote 7."""
+    return pl.col("device").str.replace(r"^([0-9]+)[.,]0+$", "$1")
+
+
 def is_spans_file(source: Source) -> bool:
     return source.name.lower().removesuffix(".gz").endswith("labels.csv")
 
@@ -72,7 +77,7 @@ def read_spans(log: Path, intake: Intake) -> pl.DataFrame | None:
         raise InputError(f"{path} line {backwards[LINE][0]}: the span ends before it starts.")
     labels = class_indices(spans["label"], spans[LINE], str(path))
     labels[spans["role"].str.to_lowercase().eq_missing("attacker").to_numpy()] = UNLABELLED
-    return spans.select("device", "start_s", pl.col("end_s").fill_null(np.inf), label=labels)
+    return spans.select(mote_id(), "start_s", pl.col("end_s").fill_null(np.inf), label=labels)
 
 
 def label_records(records: pl.DataFrame, spans: pl.DataFrame) -> Labels:

@@ -111,6 +111,7 @@ _PARTS = {  # numbers that add up to one field
     "address_high": ("address", 256.0),
     "address_low": ("address", 1.0),
 }
+_BLANK = re.compile(r"\s|\x1b\[[0-9;]*m")  # Contiki-NG can colour its lines
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -143,8 +144,8 @@ class Scanner:
                 self._learn(block[start:end], shape, slot)
 
     def _learn(self, line: bytes, shape: int, slot: int) -> None:
-        text = line[:LONGEST_LINE].decode(errors="replace").replace("\t", " ").replace("\r", " ")
-        kind, stamp, matches = _match(text)
+        text = line[:LONGEST_LINE].decode(errors="replace")
+        kind, stamp, matches = _match(_BLANK.sub(lambda blank: " " * len(blank[0]), text))
         converted = list(_DIGITS.finditer(text.partition("(r")[0]))
         if len(line) > LONGEST_LINE or len(converted) > _MOST_NUMBERS:
             kind, matches = Kind.GARBLED, []

@@ -215,7 +215,7 @@ def running_time(
     frame = pl.DataFrame({"device": devices, "period_s": period_s, "seqno": seqno})
     periods = pl.col("seqno").diff().fill_null(1).clip(lower_bound=1)
     times = frame.select((periods * pl.col("period_s")).cum_sum().over("device"))
-    return times.to_series().to_numpy()
+    return np.asarray(times.to_series(), np.float64)
 
 
 def _split(lines: Lines, keep: NDArray[np.bool_]) -> tuple[Lines, NDArray[np.int64]]:

@@ -1,6 +1,7 @@
 """The motes that a detector follows: a slot for each in the arrays that the kernels update."""
 
 import math
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -97,8 +98,7 @@ class Motes:
     def drains(self, names: list[str]) -> dict[str, Drain]:
         """What these suspects have spent. One never seen at rest is set against a typical mote."""
         records, slots = self.records, [self.slots[name] for name in names]
-        resting = records["usual"][(records["usual_s"] > 0) & (records["stage"] == 0)].tolist()
-        typical = sorted(resting)[(len(resting) - 1) // 2] if resting else None
+        typical = cache(self._typical)
         fields = ("drained", "usual", "usual_s", "votes_s", "score")
         columns = (records[field][slots].tolist() for field in fields)
         drains = {}
@@ -107,8 +107,9 @@ class Motes:
         ):
             meters, is_own = [total / seconds for total in totals], True
             unsure = usual_s < LEARNING_S or meters[POWER] < DRAINED * usual[POWER]
-            if typical and unsure and (not usual_s or DRAINED * typical[POWER] < usual[POWER]):
-                usual, is_own = typical, False
+            other = typical() if unsure else None
+            if other and (not usual_s or DRAINED * other[POWER] < usual[POWER]):
+                usual, is_own = other, False
             drains[name] = Drain(
                 seconds, meters, usual if any(usual) else meters, is_own, votes_s, score
             )
@@ -144,6 +145,15 @@ class Motes:
                 "usual_mw": usual_mw.round(3),
             }
         )
+
+    def _typical(self) -> list[float] | None:
+        """The usual meters of the median mote among those under no suspicion."""
+        resting = self.records["usual"][
+            (self.records["usual_s"] > 0) & (self.records["stage"] == 0)
+        ]
+        if not len(resting):
+            return None
+        return list(resting[resting[:, POWER].argsort()[(len(resting) - 1) // 2]].tolist())
 
     def _grow(self) -> None:
         size, more = len(self.records), max(len(self.records), 16)

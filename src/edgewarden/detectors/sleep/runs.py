@@ -131,7 +131,7 @@ def _read_table(source: Source, intake: Intake, labelled: bool) -> pl.DataFrame:
             f"{source.name} names no motes. By their counters, its rows were taken as those of "
             f"{rows['device'].n_unique():,}."
         )
-    rows = rows.with_columns(pl.col("device").fill_null(_mote_of(source)))
+    rows = rows.with_columns(labelling.mote_id().fill_null(_mote_of(source)))
     if "time" not in rows.columns:
         time = running_time(rows["device"], rows["period_s"].to_numpy(), np.zeros(len(rows)))
         rows = rows.with_columns(time=time)
