@@ -236,7 +236,9 @@ def _is_possible(lines: Lines) -> NDArray[np.bool_]:
 
 def _identities(lines: Lines) -> NDArray[np.float64]:
     """The mote's id from the prefix or, as a negative number, its address."""
-    return np.where(lines[ROW["mote"]] >= 0, lines[ROW["mote"]], -1 - lines[ROW["address"]])
+    return np.asarray(
+        np.where(lines[ROW["mote"]] >= 0, lines[ROW["mote"]], -1 - lines[ROW["address"]])
+    )
 
 
 def _midnights(lines: Lines) -> NDArray[np.float64] | float:
