@@ -74,11 +74,12 @@ def scatter_svg(
     x = _Axis.over([math.log2(size) for size, _, _ in points], LEFT, RIGHT, pad=0.08)
     y = _Axis.over([value for _, value, _ in points], BOTTOM, TOP, pad=0.1)
     dots = [(x(math.log2(size)), y(value), label) for size, value, label in points]
-    powers = range(math.ceil(x.low), math.floor(x.high) + 1)
+    powers = (x.low + (x.high - x.low) * share for share in (0.1, 0.3, 0.5, 0.7, 0.9))
+    sizes = {int(float(f"{2**power:.2g}")) for power in powers}
     return _svg(
         title,
         y_ticks=y.round_ticks(),
-        x_ticks=[(x(power), f"{2**power:,}") for power in powers[:: 1 + len(powers) // 7]],
+        x_ticks=[(x(math.log2(size)), f"{size:,}") for size in sorted(sizes)],
         span=(x(math.log2(limit)), RIGHT),
         dots=dots,
         ring=dots[chosen],

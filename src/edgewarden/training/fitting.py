@@ -74,7 +74,8 @@ def fit(split: Split, options: TrainOptions) -> Fit:
 
 def teacher_scores(split: Split, options: TrainOptions) -> Floats:
     """Train the teacher, and give its probabilities for the training rows."""
-    arch, plain = options.teacher or DEFAULT_TEACHER, TrainOptions(seed=options.seed)
+    arch = options.teacher or DEFAULT_TEACHER
+    plain = TrainOptions(epochs=options.epochs, seed=options.seed)
     return fit_arch(arch, split, Targets(split.train.y), plain).predictor.scores(split.train.x)
 
 
