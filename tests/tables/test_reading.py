@@ -61,6 +61,20 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(read, text):
     assert intake.account() == []
 
 
+@pytest.mark.parametrize(
+    ("times", "seconds"),
+    [
+        (("5.001", "10.002"), [5.001, 10.002]),
+        (("5.0", "5.001"), [5.0, 5.001]),
+        (("5,001", "10,002"), [5.001, 10.002]),
+        (("5.001", "5.001,5"), [5001.0, 5001.5]),
+    ],
+)
+def test_times_show_the_decimal_mark_where_no_other_column_does(read, times, seconds):
+    text = "time;device;count\n" + "".join(f"{cell};a;7\n" for cell in times)
+    assert read(text)["time"].to_list() == seconds
+
+
 def test_frames_and_parquet_read_as_text_does(read, tmp_path):
     frame = pl.read_csv(CLEAN.encode(), try_parse_dates=True)
     frame.write_parquet(tmp_path / "no extension")

@@ -11,6 +11,7 @@ from edgewarden.tables.times import SERIAL_DAYS
 
 _RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
 _PLAIN_NUMBER = re.compile(r"[\d.]+")
+_SECONDS = re.compile(r"\d+(?:[.,]\d{3})*(?:[.,]\d+)?")  # but not a date such as 23.01.24
 # A spreadsheet's date without its format: days since 1900, here from 2009 to 2036. A log on its
 # own clock does not start in this range and give seconds to five decimals.
 _SERIAL = re.compile(r"4\d{4}(?:[.,](\d+))?")
@@ -30,8 +31,10 @@ def habits(
     separator: str,
 ) -> dict[str, Habit]:
     numbers = (samples[c.role] for c in columns if c.holds in ("number", "whole"))
+    times = chain.from_iterable(samples[c.role] for c in columns if c.holds == "time")
+    shown = decimal_mark(chain(*numbers, filter(_SECONDS.fullmatch, times)))
     # Spreadsheets choose semicolons because the comma is taken.
-    mark = decimal_mark(chain.from_iterable(numbers)) or ("," if separator == ";" else None)
+    mark = shown or ("," if separator == ";" else None)
     return {c.role: _habit(c, names[c.role], samples[c.role], mark) for c in columns}
 
 
