@@ -9,7 +9,7 @@ import polars as pl
 
 from edgewarden.tables.text import as_text
 
-DecimalMark = Literal[".", ","]
+DecimalMark = Literal[".", ",", "either"]
 
 # Cells that say "no value", which is no fault.
 BLANKS = ("", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "nat", "\\n")
