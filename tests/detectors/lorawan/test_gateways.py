@@ -105,6 +105,11 @@ def test_a_hole_in_the_whole_log_is_the_log_s_own():
     assert incidents(two_sites().filter(~between(20, 30))) == []
 
 
+def test_the_end_of_last_month_s_log_is_no_silence():
+    later = device(1, gateway="gw2", time=pl.col("time") + 30 * 24 * HOUR)
+    assert incidents(network(later)) == []
+
+
 @pytest.mark.parametrize("wild", [315_532_800.0, 4e9])
 def test_a_wild_timestamp_raises_nothing_and_blinds_nobody(wild):
     records = network(device(1, hours=30))

@@ -11,6 +11,7 @@ MEMORY_S = 7 * DAY_S  # long enough to average day and night
 MIN_FALLS = 4  # fewer are a coarse gauge stepping down
 LEAST_V = 0.5  # a device that can transmit has more; codecs write 0 for "not in this frame"
 EMPTY_SHARE = 0.7  # of the highest voltage seen: about where lithium and alkaline cells give out
+SETTLED_SHARE = 0.93  # a fresh cell sheds this much early, and then holds its voltage
 MIN_TREND_DAYS = 1.0  # the spread of reading times below which night and day make the slope
 
 
@@ -59,6 +60,7 @@ def battery_fall(battery: Record) -> float:
 def days_left(batteries: Records) -> NDArray[np.float64]:
     """By the last week's trend. NaN where the level is not falling, or it is too soon to say."""
     falling = (batteries["spread"] >= MIN_TREND_DAYS**2) & (batteries["trend"] < -1e-5)
+    falling &= batteries["in_percent"] | (batteries["level"] < SETTLED_SHARE * batteries["highest"])
     empty = np.where(batteries["in_percent"], 0.0, EMPTY_SHARE * batteries["highest"])
     left = np.maximum(batteries["level"] - empty, 0.0) * batteries["spread"]
     return np.where(falling, left / np.maximum(-batteries["trend"], 1e-5), np.nan)

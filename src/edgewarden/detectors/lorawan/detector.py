@@ -93,7 +93,7 @@ class FieldDetector:
             if saved.version != STATE_VERSION:
                 raise ValueError(f"its version is {saved.version}, not {STATE_VERSION}")
             network.restore(saved.network)
-        except (ValueError, msgspec.DecodeError, isal_zlib.IsalError) as error:
+        except (ValueError, msgspec.DecodeError, isal_zlib.error) as error:  # type: ignore[misc]
             raise InputError(
                 f"The saved LoRaWAN state cannot be used: {error}. Start with an empty state."
             ) from error

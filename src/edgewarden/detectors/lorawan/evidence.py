@@ -6,7 +6,7 @@ from edgewarden.detectors.lorawan import charts
 from edgewarden.detectors.lorawan.cases import Charge
 from edgewarden.detectors.lorawan.links import RECENT_UPLINKS
 from edgewarden.detectors.lorawan.radio import HOUR_S
-from edgewarden.detectors.lorawan.scan import RATE_NATS, SNR_FALL_DB
+from edgewarden.detectors.lorawan.screens import RATE_NATS, SNR_FALL_DB
 from edgewarden.detectors.lorawan.state import CHANNEL_PLACES, Record
 from edgewarden.incidents import spoken_duration
 

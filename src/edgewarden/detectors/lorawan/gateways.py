@@ -59,15 +59,16 @@ def count_bits(bits: np.uint64) -> int:
 
 
 @part
-def silent_at(gateway: Record, blind_s: float) -> float:
+def silent_at(gateway: Record, clock: Record) -> float:
     """When this gateway's silence will need explaining, or infinity if it is not one to judge."""
     watched = gateway.nameless >= LEARNING_UPLINKS or count_bits(gateway.regulars) >= CROWD
-    if gateway.status == DOWN or gateway.heard - gateway.began < SETTLED_S or not watched:
+    settled = gateway.heard >= max(gateway.began + SETTLED_S, clock.resumed)
+    if gateway.status == DOWN or not (watched and settled):
         return math.inf
     patience_s = max(
         SILENT_INTERVALS * gateway.interval_s, PAUSE_MARGIN * gateway.pause_s, MIN_PATIENCE_S
     )
-    return float(gateway.heard + patience_s + blind_s - gateway.blind_s)
+    return float(gateway.heard + patience_s + clock.blind_s - gateway.blind_s)
 
 
 @part

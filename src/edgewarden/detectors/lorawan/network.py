@@ -63,7 +63,7 @@ class Network:
         return self.device_slots.ids[slot] or ""
 
     def gateway_id(self, slot: int) -> str:
-        return self.gateway_slots.ids[slot] or "the gateway"
+        return self.gateway_slots.ids[slot] or "(unnamed)"
 
     def at_gateway(self, slot: int) -> str:
         """Words that place something, or none where the log names no gateway."""

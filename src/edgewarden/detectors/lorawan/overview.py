@@ -138,12 +138,15 @@ def _gateways(fleet: pl.DataFrame, network: Network) -> Overview:
             int(gateway["intact"] + gateway["damaged"]),
             float(gateway["interval_s"]),
         )
-        working = gateway["status"] == state.UP
         status = _GATEWAY_STATUS[int(gateway["status"])]
+        if status == "working" and network.now - gateway["heard"] > DAY_S:
+            status = "not heard for a day"
+        elif status == "working" and gateway["starved"]:
+            status = "channel starved"
         rows.append(
             {
                 "Gateway": network.gateway_id(slot),
-                "State": "channel starved" if working and gateway["starved"] else status,
+                "State": status,
                 "Devices": served.get(name, 0),
                 "Receptions": heard,
                 "An hour, lately": round(HOUR_S / interval_s) if interval_s else None,

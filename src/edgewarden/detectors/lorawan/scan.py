@@ -12,7 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan import frames, links, state
-from edgewarden.detectors.lorawan.battery import battery_fall, note_battery
+from edgewarden.detectors.lorawan.battery import note_battery
 from edgewarden.detectors.lorawan.directory import admit, find, key_of
 from edgewarden.detectors.lorawan.features import write_features
 from edgewarden.detectors.lorawan.gateways import (
@@ -24,12 +24,12 @@ from edgewarden.detectors.lorawan.gateways import (
     note_crc,
     note_reception,
 )
-from edgewarden.detectors.lorawan.links import FRAIL_MARGIN_DB, is_regular, margin_db, note_pause
+from edgewarden.detectors.lorawan.links import is_regular, note_pause
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.records import Kind
+from edgewarden.detectors.lorawan.screens import screen, suspect
 from edgewarden.detectors.lorawan.silence import BLOCK, is_full, note_jump, report, sweep, wake_by
 from edgewarden.detectors.lorawan.state import LEARNING_UPLINKS, Record, Records
-from edgewarden.detectors.lorawan.student import consult, weigh
 from edgewarden.jit import kernel, part
 from edgewarden.models.model import Floats
 
@@ -52,12 +52,6 @@ UPLINK, JOIN, STATUS, BAD_CRC, STATS = (
 )
 ADDRESS_DIGITS = 8
 VACANT_S = DAY_S / 4  # an address unused for this long may have been given to another device
-
-# The screens. Each is far below anything that deserves an incident.
-MILD_NATS, HEAVY_NATS, RATE_NATS = 8.0, 3.0, 20.0
-SECOND_GAP_FRAMES = 8  # one hole is an outage, even with a small one beside it
-SNR_FALL_DB = 6.0
-BATTERY_FALL = 0.1
 
 PLAN_UPLINKS = 8  # enough to show most of the channels that a device hops over
 CHANNEL_UPLINKS = 64  # a channel that a device has not used for twice as many is out of its plan
@@ -166,13 +160,13 @@ def scan(
             soonest[slot // BLOCK] = min(soonest[slot // BLOCK], due)
             sent = verdict <= frames.RESTART or verdict == frames.REPEAT
             if sent or drained:
-                notable = _screen(clock, device, gateways[device.home], slot, lost, drained)
+                notable = screen(clock, device, gateways[device.home], slot, lost, drained)
                 if tracing or notable:
                     write_features(device, gateways[device.home], features[row if tracing else 0])
                 if tracing:
                     marks[row] = NOTABLE if notable else JUDGED
                 elif notable:
-                    _suspect(clock, students[0], device, slot, features[0], notable)
+                    suspect(clock, students[0], device, slot, features[0], notable)
         row += 1
         if clock.found > named or is_full(clock):
             return row
@@ -275,54 +269,3 @@ def _alive(clock: Record, device: Record, slot: int) -> float:
     device.due = now + max(3.0 * device.period_s, device.pause_s, links.MIN_PATIENCE_S)
     wake_by(clock, device.due)
     return float(device.due)
-
-
-@part
-def _screen(
-    clock: Record, device: Record, home: Record, slot: int, lost: int, drained: bool
-) -> int:
-    """The threats about which this transmission is worth the model's opinion, as bits."""
-    mild, heavy, rate = device.mild.level, device.heavy.level, device.rate.level
-    run = device.mild
-    repeated = run.rises > 2 or run.total - run.worst > SECOND_GAP_FRAMES
-    losing = lost > 0 and repeated and (mild > MILD_NATS or heavy > HEAVY_NATS)
-    noisy = device.snr_shift < -SNR_FALL_DB and home.peer_snr_shift < -SNR_FALL_DB / 3
-    jammed = (losing or noisy) and margin_db(device) > FRAIL_MARGIN_DB
-    clear = mild == 0 and heavy == 0 and device.snr_shift > -SNR_FALL_DB / 2
-    falling = battery_fall(device.battery) > BATTERY_FALL
-    rising = rate > RATE_NATS and rate == device.rate.peak and not clock.untimed
-    hurried = rising or (drained and falling)
-    rested = rate == 0 and not falling
-    return _review(clock, device.jamming, slot, state.JAMMING, jammed, clear) | _review(
-        clock, device.depletion, slot, state.DEPLETION, hurried, rested
-    )
-
-
-@part
-def _suspect(
-    clock: Record, student: Record, device: Record, slot: int, x: Floats, threats: int
-) -> None:
-    if not student.hidden:
-        report(clock, state.SUSPECT, slot, threats)
-        return
-    consult(student, x)
-    accused = weigh(student, device, threats)
-    if accused:
-        report(clock, state.ACCUSED, slot, accused)
-
-
-@part
-def _review(
-    clock: Record, suspicion: Record, slot: int, threat: int, notable: bool, calm: bool
-) -> int:
-    if calm:
-        if suspicion.accused:
-            report(clock, state.CLEARED, slot, threat)
-        suspicion.level, suspicion.looks, suspicion.accused = 0.0, 0, False
-    if not notable:
-        return 0
-    if not suspicion.looks:
-        suspicion.since = clock.now
-    suspicion.looks += 1
-    # An open incident is brought up to date ever more rarely.
-    return 0 if suspicion.accused and suspicion.looks & (suspicion.looks - 1) else threat

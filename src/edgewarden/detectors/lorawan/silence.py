@@ -48,11 +48,14 @@ def note_jump(clock: Record, gateways: Records, now: float) -> None:
     """A hole that silences several gateways at once, with no tick in it, is the log's own."""
     if now < clock.now - MAX_REWIND_S:
         clock.now = clock.wake = clock.blind_until = now
+        clock.resumed = min(clock.resumed, now)
     elif now > clock.now + MIN_PATIENCE_S:
         overdue = 0
         for slot in range(1, len(gateways)):
-            overdue += silent_at(gateways[slot], clock.blind_s) < now
-        if overdue > 1 or now > clock.now + MAX_HOLE_S:
+            overdue += silent_at(gateways[slot], clock) < now
+        if now > clock.now + MAX_HOLE_S:
+            clock.resumed = now
+        if overdue > 1 or clock.resumed == now:
             clock.blind_s += max(now - max(clock.now, clock.blind_until), 0.0)
             clock.blind_until = max(clock.blind_until, now)
 
@@ -63,7 +66,7 @@ def sweep(clock: Record, devices: Records, soonest: Records, gateways: Records) 
     now = clock.now = clock.wake
     wake = now + DAY_S
     for slot in range(1, len(gateways)):
-        due = silent_at(gateways[slot], clock.blind_s)
+        due = silent_at(gateways[slot], clock)
         if due > now:
             wake = min(wake, due)
         elif is_full(clock):
@@ -92,7 +95,7 @@ def sweep(clock: Record, devices: Records, soonest: Records, gateways: Records) 
 def _check(clock: Record, device: Record, slot: int, home: Record) -> float:
     """Report a device if it is overdue. Returns when to check again, or 0."""
     span_s = device.uplinks * device.period_s / max(1 - device.loss, 0.01)
-    if not is_regular(device) or span_s < SETTLED_S:
+    if not is_regular(device) or span_s < SETTLED_S or device.heard < clock.resumed:
         return 0.0
     patience = patience_s(device)
     due = max(device.heard + clock.blind_s - device.blind_s, home.back_at) + patience
@@ -103,7 +106,7 @@ def _check(clock: Record, device: Record, slot: int, home: Record) -> float:
             device.status = UNHEARD
             report(clock, CUT_OFF, slot, int(device.home))
         return float(clock.now + patience)
-    gateway_due = silent_at(home, clock.blind_s)
+    gateway_due = silent_at(home, clock)
     if home.heard < device.heard + 2 * device.period_s and gateway_due < math.inf:
         return gateway_due  # nothing else has come through its gateway either
     device.status = DOWN

@@ -180,6 +180,7 @@ GATEWAY = _record(
 CLOCK = _record(
     now="f8",
     wake="f8",  # no silence falls due before this
+    resumed="f8",  # after the latest break in the log: what ended before it is not missed
     blind_until="f8",
     blind_s="f8",
     rows="i8",
