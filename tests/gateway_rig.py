@@ -1,7 +1,6 @@
 """A real broker and a real `watch` process, for the gateway's tests and benchmarks."""
 
 import json
-import os
 import re
 import signal
 import socket
@@ -136,11 +135,10 @@ class Page:
 class Watch(Page):
     """`edgewarden watch` as a process, with its events and its log in files."""
 
-    def __init__(self, folder, port, *arguments, launcher=(), environment=None):
+    def __init__(self, folder, port, *arguments, launcher=()):
         super().__init__(f"http://127.0.0.1:{port}")
         folder.mkdir(exist_ok=True)
         self.folder, self._events, self._log = folder / "state", folder / "events", folder / "log"
-        self._environment = os.environ | (environment or {})
         self._command = [
             *(launcher or (sys.executable, "-m", "edgewarden")),
             *("watch", *map(str, arguments), "--state", self.folder),
@@ -149,9 +147,7 @@ class Watch(Page):
 
     def start(self, healthy=True):
         with self._log.open("ab") as log:
-            self.process = subprocess.Popen(
-                self._command, stdout=log, stderr=log, env=self._environment
-            )
+            self.process = subprocess.Popen(self._command, stdout=log, stderr=log)
 
         def is_ready():
             assert self.process.poll() is None, self.log()

@@ -62,10 +62,12 @@ def watch(
     from msgspec.structs import replace
 
     from edgewarden.extras import require
+    from edgewarden.gateway.memory import be_frugal
     from edgewarden.gateway.site import OutputSettings
 
     site = _site(model, url, config, warm or [])
     require("gateway", "Watching live feeds")
+    be_frugal()
     from edgewarden.gateway.service import run
 
     outputs = [*site.output, *(OutputSettings(url=each) for each in output or ())]

@@ -13,7 +13,7 @@ from pathlib import Path
 from sqlite3 import Error as DatabaseError
 
 from edgewarden.errors import InputError
-from edgewarden.gateway import assembly, memory
+from edgewarden.gateway import assembly
 from edgewarden.gateway.feeds.udp import UdpFeed
 from edgewarden.gateway.journal import Entry, Journal
 from edgewarden.gateway.judge import Judge
@@ -198,7 +198,6 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def run(site: Site, started: Callable[[Service], None] = lambda _: None) -> bool:
     """Run a site until it is interrupted. SIGHUP loads its models again. False if it failed."""
-    memory.share_one_heap()
     service = Service(site)
     handler = logging.StreamHandler()
     handler.setFormatter(ScrubbingFormatter(site.secrets))
