@@ -10,7 +10,7 @@ Extra = Literal["gateway", "camera", "train", "deep"]
 _PACKAGES: dict[Extra, tuple[str, ...]] = {
     "gateway": ("paho", "starlette", "uvicorn", "prometheus_client", "apprise", "serial"),
     "camera": ("PIL", "av", "cv2"),
-    "train": ("sklearn", "optuna", "onnx", "skl2onnx", "matplotlib"),
+    "train": ("sklearn", "optuna", "onnx", "matplotlib"),
     "deep": ("torch", "timm", "onnx", "optuna", "PIL"),
 }
 
