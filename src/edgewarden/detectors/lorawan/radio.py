@@ -2,7 +2,7 @@
 
 import math
 
-from edgewarden.jit import inlined
+from edgewarden.jit import inlined, kernel
 
 MINUTE_S = 60.0
 HOUR_S = 3600.0
@@ -10,7 +10,7 @@ DAY_S = 86_400.0
 SNR_CEILING_DB = 11.0  # a LoRa receiver's estimate saturates about here
 
 
-@inlined
+@kernel
 def snr_floor_db(sf: float) -> float:
     """The lowest SNR that a receiver decodes: -7.5 dB at SF7, -20 dB at SF12."""
     return 10.0 - 2.5 * sf

@@ -132,7 +132,8 @@ def _with_threshold(
     device_days = int(devices.filter(pl.col("len") >= LEARNING_UPLINKS)["days"].sum())
     per_day = options.false_alarms
     if per_day is None:
-        per_day = FALSE_ALARMS_PER_DEVICE_DAY * device_days / days
+        # At least one of each threat, or one real event in a short log would deafen the model.
+        per_day = max(FALSE_ALARMS_PER_DEVICE_DAY * device_days, len(CANDIDATES)) / days
     attacks = records.filter(~pl.col(LABEL).is_in(NO_ATTACK)).select("device", "time")
     thresholds, false_alarms = dict.fromkeys(CANDIDATES, _SURER[-1]), 0
     for shares, (threat, candidates) in enumerate(CANDIDATES.items(), 1):
