@@ -142,6 +142,12 @@ def test_day_and_month_are_never_guessed(read, dates):
     assert datetime.fromtimestamp(first, UTC).month == 7
 
 
+@pytest.mark.parametrize("cell", ["5.001", "5,001"])
+def test_a_lone_mark_between_semicolons_is_a_decimal_one(read, cell):
+    rows = "1;a;5\n" * delimited.SAMPLE_ROWS
+    assert read(f"time;device;snr\n{rows}1;a;{cell}\n")["snr"][-1] == 5.001
+
+
 def test_a_comma_that_could_mean_either_is_refused(read):
     with pytest.raises(InputError, match="line 2: the comma in 1,234"):
         read('device,snr\na,"1,234"\n')

@@ -33,8 +33,8 @@ def habits(
     numbers = (samples[c.role] for c in columns if c.holds in ("number", "whole"))
     times = chain.from_iterable(samples[c.role] for c in columns if c.holds == "time")
     shown = decimal_mark(chain(*numbers, filter(_SECONDS.fullmatch, times)))
-    # Spreadsheets choose semicolons because the comma is taken.
-    mark = shown or ("," if separator == ";" else None)
+    # Between semicolons a lone comma is a decimal mark, and so is a lone point.
+    mark = shown or ("either" if separator == ";" else None)
     return {c.role: _habit(c, names[c.role], samples[c.role], mark) for c in columns}
 
 

@@ -41,7 +41,10 @@ def scan(
     names = name_table()
     if not _scan(*views(block), ord(separator), plan, values, names):
         return None
-    spellings = np.array([name.decode(errors="replace") for name in spelt(block, names)], object)
+    try:
+        spellings = pl.Series(b"\n".join(spelt(block, names)).decode().split("\n"))
+    except UnicodeError:
+        return None
     columns = {}
     for (position, kind), cells in zip(wanted.items(), values, strict=True):
         if kind == "text":
@@ -53,13 +56,12 @@ def scan(
     return columns
 
 
-def _coded(codes: NDArray[np.intp], spellings: NDArray[np.object_]) -> pl.Series:
+def _coded(codes: NDArray[np.intp], spellings: pl.Series) -> pl.Series:
     used = np.flatnonzero(np.bincount(codes))
-    names = [name or None for name in spellings[used]]
     own = np.zeros(len(spellings), np.uint32)
     own[used] = np.arange(len(used))
-    categories = pl.Enum(list(dict.fromkeys(filter(None, names))))
-    return pl.Series(names, dtype=pl.String).cast(categories)[pl.Series(own[codes])]
+    names = spellings[used]
+    return names.cast(pl.Enum(names))[pl.Series(own.take(codes))]
 
 
 @kernel

@@ -31,22 +31,30 @@ def spellings(cells: pl.Series) -> pl.Series:
     return cells.dtype.categories
 
 
-def translate(cells: pl.Series, meaning: Callable[[str], Any], dtype: Any) -> pl.Series:
-    """Apply a function to a column's text. Null stays null.
+def translate(
+    cells: pl.Series, meaning: Callable[[str], Any], dtype: Any, *, kept: str | None = None
+) -> pl.Series:
+    """Apply a function to a column's text. Null, and text that matches `kept`, stay.
 
     >>> translate(pl.Series(["on", None, "off"]), lambda text: text == "on", pl.Boolean).to_list()
     [True, None, False]
     """
     cells = coded(cells)
-    return _recoded(cells, pl.Series(list(map(meaning, spellings(cells).to_list())), dtype=dtype))
+    texts = spellings(cells)
+    if kept is None:
+        return _recoded(cells, pl.Series(list(map(meaning, texts.to_list())), dtype=dtype))
+    others = (~texts.str.contains(kept)).arg_true()
+    meanings = pl.Series(list(map(meaning, texts[others].to_list())), dtype=dtype)
+    return _recoded(cells, texts.clone().scatter(others, meanings))
 
 
 def tidy(cells: pl.Series) -> pl.Series:
     """Coded text without the spaces, escapes and ways of composing accents that saving adds."""
     cells = coded(cells)
-    if not spellings(cells).str.contains(r"^$|^[ ']| $|[^ -~]").any():
+    texts = spellings(cells)
+    if not texts.str.contains(r"^$|^[ ']| $|[^ -~]").any():
         return cells
-    plain = spellings(cells).str.normalize("NFC").str.strip_chars(" \t\n\0\xa0\ufeff")
+    plain = texts.str.normalize("NFC").str.strip_chars(" \t\n\0\xa0\ufeff")
     return _recoded(
         cells, coded(plain.str.replace(f"^'('*{FORMULA_START})", "$1").replace("", None))
     )

@@ -14,6 +14,7 @@ HEADER_BYTES = 13  # around an application's payload: MHDR, FHDR without options
 # The frame types of MHDR, by code. Downlinks and proprietary frames are OTHER.
 FRAME_KINDS = {0: Kind.JOIN, 2: Kind.UPLINK, 4: Kind.UPLINK, 6: Kind.JOIN}
 CONFIRMED_UP = 4
+PLAIN_ID = r"^[0-9a-f]+$"  # which `identifier` leaves as it is
 
 # Shorter words, such as A1 or BED, are names.
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{6,})|([0-9a-f]{2}(?:[-: ][0-9a-f]{2}){3,7})", re.IGNORECASE)
@@ -63,8 +64,6 @@ def identifier(text: str | None) -> str | None:
     """
     if not text or text == "-1":
         return None
-    if text.isalnum() and text == text.lower() and not text.startswith("0x"):
-        return text
     found = _HEX.fullmatch(text)
     return (found[1] or re.sub(r"\W", "", found[2])).lower() if found else text
 

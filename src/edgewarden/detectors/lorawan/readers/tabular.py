@@ -217,10 +217,12 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
     for clue in reversed(told):
         kinds = clue.zip_with(clue.is_not_null(), kinds)
     ids = {
-        role: translate(cells[role], str if role == "name" else standard.identifier, pl.String)
-        for role in (*_DEVICE_ROLES, "gateway")
+        role: translate(cells[role], standard.identifier, pl.String, kept=standard.PLAIN_ID)
+        for role in ("device", "address", "gateway")
         if role in cells
     }
+    if "name" in cells:
+        ids["name"] = cells["name"].cast(pl.String)
     if ids.keys().isdisjoint(_DEVICE_ROLES):
         ids["device"] = _repeated(table.source.name, pl.String, cells.height)
     device = ids["device"] = next(ids[role] for role in _DEVICE_ROLES if role in ids)
