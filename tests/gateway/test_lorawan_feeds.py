@@ -14,6 +14,7 @@ from edgewarden.cli.watch import labels
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
 from edgewarden.gateway.site import OutputSettings
+from edgewarden.incidents import json_time
 
 
 def protobuf(body):
@@ -66,7 +67,9 @@ def test_what_we_missed_while_down_is_no_incident(serve, broker, tmp_path):
     before = [event[1:] for event in events if event.time < START_S + 48 * 3600]
     after = [event[1:] for event in events if event.time > START_S + 66 * 3600]
     (tmp_path / "gap.ndjson").write_bytes(b"\n".join(body for _, body in before + after))
-    assert edgewarden.detect("lorawan", tmp_path / "gap.ndjson")
+    lost_at = json_time(START_S + 48 * 3600)
+    unaware = edgewarden.detect("lorawan", tmp_path / "gap.ndjson")
+    assert any(json_time(incident.raised) > lost_at for incident in unaware)
 
     page = serve("lorawan", broker.url)
     broker.publish(before, qos=0)
@@ -76,7 +79,9 @@ def test_what_we_missed_while_down_is_no_incident(serve, broker, tmp_path):
     broker.publish(after, qos=0)
     until(lambda: page.records() == len(before + after))
     page.stop()
-    assert serve("lorawan", broker.url).incidents() == []
+    assert [
+        one for one in serve("lorawan", broker.url).incidents() if one["raised"] > lost_at
+    ] == []
 
 
 def test_tls_and_a_password_are_checked_both_ways(serve, start_broker, program, tmp_path, traffic):

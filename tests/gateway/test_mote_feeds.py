@@ -84,10 +84,17 @@ def test_a_suspect_mote_is_asked_to_report_faster_for_a_while(serve, free_port):
     page = serve("sleep", "udp://{}:{}".format(*address))
     parts, motes = page.service.parts, Motes(Network(6, np.random.default_rng(1)), period_s=15)
     flood = [Attack("udp_flood", (VICTIM - 1,), gap_s=0.2)]
-    steps = range(-300, 0)
-    for step in steps:  # the last 25 minutes, of which the last two are an attack
+    lane, sent = parts.judge.lanes["sleep"], 0
+    for step in range(-300, 0):  # 23 quiet minutes, then a flood until it is suspected
         messages = [("", report.pack()) for report in motes.step(flood if step >= -24 else ())]
         parts.journal.append(Entry("sleep", time.time() + step * STEP_S, messages, listened_s=0.0))
+        sent += len(messages)
+        if step >= -24:
+            until(lambda sent=sent: page.records() == sent)
+            with parts.judge.lock:
+                if str(VICTIM) in lane.suspects():
+                    break
+    assert step < -1
     until(lambda: str(VICTIM) in parts.feeds["sleep"].suspects)
 
     def victims_report():

@@ -58,9 +58,10 @@ class UdpFeed(Feed):
             while not stop.is_set():
                 select.select([port], [], [], POLL_S)
                 received = self._receive(port)
+                replies = [(self._reply(datagram), sender) for datagram, sender in received]
                 self.deliver([("", datagram) for datagram, _ in received])
-                for datagram, sender in received:
-                    if reply := self._reply(datagram):
+                for reply, sender in replies:
+                    if reply:
                         with suppress(OSError):  # a lost reply costs speed, not a record
                             port.sendto(reply.pack(), sender)
 

@@ -43,7 +43,7 @@ class RecordLane(Lane):
         return self._detector.devices()
 
     def suspects(self) -> frozenset[str]:
-        """The motes against which evidence is building, or stands."""
+        """The motes against which evidence is building. Once it is enough, speed gains nothing."""
         if self._suspects is None:
             self._suspects = frozenset(self.devices().filter("suspect")["device"])
         return self._suspects
