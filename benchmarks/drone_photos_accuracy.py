@@ -1,6 +1,11 @@
-"""The default photo model on its held-out photos, and on pictures from other sources."""
+"""The photo recipe on held-out photos, and the default model on pictures from other sources.
+
+The default model has seen every photo, so this trains its twin, in about 8 minutes. Give the file
+from `edgewarden train drone "$EDGEWARDEN_DATA/drone/photos"` to skip that.
+"""
 
 import csv
+import sys
 import tempfile
 from collections.abc import Iterator
 from itertools import islice
@@ -50,12 +55,23 @@ def described(metrics: edgewarden.Metrics) -> str:
     return f"{metrics.accuracy:.1%} of {metrics.rows} (recall: {recalls})"
 
 
+def held_out(photos: Path) -> None:
+    twin = edgewarden.load(sys.argv[1]) if sys.argv[1:] else edgewarden.train("drone", photos)
+    album = read_album(find_sources(photos), twin.settings["side"], Intake())
+    test = album.split(twin.origin.seed).test
+    pixels = album.inputs[test.x].reshape(len(test), -1)
+    metrics = edgewarden.evaluate(twin, pixels, test.y)
+    report("Held-out photos", "95%", described(metrics), metrics.accuracy >= 0.95)
+    _, group, sizes = np.unique(test.groups, return_inverse=True, return_counts=True)
+    errors = np.bincount(group, twin.predict(pixels) != test.y)
+    by_group = f"{1 - np.mean(errors / sizes):.1%} of {len(sizes)}"
+    worst = f"one group holds {errors.max():.0f} of the {errors.sum():.0f} errors"
+    report("The same, each group of near-duplicates counted once", "", f"{by_group}; {worst}")
+
+
 def main() -> None:
     model, folder = edgewarden.load("drone"), data_folder() / "drone"
-    album = read_album(find_sources(folder / "photos"), model.settings["side"], Intake())
-    test = album.split(model.origin.seed).test
-    held_out = edgewarden.evaluate(model, album.inputs[test.x].reshape(len(test), -1), test.y)
-    report("Held-out photos", "95%", described(held_out), held_out.accuracy >= 0.95)
+    held_out(folder / "photos")
 
     odd = rows_of(folder / "odd.csv")
     labels = edgewarden.predict(model, [folder / "odd" / row["file"] for row in odd])["label"]

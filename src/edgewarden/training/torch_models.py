@@ -89,7 +89,7 @@ def fit_network(
     keep_best: bool = True,
     groups: list[dict[str, Any]] | None = None,
     extra_loss: Callable[[Batch], torch.Tensor] | None = None,
-    on_epoch: Callable[[Epoch], None] | None = None,
+    on_epoch: Callable[[Epoch], object] | None = None,
 ) -> list[Epoch]:
     """Train in place with AdamW under a cosine schedule, and return the learning curve.
 

@@ -23,9 +23,9 @@ CARD = (
     "Photos: timm's mobilenetv3_small_050 (ImageNet weights, Apache-2.0), taught by DINOv2-small "
     "(Apache-2.0) on web photos of 428 drones and 400 birds (suj1992/bird-drone) and 194 "
     "airliners (Komalgiri/Car-Plane-Identifier). Neither collection states a licence; no photo is "
-    "stored here. The test metrics are this network's, on held-out photos of those collections, "
-    "and it does worse on others. It answers airplane, bird or drone for any image, and often "
-    "calls a distant drone or airplane a bird. "
+    "stored here. It was trained on all of them, so `evaluate` on them flatters it: the split and "
+    "test metrics are those of the same recipe with a part held out. It answers airplane, bird or "
+    "drone for any image, and often calls a distant drone or airplane a bird. "
     "Video: a network for crops, trained on drawings and on all 202 clips that were taken from the "
     "Drone Detection Dataset of Svanström, Englund and Alonso-Fernandez (CC0). Its drones are in "
     "five scenes, with no night or rain. It misses many under 10 pixels, and may take an aircraft "
@@ -33,15 +33,18 @@ CARD = (
 )
 
 
-def combine(photos: Model, crops: Graph) -> Model:
-    origin = msgspec.structs.replace(photos.origin, card=CARD)
+def combine(measured: Model, photos: Model, crops: Graph) -> Model:
+    """The networks that saw everything, with the test metrics of the twin that did not."""
+    origin = msgspec.structs.replace(measured.origin, card=CARD)
     return replace(photos, companions={COMPANION: crops}, origin=origin)
 
 
 def rebuild(folder: Path) -> None:
-    photos = train_on_photos(find_sources(folder / "photos"), TrainOptions(), Intake())
-    crops = fit_on_all(find_sources(folder / "video"), TrainOptions(), Intake())
-    save_model(combine(photos, crops), default_model_path("drone"))
+    sources, options = find_sources(folder / "photos"), TrainOptions()
+    measured = train_on_photos(sources, options, Intake())
+    photos = train_on_photos(sources, options, Intake(), hold_out=False)
+    crops = fit_on_all(find_sources(folder / "video"), options, Intake())
+    save_model(combine(measured, photos, crops), default_model_path("drone"))
 
 
 if __name__ == "__main__":

@@ -111,7 +111,7 @@ class StagedViews(Views):
     def _background(self) -> Image.Image:
         if self.random.random() < 0.55:
             return self._reframe(self.skies[self.random.integers(len(self.skies))], 0.5)
-        photo = self.photos[self.random.integers(len(self.photos))]
+        photo = self.photos[int(self.random.integers(len(self.photos)))]
         share = self.random.uniform(0.25, 0.45)  # a corner, where the subject seldom is
         corner = self.random.integers(2, size=2)
         return self._window(photo, photo.width * share, photo.height * share, *corner)
@@ -135,8 +135,9 @@ class StagedViews(Views):
     def _spoil(self, pixels: Pixels) -> Pixels:
         """Blur, then compression. Enlarged specks are soft, so softness must not tell the class."""
         if self.random.random() < 0.25:
-            pixels = cv2.GaussianBlur(pixels, (0, 0), self._between(0.6, 2.4))
+            pixels = np.asarray(cv2.GaussianBlur(pixels, (0, 0), self._between(0.6, 2.4)))
         if self.random.random() < 0.15:
             quality = [cv2.IMWRITE_JPEG_QUALITY, int(self.random.integers(30, 80))]
-            pixels = cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_COLOR)
+            _, packed = cv2.imencode(".jpg", pixels, quality)
+            pixels = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
         return pixels

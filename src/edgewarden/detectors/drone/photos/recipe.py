@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from edgewarden.detectors.drone.photos.album import read_album
 from edgewarden.detectors.drone.photos.images import PREPROCESSING
@@ -20,7 +21,10 @@ from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
 
 
-def train_on_photos(sources: Sequence[Source], options: TrainOptions, intake: Intake) -> Model:
+def train_on_photos(
+    sources: Sequence[Source], options: TrainOptions, intake: Intake, hold_out: bool = True
+) -> Model:
+    """Without `hold_out` the test photos are trained on too, and the model has no test metrics."""
     arch, strategy = options.arch or "student", options.strategy or "soft"
     recipe = recipe_for(arch)
     recipe = replace(
@@ -45,26 +49,30 @@ def train_on_photos(sources: Sequence[Source], options: TrainOptions, intake: In
         training["teacher"] = recipe.teacher
     if strategy == "soft":
         training |= {"alpha": alpha, "temperature": temperature}
-    course_split = split if recipe.stops_early else _training_on_validation_too(split)
+    course_split = split if recipe.stops_early else _also_training_on(split, "validation")
+    if not hold_out:
+        course_split = _also_training_on(course_split, "test")
     train = course_split.train
     scores = teacher.scores[train.x] if teacher else None
     features = teacher.features[train.x] if teacher else None
     targets = targets_for(strategy, train.y, scores, alpha, temperature)
     student = recipe.train(Course(album, course_split, targets, features, options.seed))
     train, validation, test = (replace(one, x=album.inputs[one.x]) for one in split.parts.values())
-    return assemble(
+    model = assemble(
         "drone",
         Fit(student.network, arch, strategy, training),
         Split(train, validation, test, course_split.method),
         options.seed,
         {"preprocessing": PREPROCESSING, "side": recipe.side},
+        f"Trained on {len(album.photos):,} photos. It gives any image one of its labels.",
     )
+    return model if hold_out else replace(model, origin=structs.replace(model.origin, test=None))
 
 
-def _training_on_validation_too(split: Split) -> Split:
-    joined = {
-        name: np.concatenate([getattr(split.train, name), getattr(split.validation, name)])
+def _also_training_on(split: Split, part: str) -> Split:
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(split.train, name), getattr(split.parts[part], name)])
         for name in ("x", "y", "groups")
     }
-    method = f"{split.method}; the validation part is trained on too"
+    method = f"{split.method}; the {part} part is trained on too"
     return replace(split, train=replace(split.train, **joined), method=method)

@@ -89,7 +89,7 @@ def _fit_student(recipe: Recipe, course: Course) -> tuple[Graph, list[Epoch]]:
 def _run_epochs(
     network: nn.Module, lessons: Lessons, recipe: Recipe, course: Course, **more: Any
 ) -> list[Epoch]:
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     validation = course.split.validation
     bar = track(range(recipe.epochs), "Training the photo network")
     next(bar)

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import timm
 import torch
 from PIL import Image
+from timm.data.config import resolve_model_data_config
 from torch import nn
 
 from edgewarden.detectors.drone.photos.images import squash
@@ -58,7 +58,7 @@ def embed(name: str, photos: Sequence[Image.Image]) -> Embeddings:
     """Each photo's pooled features. They are cached by content, so a second run costs nothing."""
     started = time.perf_counter()
     backbone = pretrained(TIMM_NAMES.get(name.lower(), name.removeprefix("timm/")))
-    config = timm.data.resolve_model_data_config(backbone)
+    config = resolve_model_data_config(backbone)
     side = config["input_size"][1]
     if side > MAX_SIDE and hasattr(backbone, "set_input_size"):
         side = MAX_SIDE
