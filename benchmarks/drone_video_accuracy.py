@@ -2,7 +2,7 @@
 
     python benchmarks/drone_video_accuracy.py [FOLDER]
 
-Takes about 20 minutes on one core. Each fold's network is kept in FOLDER, and used again if there.
+Takes about 25 minutes on one core. Each fold's network is kept in FOLDER, and used again if there.
 """
 
 import sys
@@ -29,7 +29,7 @@ from edgewarden.training.options import TrainOptions
 
 FOLDS = 3
 # Every fold has drones, and scenes 26 and 27, which are one field, stay together. The network's
-# recipe was developed on fold 0. The scenes that are not listed make fold 2.
+# recipe was chosen on fold 0, and the bars on folds 0 and 1. Unlisted scenes make fold 2.
 FOLD_SCENES = (
     {0, 2, 3, 4, 12, 13, 15, 18, 19, 20, 26, 27, 29, 36, 39},
     {10, 22, 25, 30, 31, 32, 33},
@@ -124,7 +124,7 @@ def main(folder: Path) -> None:
 
     filmed = watch(visible)
     tell("Visible", filmed)
-    tell("Visible, folds 1 and 2", [one for one in filmed if fold_of(one.clip.scene)])
+    tell("Visible, fold 2", [one for one in filmed if fold_of(one.clip.scene) == 2])
     tell("Infrared", watch([clip for clip in clips if is_infrared(clip)]))
     tell("Visible with shake, pan and light", watch(visible, shake=True))
 

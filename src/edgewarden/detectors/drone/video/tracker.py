@@ -25,7 +25,7 @@ VELOCITY_GAIN = 0.5
 
 # Evidence is log-odds above the bar, summed over seconds. One look's say is limited to this.
 MAX_STEP = 3.0
-BAR_LOG_ODDS = 1.0
+BAR_LOG_ODDS = 0.5
 # A look stands for the time since the last, up to this: a slow camera gives fewer opinions.
 MAX_LOOK_S = 0.2
 FIRST_LOOK_S = 1 / 15
@@ -36,7 +36,7 @@ CLEAR_SALIENCE = 6.0
 STEADY_BAR_LOG_ODDS = 4.0
 # The floor lets a drone that began as a speck be recognised once it is nearer.
 MIN_EVIDENCE = -2.0
-DRONE_EVIDENCE = 1.2
+DRONE_EVIDENCE = 1.0
 MAX_EVIDENCE = 3.0
 # A track at the floor is classified only this often, which saves most of the network's work.
 DISMISSED_GAP_S = 0.3
