@@ -70,13 +70,14 @@ def onnx_runtime(forest: RandomForestClassifier, x: np.ndarray, cache: Path) -> 
     return lambda rows: session.run(["label"], {"X": rows})[0]
 
 
-def compiled(forest: RandomForestClassifier, cache: Path) -> Callable:
+def compiled(forest: RandomForestClassifier, cache: Path, quantize: bool) -> Callable:
     def build(path: Path) -> None:
-        params = {"parallel_comp": 41, "quantize": 1}
+        params = {"parallel_comp": 41, "quantize": int(quantize)}
         model = treelite.sklearn.import_model(forest)
         tl2cgen.export_lib(model, "gcc", path, params, options=TL2CGEN_OPTIONS.split())
 
-    predictor = tl2cgen.Predictor(cached(cache / f"forest{TL2CGEN_OPTIONS}.so", build), nthread=1)
+    library = cache / f"forest{'' if quantize else '-plain'}{TL2CGEN_OPTIONS}.so"
+    predictor = tl2cgen.Predictor(cached(library, build), nthread=1)
     return lambda rows: predictor.predict(tl2cgen.DMatrix(rows))[:, 0].argmax(1)
 
 
@@ -99,7 +100,8 @@ def main() -> None:
         "edgewarden": model.predict,
         "scikit-learn": forest.predict,
         "ONNX Runtime": onnx_runtime(forest, x, cache),
-        "TL2cgen": compiled(forest, cache),
+        "TL2cgen": compiled(forest, cache, quantize=False),
+        "TL2cgen quantised": compiled(forest, cache, quantize=True),
     }
     expected = forest.predict(x)
     differing = {name: int((run(x) != expected).sum()) for name, run in runners.items()}

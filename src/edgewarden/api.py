@@ -21,7 +21,6 @@ from edgewarden.models.file import load_model, save_model
 from edgewarden.models.model import Metrics, Model
 from edgewarden.output import check_writable
 from edgewarden.sources import Intake, Source, find_sources
-from edgewarden.training.examples import UNLABELLED
 from edgewarden.training.fitting import fit
 from edgewarden.training.metrics import measure
 from edgewarden.training.options import (
@@ -129,16 +128,7 @@ def evaluate(
     offers = plugin(model.detector)
     if hasattr(offers, "evaluate") and (metrics := offers.evaluate(model, sources, intake)):
         return cast(Metrics, metrics)
-    examples = offers.examples(model, sources, intake)
-    labelled = examples.y != UNLABELLED
-    if not labelled.any():
-        raise InputError(
-            f"{sources[0].name} has no labels. Give a `label` column, a labels.csv beside the "
-            "log, or class folders; or use `detect`, which needs none."
-        )
-    if not labelled.all():
-        intake.skip("no label", sources[0].name, int((~labelled).sum()))
-        examples = examples.take(labelled)
+    examples = offers.examples(model, sources, intake).labelled(sources[0].name, intake)
     return measure(examples.y, model.predictor.scores(examples.x), examples.classes)
 
 

@@ -58,5 +58,5 @@ def inlined(function: Function) -> Function:
 
 def part(function: Function) -> Function:
     """A piece of a large kernel that Python never calls, so it compiles with no wrapper."""
-    bare = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    bare: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, **bare)(function))

@@ -27,6 +27,7 @@ MAX_GZIP_RATIO = 200
 FREE_GZIP_BYTES = 64 << 20  # below this size the ratio does not matter
 PLACES_SHOWN = 3
 _GZIP_MAGIC = b"\x1f\x8b"
+_GZIP_ERRORS: Any = (EOFError, isal_zlib.error, igzip.BadGzipFile)
 
 
 @dataclass
@@ -84,7 +85,7 @@ class Source:
             with self.path.open("rb") as raw:
                 packed = raw.peek(2)[:2] == _GZIP_MAGIC
                 yield cast(IO[bytes], igzip.IGzipFile(fileobj=raw)) if packed else raw
-        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
+        except _GZIP_ERRORS as error:
             raise InputError(f"{self.name} is a damaged or cut-off gzip file: {error}.") from error
         except PermissionError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror}.") from error

@@ -83,8 +83,7 @@ def _row_pointer(context: Any, builder: Any, signature: Any, values: Any) -> Any
     return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [values[1]])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def load(_: Any, block: Any, row: Any) -> Any:
+def _load(_: Any, block: Any, row: Any) -> Any:
     """block[row], of a C-contiguous float32 array of shape (rows, LANES)."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -93,11 +92,14 @@ def load(_: Any, block: Any, row: Any) -> Any:
     return _lanes(block, types.intp), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def store(_: Any, block: Any, row: Any, lanes: Any) -> Any:
+def _store(_: Any, block: Any, row: Any, lanes: Any) -> Any:
     """block[row] = lanes"""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(values[2], _row_pointer(context, builder, signature, values), align=4)
 
     return types.void(block, types.intp, _lanes), generate
+
+
+load: Any = intrinsic(_load)
+store: Any = intrinsic(_store)

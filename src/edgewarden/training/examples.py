@@ -7,7 +7,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from edgewarden.errors import InputError
 from edgewarden.models.model import Labels
+from edgewarden.sources import Intake
 
 UNLABELLED = -1  # such rows can check an export, but never reach a split or a metric
 
@@ -26,6 +28,18 @@ class Examples:
     def take(self, rows: NDArray[Any]) -> Self:
         """The rows at these indices, or under this mask."""
         return replace(self, x=self.x[rows], y=self.y[rows], groups=self.groups[rows])
+
+    def labelled(self, source: str, intake: Intake) -> Self:
+        """The rows that have a label. The others are counted as left out of `source`."""
+        known = self.y != UNLABELLED
+        if not known.any():
+            raise InputError(
+                f"{source} has no labels. Give a `label` column (--column label=NAME names one), "
+                "a labels.csv beside the log, or class folders. `simulate` makes labelled data."
+            )
+        if not known.all():
+            intake.skip("no label", source, int((~known).sum()))
+        return self.take(known)
 
     def with_features(self, features: tuple[str, ...]) -> Self:
         columns = [self.features.index(name) for name in features]

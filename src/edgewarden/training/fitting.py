@@ -5,8 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from edgewarden.errors import InputError
 from edgewarden.extras import require
 from edgewarden.models.model import Floats, Model, Origin, Predictor
@@ -107,7 +105,7 @@ def assemble(
 ) -> Model:
     """The whole model, scored here on the test part, which nothing before has seen."""
     train, test = split.train, split.test
-    ranges = np.stack([train.x.min(axis=0), train.x.max(axis=0)], axis=1) if train.features else []
+    columns = train.x.T if train.features else ()
     return Model(
         detector=detector,
         arch=fitted.arch,
@@ -115,7 +113,7 @@ def assemble(
         classes=train.classes,
         predictor=fitted.predictor,
         settings=settings or {},
-        ranges=tuple((float(low), float(high)) for low, high in ranges),
+        ranges=tuple((float(column.min()), float(column.max())) for column in columns),
         origin=Origin(
             data_digest=split.digest(),
             split=split.method,

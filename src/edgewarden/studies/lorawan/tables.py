@@ -121,7 +121,7 @@ def _call_ms(trial: Trial, x: Floats, warm_ups: int, calls: int) -> float:
 
 def efficiency(trials: Sequence[Trial], x: Floats) -> pl.DataFrame:
     """Timed as in section 4.3: one row 1,000 times, and the whole test part 30 times."""
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for (network, strategy), theirs in published.EFFICIENCY.items():
         keys = (network, STRATEGY_NAMES[strategy])
         rows.append((*keys, PUBLISHED, published.PARAMETERS[network], *theirs))

@@ -46,16 +46,7 @@ def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Example
 def labelled_examples(
     sources: Sequence[Source], features: tuple[str, ...], intake: Intake
 ) -> Examples:
-    rows = read_examples(sources, features, intake)
-    labelled = rows.y != UNLABELLED
-    if not labelled.any():
-        raise InputError(
-            f"{sources[0].name} has no label column, which training on --features needs.\n"
-            "Name it with --column label=NAME, or make labels: `simulate lorawan --recipe paper`."
-        )
-    if not labelled.all():
-        intake.skip("no label", sources[0].name, int((~labelled).sum()))
-    return rows.take(labelled)
+    return read_examples(sources, features, intake).labelled(sources[0].name, intake)
 
 
 def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:

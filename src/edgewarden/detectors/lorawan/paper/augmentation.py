@@ -52,7 +52,7 @@ def augment(records: pl.DataFrame, seed: int, label_noise: float = 0.0) -> pl.Da
     step = rank % length
 
     def each_episode(bounds: tuple[float, float]) -> NDArray[np.float64]:
-        return random.uniform(*bounds, stretch.max() + 1)[stretch]
+        return random.uniform(*bounds, int(stretch.max()) + 1)[stretch]
 
     jammed = each_episode(JAMMED_DBM) + random.normal(0, JAMMED_NOISE_DB, len(device))
     depleted = each_episode(DEPLETED_PERCENT) - each_episode(FAST_DRAIN_PERCENT) * step

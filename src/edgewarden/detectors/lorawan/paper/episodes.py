@@ -62,7 +62,8 @@ class EpisodeDetector:
         counted = pl.int_range(self._rows, self._rows + len(x), eager=True).cast(pl.Float64)
         times, self._rows = np.array(uplinks["time"].fill_null(counted)), self._rows + len(x)
         scores = np.ascontiguousarray(self._model.predictor.scores(x))
-        verdicts, row, slots = [], 0, np.array(slots, np.int64)
+        verdicts: list[Verdict] = []
+        row, slots = 0, np.array(slots, np.int64)
         while True:
             row, changed = _advance(self._state, slots, times, scores, row)
             if not changed:
