@@ -9,7 +9,6 @@ from edgewarden.detectors.drone.video.labels import Box, labelled_clips
 from edgewarden.detectors.drone.video.simulate import fly_bird, fly_drone
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
-from edgewarden.training.options import TrainOptions
 
 HEADER = "frame,x,y,w,h,label\n"
 
@@ -119,10 +118,10 @@ def test_training_holds_a_scene_out_and_learns(folder, monkeypatch):
     for module in (network, recipe):
         monkeypatch.setattr(module, "BATCHES_PER_EPOCH", 60)
     sources = find_sources(folder)
-    fit = recipe.train_on_clips(sources, TrainOptions(epochs=1), Intake())
-    assert (fit.split, fit.test.rows) == ("1 of 3 scenes held out", 2)
+    trained = edgewarden.train("drone", folder, epochs=1)
+    assert (trained.origin.split, trained.origin.test.rows) == ("1 of 3 scenes held out", 2)
     seen = patches.clip_patches(labelled_clips(sources, Intake()), Intake())
-    scores = fit.network.scores(seen.x[:, 8:40, 8:40])[:, CLASSES.index("drone")]
+    scores = trained.companions["crops"].scores(seen.x[:, 8:40, 8:40])[:, CLASSES.index("drone")]
     drones, birds = (scores[seen.y == CLASSES.index(name)] for name in ("drone", "bird"))
     assert np.median(drones) > birds.max()
 

@@ -36,7 +36,8 @@ def test_a_plain_drone_is_called_within_a_second_even_hovering(rate):
     assert first_alarm(lambda t: 200, lambda t: CERTAIN, rate=rate) < 1
 
 
-def test_a_likely_drone_must_swerve():
+def test_a_likely_drone_must_swerve_or_hover():
+    assert first_alarm(lambda t: 200, lambda t: LIKELY) < 2.5
     assert first_alarm(weaving, lambda t: LIKELY) < 1
     assert first_alarm(lambda t: 40 * t, lambda t: LIKELY) is None
 

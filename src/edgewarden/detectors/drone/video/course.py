@@ -18,6 +18,7 @@ SWERVE_LENGTHS_PER_S2 = 1.5
 SWERVE_ERRORS = 4.5
 MIN_JITTER_PX = 0.4
 MEMORY_S = 2.0
+HOVER_LENGTHS_PER_S = 0.4
 
 
 @dataclass(eq=False)
@@ -43,6 +44,10 @@ class Course:
     def travel_px(self) -> float:
         """Net, against the scene, over the window: a box that only flickers goes nowhere."""
         return math.dist(self.points[0][1:], self.points[-1][1:])
+
+    def hovers(self, length_px: float) -> bool:
+        span_s = self.points[-1][0] - self.points[0][0]
+        return span_s >= WINDOW_S / 2 and self.travel_px < HOVER_LENGTHS_PER_S * length_px * span_s
 
     def has_swerved(self, now: float) -> bool:
         return now - self.swerved_s <= MEMORY_S

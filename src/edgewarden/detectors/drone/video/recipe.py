@@ -21,6 +21,7 @@ from edgewarden.detectors.drone.video.labels import labelled_clips
 from edgewarden.detectors.drone.video.network import BATCH_ROWS, BATCHES_PER_EPOCH, fit_crops
 from edgewarden.detectors.drone.video.patches import clip_patches, placed_in_scenes
 from edgewarden.errors import InputError
+from edgewarden.export.onnx_int8 import with_int8_weights
 from edgewarden.models.graph import Graph
 from edgewarden.models.model import Metrics, Model
 from edgewarden.progress import track
@@ -105,7 +106,7 @@ def fit_patches(real: Examples, options: TrainOptions) -> Graph:
         on_epoch=lambda _: next(bar, None),
     )
     parameters = sum(weights.numel() for weights in network.parameters())
-    return Graph(to_onnx(network, crops, int8_weights=True), parameters)
+    return with_int8_weights(Graph(to_onnx(network, crops), parameters))
 
 
 def video_model(network: Graph) -> Model:

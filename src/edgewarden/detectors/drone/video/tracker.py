@@ -32,8 +32,10 @@ FIRST_LOOK_S = 1 / 15
 # What sits still amid other detail is scenery, whatever it looks like. In clear sky it may hover.
 CLEAR_SALIENCE = 6.0
 # An aircraft seen from ahead can look just like a drone, but it holds its course. So a track that
-# has not swerved must clear this higher bar, as a drone in plain view does even while it hovers.
+# has not swerved must clear this higher bar, as a cruising drone in plain view does.
 STEADY_BAR_LOG_ODDS = 4.0
+# No airplane hovers, but a lamp seems to.
+HOVER_BAR_LOG_ODDS = 1.5
 # The floor lets a drone that began as a speck be recognised once it is nearer.
 MIN_EVIDENCE = -2.0
 DRONE_EVIDENCE = 1.0
@@ -58,7 +60,7 @@ class Track:
     drone_looks: int = 0
     log_odds: float = 0.0  # of the latest look
     evidence: float = 0.0
-    plain_evidence: float = 0.0  # against the higher bar
+    plain_evidence: float = 0.0  # against the bars for a track that has not swerved
     course: Course = field(default_factory=Course)
 
     @property
@@ -111,7 +113,9 @@ class Track:
             return min(max(evidence + step * span_s, MIN_EVIDENCE), MAX_EVIDENCE)
 
         self.evidence = moved(self.evidence, BAR_LOG_ODDS)
-        self.plain_evidence = moved(self.plain_evidence, STEADY_BAR_LOG_ODDS)
+        hovers = self.course.hovers(self.spot.size)
+        bar = HOVER_BAR_LOG_ODDS if hovers else STEADY_BAR_LOG_ODDS
+        self.plain_evidence = moved(self.plain_evidence, bar)
         self.looks += 1
         self.drone_looks += drone > 0.5
         self.shares += max(1 / self.looks, span_s / SHARES_MEMORY_S) * (probabilities - self.shares)
