@@ -44,13 +44,6 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
-def vector_kernel(function: Function) -> Function:
-    """A kernel whose sums may be reordered and fused, which lets them use SIMD. NaN stays NaN."""
-    flags = {"reassoc", "contract", "nsz", "arcp"}
-    compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=flags)
-    return cast(Function, compile_(function))
-
-
 def inlined(function: Function) -> Function:
     """A part of several kernels, compiled into each so that a call counts no references."""
     return cast(Function, numba.njit(inline="always")(function))

@@ -13,11 +13,10 @@ from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.protocol import Predictions, Recording
-from edgewarden.errors import InputError
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import table_extension, write_table
-from edgewarden.training.examples import UNLABELLED, Examples
+from edgewarden.training.examples import Examples
 from edgewarden.training.fitting import Fitter, assemble
 from edgewarden.training.options import SimulateOptions, TrainOptions
 from edgewarden.training.splits import split_by_group
