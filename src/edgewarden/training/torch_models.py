@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 import torch
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
 from torch import nn
 from torch.nn import functional
 
@@ -148,12 +146,8 @@ def _validate(network: nn.Module, validation: Batch) -> tuple[float, float]:
     return functional.cross_entropy(logits, labels).item(), accuracy.item()
 
 
-def to_onnx(network: nn.Module, example: NDArray[Any], *, int8_weights: bool = False) -> bytes:
-    """A graph from "input", any number of rows shaped like `example`'s, to "probabilities".
-
-    `network` gives logits. `int8_weights` stores a weight in one byte; the runtime widens them
-    as it loads the graph, so the arithmetic and the speed stay those of float32.
-    """
+def to_onnx(network: nn.Module, example: NDArray[Any]) -> bytes:
+    """From a network of logits, a graph of probabilities for any number of rows like `example`."""
     file = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter warns that it is the older one. The newer one takes ten times as
@@ -169,23 +163,4 @@ def to_onnx(network: nn.Module, example: NDArray[Any], *, int8_weights: bool = F
             opset_version=OPSET,
             dynamo=False,
         )
-    model = onnx.load_from_string(file.getvalue())
-    if int8_weights:
-        _store_weights_as_int8(model.graph)
-    return bytes(model.SerializeToString())
-
-
-def _store_weights_as_int8(graph: onnx.GraphProto) -> None:
-    """One scale per output channel. Cast and Mul are folded at load; DequantizeLinear is not."""
-    weighted = {node.input[1] for node in graph.node if node.op_type in ("Conv", "Gemm")}
-    for tensor in [tensor for tensor in graph.initializer if tensor.name in weighted]:
-        name, weights = tensor.name, numpy_helper.to_array(tensor)
-        peak = np.abs(weights).max(axis=tuple(range(1, weights.ndim)), keepdims=True)
-        scale = np.where(peak > 0, peak / 127, 1).astype(np.float32)
-        steps = np.rint(weights / scale).astype(np.int8)
-        tensor.CopyFrom(numpy_helper.from_array(steps, f"{name}.q"))
-        graph.initializer.append(numpy_helper.from_array(scale, f"{name}.s"))
-        graph.node.insert(0, helper.make_node("Mul", [f"{name}.f", f"{name}.s"], [name]))
-        graph.node.insert(
-            0, helper.make_node("Cast", [f"{name}.q"], [f"{name}.f"], to=onnx.TensorProto.FLOAT)
-        )
+    return file.getvalue()

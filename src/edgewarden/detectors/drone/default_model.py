@@ -26,10 +26,11 @@ CARD = (
     "stored here. It was trained on all of them, so `evaluate` on them flatters it: the split and "
     "test metrics are those of the same recipe with a part held out. It answers airplane, bird or "
     "drone for any image, and often calls a distant drone or airplane a bird. "
-    "Video: a network for crops, trained on drawings and on all 202 clips that were taken from the "
-    "Drone Detection Dataset of Svanström, Englund and Alonso-Fernandez (CC0). Its drones are in "
-    "five scenes, with no night or rain. It misses many under 10 pixels, and may take an aircraft "
-    "seen from ahead for one."
+    "Video: a CNN on grey 32x32 crops of tracked objects, trained on drawn airframes and on 202 "
+    "visible and infrared clips of the Drone Detection Dataset (Svanström, Englund and "
+    "Alonso-Fernandez, CC0). Its drones come from five scenes, by day. It misses drones under "
+    "about 10 pixels and those hovering before trees, and can take an aircraft seen head-on for "
+    "one. Night, rain, insects, kites and balloons are untested."
 )
 
 
