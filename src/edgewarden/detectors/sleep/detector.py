@@ -45,7 +45,8 @@ class SleepDetector:
         if not isinstance(self._raising_s, int | float) or not self._raising_s > 0:
             raise InputError("The model's raising_evidence_s must be a positive number.")
         self._motes = Motes()
-        self._fleet = np.array([(-np.inf, 0, np.inf, self._raising_s)], suspicion.FLEET)
+        self._fleet = np.zeros(1, suspicion.FLEET)
+        self._fleet[["checked", "review", "raising_s"]] = (-np.inf, np.inf, self._raising_s)
         self._cases: list[Case] = []
         self._blind_until = -math.inf
 

@@ -16,7 +16,7 @@ from edgewarden.detectors.sleep.features import (
     STEPS_PER_S,
     Reports,
 )
-from edgewarden.detectors.sleep.records import CLASSES, NORMAL
+from edgewarden.detectors.sleep.records import CLASSES, NORMAL, UDP_FLOOD
 from edgewarden.jit import kernel
 from edgewarden.models.model import Floats
 
@@ -28,7 +28,8 @@ JOINS, OPENS, OPENS_ALONE = 1, 2, 3
 _MOST_EVIDENCE = 2.0  # so a mote is cleared within two minutes of looking normal
 # The chance of an attack at which evidence neither grows nor shrinks. A mote that draws what it
 # always drew may be a busy relay or have a lossy link, so there the student must be surer.
-# While a case is open, a drained mote needs less to be listed in it.
+# While a case is open, a drained mote needs less to be listed in it. So does a flood's victim,
+# which is hardly drained, while a case or a talker shows where the flood may come from.
 _UNDECIDED, _UNDECIDED_IF_STEADY, _UNDECIDED_UNDER_ATTACK = 0.3, 0.7, 0.15
 # A report counts for this long at most, and a fifth of its length more: it takes two reports
 # of a minute to open a case, or one of five minutes.
@@ -41,9 +42,11 @@ LEARNING_S = 150.0  # until then a mote's usual power is mostly that of joining 
 SILENT_S, SILENT_PERIODS = 600.0, 3
 
 # A surge is this share of all motes but one, the sink, sending this many times what they did.
-_SURGE_SHARE, _SURGE_FACTOR, _FEWEST_FOR_A_SURGE = 0.75, 1.8, 4
+_SURGE_SHARE, _SURGE_FACTOR = 0.75, 1.8
 _BEYOND_A_SURGE = 2.0  # it excuses a mote whose own rise is at most this many times the network's
-_SURGE_CHECK_S = 5.0
+_TALKER_DUTY = 0.1  # a talker sends this much, and more than all the others could have given it
+_SURVEY_S, _FEWEST_TO_SURVEY = 5.0, 4
+_NO_SLOT = -1
 _RISE, _BASELINE = FEATURES.index("transmit_rise"), FEATURES.index("transmit_baseline")
 _RISE_UNIT, _BASELINE_UNIT = DEFINITIONS[[_RISE, _BASELINE], 2].tolist()
 
@@ -71,7 +74,12 @@ MOTE = np.dtype(
         *[(name, np.int64) for name in ("charted", "stage", "in_case")],
     ]
 )
-FLEET = np.dtype([(name, np.float64) for name in ("checked", "surge", "review", "raising_s")])
+FLEET = np.dtype(
+    [
+        *[(name, np.float64) for name in ("checked", "surge", "review", "raising_s")],
+        *[(name, np.int64) for name in ("sink", "has_talker")],
+    ]
+)
 
 
 @kernel
@@ -103,12 +111,18 @@ def weigh(
 
         sleeps = meters[TRANSMIT] + meters[LISTEN] < ALWAYS_ON_DUTY
         chance = 1.0 - scores[row, NORMAL] if sleeps else 0.0
-        gain_s = _gain_s(mote, chance, sleeps, fleet.review < np.inf)
-        if gain_s > 0 and not mote.in_case:
-            if abs(now - fleet.checked) >= _SURGE_CHECK_S:
-                fleet.checked, fleet.surge = now, _surge(motes, now)
-            if _transmit_factor(mote) <= _BEYOND_A_SURGE * fleet.surge:
-                gain_s = -gain_s
+        under_attack, if_steady = fleet.review < np.inf, _UNDECIDED_IF_STEADY
+        doubtful = chance > _UNDECIDED_UNDER_ATTACK and not mote.in_case
+        if doubtful and abs(now - fleet.checked) >= _SURVEY_S:
+            _survey(motes, fleet, now)
+        if doubtful and 2 * scores[row, UDP_FLOOD] > chance:
+            if slots[row] == fleet.sink:  # a busy network's reports flood it all the time
+                if_steady = 1.0
+            elif under_attack or fleet.has_talker:
+                if_steady = _UNDECIDED_UNDER_ATTACK
+        gain_s = _gain_s(mote, chance, sleeps, under_attack, if_steady)
+        if doubtful and _transmit_factor(mote) <= _BEYOND_A_SURGE * fleet.surge:
+            gain_s = -abs(gain_s)
         if mote.evidence_s == 0:
             mote.onset, mote.score = now - mote.period_s, 0.0
             for label in range(_CLASSES):
@@ -153,9 +167,9 @@ def _meter(mote: Any, now: float, period_s: float, meters: tuple[float, float, f
 
 
 @kernel
-def _gain_s(mote: Any, chance: float, sleeps: bool, under_attack: bool) -> Any:
+def _gain_s(mote: Any, chance: float, sleeps: bool, under_attack: bool, if_steady: float) -> Any:
     drain = mote.recent[POWER] / mote.usual[POWER] if mote.usual_s >= LEARNING_S else 1.0
-    undecided = _UNDECIDED if mote.in_case or drain >= DRAINED else _UNDECIDED_IF_STEADY
+    undecided = _UNDECIDED if mote.in_case or drain >= DRAINED else if_steady
     if under_attack and not mote.in_case and drain >= _PLAINLY_DRAINED:
         undecided = _UNDECIDED_UNDER_ATTACK
     credit_s = min(mote.period_s, _LONGEST_CREDIT_S + _CREDIT_PER_S * mote.period_s)
@@ -190,16 +204,21 @@ def _transmit_factor(mote: Any) -> Any:
 
 
 @kernel
-def _surge(motes: NDArray[Any], now: float) -> float:
-    """The factor by which the whole network's sending has risen, or 0 if it has not."""
+def _survey(motes: NDArray[Any], fleet: Any, now: float) -> None:
+    """Compare the motes' sending, to find the sink, a talker, and the factor of a surge or 0."""
     reporting, risen, reciprocals = 0, 0, 0.0
+    sink, least, most, total = _NO_SLOT, np.inf, 0.0, 0.0
     for slot in range(len(motes)):
         mote = motes[slot]
         if mote.seen_s and now - mote.last_seen < max(SILENT_S, SILENT_PERIODS * mote.period_s):
-            reporting += 1
-            factor = _transmit_factor(mote)
+            sent, factor = mote.recent[TRANSMIT], _transmit_factor(mote)
+            reporting, most, total = reporting + 1, max(most, sent), total + sent
+            if sent < least:
+                sink, least = slot, sent
             if factor >= _SURGE_FACTOR:
                 risen, reciprocals = risen + 1, reciprocals + 1 / factor
-    if reporting < _FEWEST_FOR_A_SURGE or risen < _SURGE_SHARE * (reporting - 1):
-        return 0.0
-    return risen / reciprocals  # a harmonic mean, which a few victims hardly move
+    fleet.checked, fleet.sink, fleet.has_talker, fleet.surge = now, _NO_SLOT, 0, 0.0
+    if reporting >= _FEWEST_TO_SURVEY:
+        fleet.sink, fleet.has_talker = sink, most > max(_TALKER_DUTY, total - most)
+        if risen >= _SURGE_SHARE * (reporting - 1):
+            fleet.surge = risen / reciprocals  # a harmonic mean, which a few victims hardly move
