@@ -38,14 +38,16 @@ DEADLINE_S = 180
 # Each fold has a run of each attack and a peaceful one. The 3-hour runs are a fold of their own.
 FOLDS = (("b01", "b02", "b03", "b04"), ("b05", "b06", "b07", "b08"), ("b15", "b16", "b17", "b18"))
 LONG = ("a_",)
+LATE_S = 60  # into an attack, when watching begins late
 CARD = (
     "Trained on 16 emulated runs (COOJA; Contiki 3.0 on Sky motes, RPL, ContikiMAC) recorded for "
     f"this project, and on {student.NETWORKS:,} networks from the energy model of `simulate "
     "sleep`. It has seen no attack on real hardware, and none under TSCH. It needs a few minutes "
-    "of a mote at rest: an attack already running when the log starts is often missed. So is a "
-    "barrage of one request in 5 s, and a flood where the CPU always reads 100%. It can take a "
-    "mote that starts to relay for a barrage's victim, and congestion for a wormhole. Rebuild it "
-    "with: python benchmarks/sleep_accuracy.py --save default.ewm"
+    "of a mote at rest: an attack that starts at boot is found late or missed, and one under way "
+    "when the log starts is nearly always missed. So is a barrage of one request in 5 s, and a "
+    "flood where the CPU always reads 100%. It can take a mote that starts to relay for a "
+    "barrage's victim, and congestion for a wormhole. Rebuild it with: python "
+    "benchmarks/sleep_accuracy.py --save default.ewm"
 )
 
 
@@ -87,6 +89,14 @@ def every(run: Run, period_s: int) -> Run:
     return Run(run.name, records, records["label"].to_numpy())
 
 
+def watched_late(run: Run) -> Run:
+    """Only the attack, less its first minute."""
+    times = run.records["time"].to_numpy()
+    attacked = times[run.labels > NORMAL]
+    seen = (times >= attacked[0] + LATE_S) & (times <= attacked[-1])
+    return Run(run.name, run.records.filter(seen), run.labels[seen])
+
+
 def per_record(judged: Sequence[tuple[Run, Predictor]]) -> Metrics:
     truth = np.concatenate([run.labels for run, _ in judged])
     scores = np.concatenate([one.scores(mote_features(run.records)) for run, one in judged])
@@ -107,6 +117,8 @@ def per_incident(judged: Sequence[tuple[Run, Predictor]], period_s: int) -> Tall
     for run, predictor in judged:
         incidents, history = replay(run, as_model(predictor))
         episodes = read_spans(Path(run.name), Intake()).filter(pl.col("label") > NORMAL)
+        watched_from = run.records["time"][0] - period_s
+        episodes = episodes.with_columns(pl.col("start_s").clip(lower_bound=watched_from))
         attacks = episodes.select("start_s", "end_s").unique().rows()
         for victim, start_s, end_s, label in episodes.iter_rows():
             tally.episodes += 1
@@ -223,8 +235,7 @@ def save_default(runs: Sequence[Run], test: Metrics, path: Path) -> None:
     edgewarden.save(replace(model, origin=msgspec.structs.replace(model.origin, test=test)), path)
 
 
-def held_out(runs: Sequence[Run], prefixes: tuple[str, ...]) -> list[tuple[Run, Predictor]]:
-    unseen = among(runs, prefixes)
+def held_out(runs: Sequence[Run], unseen: Sequence[Run]) -> list[tuple[Run, Predictor]]:
     predictor = student.fit_student([run for run in runs if run not in unseen], DEFAULT_SEED)
     return [(run, predictor) for run in unseen]
 
@@ -234,13 +245,18 @@ def main() -> None:
     parser.add_argument("--save", type=Path)
     save = parser.parse_args().save
     runs = read_runs(find_sources(data_folder() / "sleep/cooja"), Intake())
-    judged = [pair for fold in FOLDS for pair in held_out(runs, fold)]
-    for period_s in (RECORDED_PERIOD_S, 60, 300):
-        report_unseen("unseen runs", judged, period_s)
-    report_unseen("unseen runs attacked from boot", held_out(runs, LONG), RECORDED_PERIOD_S)
-    report_temporal(among(runs, LONG))
+    judged = [pair for fold in FOLDS for pair in held_out(runs, among(runs, fold))]
     if save:
         save_default(runs, per_record(judged), save)
+    for period_s in (RECORDED_PERIOD_S, 60, 300):
+        report_unseen("unseen runs", judged, period_s)
+    late = [(watched_late(run), one) for run, one in judged if (run.labels > NORMAL).any()]
+    report_unseen("unseen runs watched from a minute into the attack", late, RECORDED_PERIOD_S)
+    long = among(runs, LONG)
+    report_unseen("runs attacked from boot, all held out", held_out(runs, long), RECORDED_PERIOD_S)
+    singly = [pair for run in long for pair in held_out(runs, [run])]
+    report_unseen("runs attacked from boot, one held out at a time", singly, RECORDED_PERIOD_S)
+    report_temporal(long)
     report_public()
     report_likeness(runs)
 
