@@ -6,6 +6,7 @@ asks for the class, built with the same flags; cycles and instructions are means
 
 import tempfile
 import warnings
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,7 +82,8 @@ def emlearn_network(dense: Dense, x: np.ndarray) -> Call:
             for (int i = 0; i < {dense.inputs}; i++) z[i] = (x[i] - mean[i]) * factor[i];
             return peer_predict(z, {dense.inputs});
         }}"""
-    code = emlearn.convert(network, method="loadable").save(name="peer")
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):  # it builds under ./tmp
+        code = emlearn.convert(network, method="loadable").save(name="peer")
     return Call("scaled(input)", code + scaler, ("-std=gnu99", "-I", emlearn.includedir, "-lm"), x)
 
 

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import av
 
@@ -25,6 +26,8 @@ SUFFIXES = frozenset(
 MIN_RATE = 5  # frames a second; at fewer, a track cannot be followed from one to the next
 WRITABLE_SUFFIXES = (".mp4", ".mkv", ".mov")
 TICK_S = Fraction(1, 90_000)
+# Cameras write tags that are not UTF-8. PyAV 19, which needs Python 3.12, always allows them.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 
 
 def is_clip(source: Source) -> bool:
@@ -73,7 +76,7 @@ def _decode(source: Source, intake: Intake) -> Iterator[Frame]:
     try:
         with (
             source.open() as file,
-            av.open(file, "r", options=options, metadata_errors="ignore") as container,
+            av.open(file, "r", options=options, **_ANY_TAGS) as container,
         ):
             for last in read_frames(container, source.name, on_damage):
                 yield last
