@@ -130,7 +130,9 @@ def _add_search(page: Document, findings: Findings) -> None:
     chosen.append({"split": "as published", **paper, "temperature": published.TEMPERATURE})
     page.table("best_settings", "The settings chosen", pl.DataFrame(chosen))
     page.figure(
-        "Search trace (Figure 4)", _trace(protocols), "Each point shows its trial's number."
+        "Search trace (Figure 4)",
+        _trace(protocols),
+        "The line is the best so far. At α = 1 the teacher is ignored.",
     )
     trials = [
         {"split": name, "trial": number, **asdict(trial)}
@@ -153,7 +155,7 @@ def _trace(protocols: dict[str, Protocol]) -> Figure:
             places.plot(*place, "o", color=line.get_color())
             places.annotate(number, place, (4, 2), textcoords="offset points", fontsize=8)
     places.plot(published.ALPHA, published.TEMPERATURE, "k*", label="as published")
-    scores.set(xlabel="Trial", ylabel="Validation accuracy, and the best so far")
+    scores.set(xlabel="Trial", ylabel="Validation accuracy")
     scores.xaxis.set_major_locator(MaxNLocator(integer=True))
     places.set(xlabel="α", ylabel="T", xlim=(-0.05, 1.08), ylim=(0.5, 10.7))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
