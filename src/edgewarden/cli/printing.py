@@ -125,7 +125,7 @@ def print_model(model: "Model", as_json: bool, card: bool = False) -> None:
         role: sum(tensor.nbytes for tensor in network.tensors().values())
         for role, network in {"main": model.predictor, **model.companions}.items()
     }
-    size = sum(networks.values())
+    size = networks["main"]
     if as_json:
         facts = {name: getattr(model, name) for name in ("detector", "arch", "parameters")}
         meaning = {"features": model.features, "classes": model.classes, "settings": model.settings}

@@ -89,7 +89,8 @@ class Model:
 
     @property
     def parameters(self) -> int:
-        return sum(part.parameters for part in (self.predictor, *self.companions.values()))
+        """Those of the main network, which is the one that `arch` names."""
+        return self.predictor.parameters
 
     def predict(self, x: Any) -> Labels:
         """The class index for each row of raw features: a 2-D array, or a data frame."""

@@ -97,6 +97,13 @@ def test_a_student_learns_and_its_file_gives_the_same_answers(tmp_path):
     )
 
 
+def test_the_papers_network_trains_into_a_model(tmp_path):
+    photos = write_class_folders(tmp_path / "photos", each=4)
+    model = edgewarden.train("drone", photos, arch="lddm", strategy="direct", epochs=1)
+    assert (model.arch, model.parameters) == ("lddm", 1_477_123)
+    assert len(edgewarden.predict(model, photos)) == 12
+
+
 @pytest.mark.parametrize(
     ("choices", "message"),
     [
