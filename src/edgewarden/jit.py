@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
@@ -30,7 +31,7 @@ class _FirstCompile(event.Listener):
     def on_start(self, _: event.Event) -> None:
         if not self.told:
             self.told = True
-            announce("Compiling for this machine, once. Later runs start at once.")
+            announce("Compiling for this machine. Later runs use the cached result.")
 
     def on_end(self, _: event.Event) -> None:
         pass
@@ -41,7 +42,10 @@ event.register("numba:compile", _FirstCompile())
 
 def kernel(function: Function) -> Function:
     """Compile at first use and cache on disk. Threads may run kernels side by side."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # nowhere is writable, so each run compiles
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
