@@ -78,7 +78,7 @@ def simulate(
             f"There is too little to attack: a victim needs {2 * campaign.PAST_UPLINKS} uplinks on "
             f"one counter, and a gateway {campaign.GATEWAY_UPLINKS}. Give more traffic."
         )
-    write_table(records, output)
+    write_table(records.with_columns(pl.col(pl.Float64).exclude("time").round(3)), output)
     told = ", ".join(f"{episodes[kind]:,} {kind}" for kind in campaign.ATTACKS if episodes[kind])
     devices = records["device"].drop_nulls().n_unique()
     return f"{records.height:,} records of {devices:,} devices, with attacks: {told or 'none'}."

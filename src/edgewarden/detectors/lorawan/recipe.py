@@ -1,11 +1,12 @@
 """Training: inject attacks where there are no labels, fit the student, then set its threshold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import msgspec
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan import campaign
 from edgewarden.detectors.lorawan.attacks import DEPLETION, JAMMING, NORMAL
@@ -134,7 +135,8 @@ def _with_threshold(
     if per_day is None:
         # At least one of each threat, or one real event in a short log would deafen the model.
         per_day = max(FALSE_ALARMS_PER_DEVICE_DAY * device_days, len(CANDIDATES)) / days
-    attacks = records.filter(~pl.col(LABEL).is_in(NO_ATTACK)).select("device", "time")
+    attacked = records.filter(~pl.col(LABEL).is_in(NO_ATTACK)).select("device", "time")
+    attacks = {device: rows["time"].to_numpy() for (device,), rows in attacked.group_by("device")}
     thresholds, false_alarms = dict.fromkeys(CANDIDATES, _SURER[-1]), 0
     for shares, (threat, candidates) in enumerate(CANDIDATES.items(), 1):
         for threshold in candidates:
@@ -160,9 +162,10 @@ def incidents_in(records: pl.DataFrame, model: Model) -> list[Incident]:
     return list({change.incident.id: change.incident for change in changes}.values())
 
 
-def _is_false_alarm(incident: Incident, attacks: pl.DataFrame) -> bool:
+def _is_false_alarm(incident: Incident, attacks: Mapping[str, NDArray[np.float64]]) -> bool:
     """Channels have a test of their own, which no threshold of the model's changes."""
     if incident.scope == "channel":
         return False
-    during = pl.col("time").is_between(incident.start - HOUR_S, incident.end or np.inf)
-    return attacks.filter(during, pl.col("device").is_in(incident.devices)).is_empty()
+    start, end = incident.start - HOUR_S, incident.end or np.inf
+    attacked = (attacks[device] for device in incident.devices if device in attacks)
+    return not any(((start <= times) & (times <= end)).any() for times in attacked)
