@@ -14,7 +14,7 @@ from edgewarden.progress import announce
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Where SciPy is installed, Numba loads its BLAS only to see that it is there. No kernel here uses
-# it, and it costs every command a fifth of a second and the gateway 20 MB.
+# it, and it costs every command start-up time and the gateway 20 MB.
 if "scipy.linalg" not in sys.modules:
     sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
     try:
@@ -54,6 +54,6 @@ def inlined(function: Function) -> Function:
 
 
 def part(function: Function) -> Function:
-    """A piece of a large kernel that Python never calls, so it compiles with no wrapper."""
+    """A piece of a kernel that Python never calls: it has no wrapper, and LLVM must inline it."""
     bare: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, **bare)(function))

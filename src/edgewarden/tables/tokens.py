@@ -4,13 +4,12 @@ Each gives exactly what the general reader gives, or says that the text is not p
 passed twice: as bytes, and as the eight-byte word that starts at each byte.
 """
 
-from typing import Any, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from edgewarden.jit import Function
+from edgewarden.jit import part
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -26,12 +25,6 @@ NOUGHT: Any = np.int64(0)
 _CODES: Any = np.array(list(b"0-+.:TZ "), np.int64)
 _ZERO, _MINUS, _PLUS, _POINT, _COLON, _T, _Z, _SPACE = _CODES
 _DAYS_BEFORE = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
-
-
-def scanner_part(function: Function) -> Function:
-    """A `jit.part` that LLVM must inline: a call for each token would halve a scanner's speed."""
-    bare: Any = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", forceinline=True, **bare)(function))
 
 
 def views(block: bytes) -> tuple[Bytes, Words]:
@@ -51,7 +44,7 @@ def spelt(block: bytes, names: Ints) -> list[bytes]:
     return [block[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-@scanner_part
+@part
 def word_at(words: Words, start: int, end: int) -> np.uint64:
     """Up to eight bytes of text[start:end], with zeros after them."""
     inside = min(start, len(words) - 1)
@@ -61,7 +54,7 @@ def word_at(words: Words, start: int, end: int) -> np.uint64:
     return np.uint64(word)
 
 
-@scanner_part
+@part
 def name_code(words: Words, start: int, end: int, names: Ints) -> int:
     """A number from 0 for each different text[start:end], or -1 if the table is full."""
     digest = np.uint64(end - start)
@@ -84,7 +77,7 @@ def name_code(words: Words, start: int, end: int, names: Ints) -> int:
     return row - 1
 
 
-@scanner_part
+@part
 def digits_at(text: Bytes, at: int, value: int) -> tuple[int, int]:
     """Append a run of digits to a value. Returns it, and where the run ends."""
     while _ZERO <= text[np.uint64(at)] <= _ZERO + 9:
@@ -92,7 +85,7 @@ def digits_at(text: Bytes, at: int, value: int) -> tuple[int, int]:
     return value, at
 
 
-@scanner_part
+@part
 def number_at(text: Bytes, start: int) -> tuple[float, int]:
     """A number such as -8.5 and its end, or `start` if there is none. Too many digits give NaN."""
     negative = text[start] == _MINUS
@@ -111,7 +104,7 @@ def number_at(text: Bytes, start: int) -> tuple[float, int]:
     return -size if negative else size, end
 
 
-@scanner_part
+@part
 def _field(text: Bytes, at: int, after: int) -> int:
     """Two digits that follow the byte `after`, or a number too large for any part of a time."""
     tens, ones = np.int64(text[at]) - _ZERO, np.int64(text[at + 1]) - _ZERO
@@ -119,7 +112,7 @@ def _field(text: Bytes, at: int, after: int) -> int:
     return int(tens * 10 + ones) if plain else 99
 
 
-@scanner_part
+@part
 def microseconds_at(text: Bytes, start: int) -> tuple[float, int]:
     """An RFC 3339 time in epoch microseconds, and its end, which is `start` if there is none."""
     year, at = digits_at(text, start, NOUGHT)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import polars as pl
 
+from edgewarden.detectors.lorawan.features import CLASSES
 from edgewarden.detectors.lorawan.fleet import simulate_fleet
-from edgewarden.detectors.lorawan.paper.augmentation import CLASSES, augment
+from edgewarden.detectors.lorawan.paper.augmentation import augment
 from edgewarden.detectors.lorawan.paper.columns import read_examples, read_uplinks
 from edgewarden.detectors.lorawan.paper.episodes import EpisodeDetector
 from edgewarden.detectors.lorawan.radio import DAY_S

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from edgewarden.detectors.lorawan.features import CLASSES
 from edgewarden.detectors.lorawan.records import LABEL, Kind
 from edgewarden.errors import InputError
 
-CLASSES = ("normal", "jamming", "battery_depletion")
 NORMAL, JAMMING, DEPLETION = range(3)
 
 ATTACK_SHARE = 0.05  # of the labels, for each attack

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors.lorawan.paper.augmentation import CLASSES
+from edgewarden.detectors.lorawan.features import CLASSES
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.readers.json_logs import is_json
 from edgewarden.detectors.lorawan.readers.tabular import COLUMNS, LABEL_COLUMN

@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from edgewarden.jit import kernel
+from edgewarden.jit import kernel, part
 from edgewarden.tables.tokens import (
     NOUGHT,
     Bytes,
@@ -21,7 +21,6 @@ from edgewarden.tables.tokens import (
     name_code,
     name_table,
     number_at,
-    scanner_part,
     spelt,
     views,
     word_at,
@@ -86,7 +85,7 @@ def flatten(block: bytes, lines: int, paths: Mapping[str, int]) -> Flat:
     return Flat(ends, plain, columns, item_lines, open_values[: used[1]], spelt(block, names))
 
 
-@scanner_part
+@part
 def _string_end(text: Bytes, words: Words, at: int) -> int:
     """The place of the quote that closes a string, or of the byte that spoils it."""
     while True:
@@ -104,14 +103,14 @@ def _string_end(text: Bytes, words: Words, at: int) -> int:
         at += 2
 
 
-@scanner_part
+@part
 def _past_blanks(text: Bytes, at: int) -> int:
     while _BLANKS[text[np.uint64(at)]]:
         at += 1
     return at
 
 
-@scanner_part
+@part
 def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.int64]) -> int:
     head, node = np.int64(word_at(words, start, end)), int(table[parent, _FIRST_CHILD])
     while node:
@@ -125,7 +124,7 @@ def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.in
     return _UNWANTED
 
 
-@scanner_part
+@part
 def _scalar(text: Bytes, words: Words, start: int, kind: int, names: Ints) -> tuple[float, int]:
     """A value if it is of this kind, else NaN, and its end, or -1 if it is not valid JSON."""
     value = np.nan
@@ -156,7 +155,7 @@ def _scalar(text: Bytes, words: Words, start: int, kind: int, names: Ints) -> tu
     return np.nan, start + 4 if word_at(words, start, start + 4) == _NULL else -1
 
 
-@scanner_part
+@part
 def _line(
     text: Bytes,
     words: Words,
