@@ -21,8 +21,8 @@ from sklearn.tree import DecisionTreeClassifier
 import edgewarden
 from edgewarden.detectors import plugin
 from edgewarden.errors import InputError
-from edgewarden.export.boards import ATMEGA328P, BOARDS, Board, image_size, run_trial
-from edgewarden.export.compiler import Call, host_compiler, run_on_host
+from edgewarden.export.c.boards import ATMEGA328P, BOARDS, Board, image_size, run_trial
+from edgewarden.export.c.compiler import Call, host_compiler, run_on_host
 from edgewarden.models.dense import Dense
 from edgewarden.models.model import Model
 from edgewarden.models.quantized import fixed_point

@@ -19,8 +19,8 @@ from skl2onnx import to_onnx
 from sklearn.ensemble import RandomForestClassifier
 
 from edgewarden.detectors.sleep import paper
+from edgewarden.detectors.sleep.readers.runs import read_runs
 from edgewarden.detectors.sleep.records import CLASSES
-from edgewarden.detectors.sleep.runs import read_runs
 from edgewarden.models.model import Model
 from edgewarden.output import whole_file
 from edgewarden.sources import Intake, find_sources

@@ -35,7 +35,7 @@ RATE, PACED_S, SLOW_PACED_S = 2_000, 32, 8
 TIMED_WATCH = """
 import sys, time
 from edgewarden.cli import main
-from edgewarden.gateway.journal import Journal
+from edgewarden.gateway.storage.journal import Journal
 log, delay_s = open(sys.argv.pop(1), "w", buffering=1), float(sys.argv.pop(1))
 append = Journal.append
 def timed(journal, entry, bookmark=None):

@@ -19,14 +19,14 @@ import polars as pl
 from harness import data_folder, report
 
 import edgewarden
-from edgewarden.detectors import lorawan
-from edgewarden.detectors.lorawan import attacks, campaign
-from edgewarden.detectors.lorawan.attacks import IS_UPLINK, Span
-from edgewarden.detectors.lorawan.frames import COUNTER
-from edgewarden.detectors.lorawan.links import REGULAR_JITTER
+from edgewarden.detectors import describe, lorawan
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
 from edgewarden.detectors.lorawan.readers import read_records
-from edgewarden.incidents import Incident, IncidentBook, spoken_duration
+from edgewarden.detectors.lorawan.simulation import attacks, campaign
+from edgewarden.detectors.lorawan.simulation.attacks import IS_UPLINK, Span
+from edgewarden.detectors.lorawan.stream.frames import COUNTER
+from edgewarden.detectors.lorawan.stream.links import REGULAR_JITTER
+from edgewarden.incidents import Incident, IncidentTracker, format_duration
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.options import SimulateOptions
@@ -45,7 +45,9 @@ def read(paths: Path | list[Path]) -> pl.DataFrame:
 def detect(model: Model, records: pl.DataFrame) -> list[Incident]:
     if "altitude" in model.features:  # the paper's model needs two columns that LoED lacks
         records = records.with_columns(altitude_m=6.0, battery_percent=94.0)
-    changes = IncidentBook("lorawan").apply(lorawan.start(model, Intake()).feed(records))
+    changes = IncidentTracker(describe("lorawan")).apply(
+        lorawan.start(model, Intake()).feed(records)
+    )
     return list({change.incident.id: change.incident for change in changes}.values())
 
 
@@ -113,7 +115,7 @@ def loed_events(found: list[Incident]) -> None:
         "ten devices at 2804 vanish on 3 July": about("silence", "2804", 3),
     }.items():
         told = "; ".join(
-            f"after {spoken_duration(i.raised - i.start)}, {len(i.devices)} devices"
+            f"after {format_duration(i.raised - i.start)}, {len(i.devices)} devices"
             for i in incidents
         )
         report(f"LoED: {work}", "reported", told or "missed", bool(incidents))
@@ -246,7 +248,7 @@ def score(
     recalls = {label: np.isfinite(delays).mean() for label, delays in delays_s.items()}
     told = "; ".join(
         f"{label}: {recalls[label]:.0%} of {len(delays)}"
-        + (f", median delay {spoken_duration(np.nanmedian(delays))}" if recalls[label] else "")
+        + (f", median delay {format_duration(np.nanmedian(delays))}" if recalls[label] else "")
         for label, delays in delays_s.items()
     )
     met = recalls["default"] >= 0.9 if targeted else None

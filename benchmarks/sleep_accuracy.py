@@ -15,15 +15,16 @@ import polars as pl
 from harness import data_folder, report
 
 import edgewarden
-from edgewarden.detectors.sleep import student
-from edgewarden.detectors.sleep.detector import SleepDetector
-from edgewarden.detectors.sleep.features import FEATURES, mote_features, mote_numbers
+from edgewarden.detectors import describe
+from edgewarden.detectors.sleep.alerts.detector import SleepDetector
 from edgewarden.detectors.sleep.labels import read_spans
 from edgewarden.detectors.sleep.platforms import PLATFORMS
+from edgewarden.detectors.sleep.readers.runs import Run, read_runs
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
-from edgewarden.detectors.sleep.runs import Run, read_runs
-from edgewarden.detectors.sleep.simulator import simulated_run
-from edgewarden.incidents import Incident, IncidentBook
+from edgewarden.detectors.sleep.simulation.simulator import simulated_run
+from edgewarden.detectors.sleep.stream.features import FEATURES, mote_features, mote_numbers
+from edgewarden.detectors.sleep.training import dataset
+from edgewarden.incidents import Incident, IncidentTracker
 from edgewarden.models.model import Metrics, Model, Predictor
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.examples import UNLABELLED
@@ -41,7 +42,7 @@ LONG = ("a_",)
 LATE_S = 60  # into an attack, when watching begins late
 CARD = (
     "Trained on 16 emulated runs (COOJA; Contiki 3.0 on Sky motes, RPL, ContikiMAC) recorded for "
-    f"this project, and on {student.NETWORKS:,} networks from the energy model of `simulate "
+    f"this project, and on {dataset.NETWORKS:,} networks from the energy model of `simulate "
     "sleep`. It has seen no attack on real hardware, and none under TSCH. It needs a few minutes "
     "of a mote at rest: an attack that starts at boot is found late or missed, and one under way "
     "when the log starts is nearly always missed. So is a barrage of one request in 5 s, and a "
@@ -71,13 +72,13 @@ def among(runs: Sequence[Run], prefixes: tuple[str, ...]) -> list[Run]:
 
 def as_model(predictor: Predictor) -> Model:
     return Model(
-        detector="sleep", arch=student.ARCH, features=FEATURES, classes=CLASSES, predictor=predictor
+        detector="sleep", arch=dataset.ARCH, features=FEATURES, classes=CLASSES, predictor=predictor
     )
 
 
 def every(run: Run, period_s: int) -> Run:
     """The run as if motes reported less often. As in a log, a report is labelled by its end."""
-    members = student.joined_places(mote_numbers(run.records)[1], period_s // RECORDED_PERIOD_S)
+    members = dataset.joined_places(mote_numbers(run.records)[1], period_s // RECORDED_PERIOD_S)
     members = members[members[:, -1].argsort()]
     sums = {name: run.records[name].to_numpy()[members].sum(1) for name in ("period_s", *STATES)}
     last = members[:, -1]
@@ -100,7 +101,7 @@ def per_record(judged: Sequence[tuple[Run, Predictor]]) -> Metrics:
 
 def replay(run: Run, model: Model) -> tuple[list[Incident], list[tuple[float, Incident]]]:
     """The incidents as they ended, and each as it stood at each of its verdicts."""
-    book, history = IncidentBook("sleep"), []
+    book, history = IncidentTracker(describe("sleep")), []
     for verdict in SleepDetector(model, PLATFORMS["sky"]).feed(run.records):
         history += [(verdict.time, change.incident) for change in book.apply([verdict])]
     return list({incident.id: incident for _, incident in history}.values()), history
@@ -183,8 +184,8 @@ def report_temporal(runs: Sequence[Run]) -> None:
         hidden = (run.records["time"].to_numpy() >= TEMPORAL_SPLIT_S) == late
         return replace(run, labels=np.where(hidden, UNLABELLED, run.labels))
 
-    for networks, how in ((0, "those hours alone"), (student.NETWORKS, "with simulated networks")):
-        predictor = student.fit_student([hide(run, True) for run in runs], DEFAULT_SEED, networks)
+    for networks, how in ((0, "those hours alone"), (dataset.NETWORKS, "with simulated networks")):
+        predictor = dataset.fit_student([hide(run, True) for run in runs], DEFAULT_SEED, networks)
         accuracy = per_record([(hide(run, False), predictor) for run in runs]).accuracy
         report(
             f"sleep, temporal split, {how}: accuracy", "97%", f"{accuracy:.1%}", accuracy >= 0.97
@@ -219,19 +220,19 @@ def report_likeness(runs: Sequence[Run]) -> None:
 
 
 def save_default(runs: Sequence[Run], test: Metrics, path: Path) -> None:
-    train, validation = student.lessons(runs, DEFAULT_SEED, student.NETWORKS)
+    train, validation = dataset.lessons(runs, DEFAULT_SEED, dataset.NETWORKS)
     method = (
         "trained on every run; the test figures are those of the same recipe with whole runs held "
         "out, in 3 folds of the 12 shorter runs, which also shaped the design"
     )
     split = Split(train, validation, validation, method)  # `test` replaces its figures below
-    fitted = fit(split, student.student_options(TrainOptions()))
+    fitted = fit(split, dataset.student_options(TrainOptions()))
     model = assemble("sleep", fitted, split, DEFAULT_SEED, card=CARD)
     edgewarden.save(replace(model, origin=msgspec.structs.replace(model.origin, test=test)), path)
 
 
 def held_out(runs: Sequence[Run], unseen: Sequence[Run]) -> list[tuple[Run, Predictor]]:
-    predictor = student.fit_student([run for run in runs if run not in unseen], DEFAULT_SEED)
+    predictor = dataset.fit_student([run for run in runs if run not in unseen], DEFAULT_SEED)
     return [(run, predictor) for run in unseen]
 
 

@@ -10,7 +10,7 @@ from harness import data_folder, race, report, report_race, spoken
 
 import edgewarden
 from edgewarden.detectors.sleep import start
-from edgewarden.detectors.sleep.logs import LogReader
+from edgewarden.detectors.sleep.readers.logs import LogReader
 from edgewarden.sources import Intake
 
 TARGET = 3

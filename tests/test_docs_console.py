@@ -28,10 +28,10 @@ from edgewarden.detectors.drone.photos import teacher
 from edgewarden.detectors.drone.photos.networks import pretrained
 from edgewarden.detectors.drone.photos.student_network import BACKBONE
 from edgewarden.detectors.drone.video import network, recipe
-from edgewarden.detectors.sleep import student
+from edgewarden.detectors.sleep.training import dataset
 from edgewarden.gateway.events import Event
 from edgewarden.gateway.power_report import Report
-from edgewarden.gateway.store import Finding, Store
+from edgewarden.gateway.storage.store import Finding, Store
 from edgewarden.studies.sleep import experiments
 from edgewarden.training.options import StudyOptions, TrainOptions
 
@@ -62,8 +62,8 @@ def shortened(monkeypatch):
     for module in (network, recipe):
         monkeypatch.setattr(module, "BATCHES_PER_EPOCH", 2)
     monkeypatch.setattr(teacher, "pretrained", lambda _: pretrained(BACKBONE))
-    monkeypatch.setattr(student, "NETWORKS", 8)
-    monkeypatch.setattr(experiments, "fit_student", partial(student.fit_student, networks=8))
+    monkeypatch.setattr(dataset, "NETWORKS", 8)
+    monkeypatch.setattr(experiments, "fit_student", partial(dataset.fit_student, networks=8))
     for arch, settings in {
         "forest": {"n_estimators": 3},
         "ann": {"units_0": 8, "units_1": 8},

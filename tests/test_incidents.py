@@ -1,7 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
-from edgewarden.incidents import IncidentBook, Verdict, json_time
+from edgewarden.detectors import describe
+from edgewarden.incidents import IncidentTracker, Verdict, json_time
 
 FIRST = Verdict(
     case="a",
@@ -20,7 +21,7 @@ OVER = replace(WIDER, time=120, ongoing=False, evidence="")
 
 
 def test_an_incident_opens_grows_and_closes_under_one_id():
-    changes = IncidentBook("lorawan").apply([FIRST, FIRST, WIDER, OVER, OVER])
+    changes = IncidentTracker(describe("lorawan")).apply([FIRST, FIRST, WIDER, OVER, OVER])
     assert [change.kind for change in changes] == ["opened", "updated", "closed"]
     assert len({change.incident.id for change in changes}) == 1
     last = changes[-1].incident
@@ -30,13 +31,15 @@ def test_an_incident_opens_grows_and_closes_under_one_id():
 
 
 def test_a_case_that_returns_is_a_new_incident():
-    first, _, again = IncidentBook("lorawan").apply([FIRST, OVER, replace(FIRST, time=200)])
+    first, _, again = IncidentTracker(describe("lorawan")).apply(
+        [FIRST, OVER, replace(FIRST, time=200)]
+    )
     assert again.kind == "opened"
     assert again.incident.id != first.incident.id
 
 
 def test_a_restored_book_goes_on_where_it_was():
-    book, restored = IncidentBook("lorawan"), IncidentBook("lorawan")
+    book, restored = IncidentTracker(describe("lorawan")), IncidentTracker(describe("lorawan"))
     book.apply([FIRST])
     restored.restore(book.save())
     assert restored.apply([FIRST, OVER]) == book.apply([FIRST, OVER])

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 import edgewarden
-from edgewarden.detectors.lorawan.detector import FieldDetector
-from edgewarden.detectors.lorawan.fleet import CHANNELS_HZ, START_S
+from edgewarden.detectors import describe
+from edgewarden.detectors.lorawan.alerts.detector import FieldDetector
 from edgewarden.detectors.lorawan.records import conform
-from edgewarden.incidents import IncidentBook
+from edgewarden.detectors.lorawan.simulation.fleet import CHANNELS_HZ, START_S
+from edgewarden.incidents import IncidentTracker
 from edgewarden.sources import Intake
 
 HOUR = 3600.0
@@ -57,7 +58,7 @@ def start(model=MODEL, **limits):
 
 
 def settled(verdicts):
-    changes = IncidentBook("lorawan").apply(verdicts)
+    changes = IncidentTracker(describe("lorawan")).apply(verdicts)
     return list({change.incident.id: change.incident for change in changes}.values())
 
 

@@ -1,5 +1,6 @@
 """Attack detection for IoT sites, with models small enough for a gateway or a microcontroller."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
     from edgewarden.incidents import Incident
     from edgewarden.models.model import Metrics, Model
     from edgewarden.sources import Intake
+
+# These libraries report home unless told not to, and read the setting when they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "Incident",

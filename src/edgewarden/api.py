@@ -13,14 +13,15 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors import DETECTORS, default_model_path, plugin
+from edgewarden.detectors import DETECTORS, default_model_path, describe, plugin
 from edgewarden.detectors.protocol import Detector, Overview, Predictions, Recording
 from edgewarden.errors import InputError
-from edgewarden.incidents import Incident, IncidentBook
+from edgewarden.incidents import Incident, IncidentTracker
 from edgewarden.models.file import load_model, save_model
 from edgewarden.models.model import Metrics, Model
 from edgewarden.output import check_writable
 from edgewarden.sources import Intake, Source, find_sources
+from edgewarden.text import counted
 from edgewarden.training.fitting import fit
 from edgewarden.training.metrics import measure
 from edgewarden.training.options import (
@@ -32,7 +33,7 @@ from edgewarden.training.options import (
 
 if TYPE_CHECKING:
     from edgewarden.export import Exported
-    from edgewarden.export.front_end import FrontEnd
+    from edgewarden.export.c.feature_extractor import FeatureExtractor
 
 __all__ = ["Incident", "InputError", "Intake", "Metrics", "Model"]
 
@@ -74,18 +75,24 @@ def detect(
         check_writable(Path(report), sources)
     incidents: dict[str, Incident] = {}
     fleet: list[tuple[str, Overview]] = []
+    description, seen, judged = describe(model.detector), 0, 0
     for recording, detector in _watched(model, sources, annotate, intake):
-        book = IncidentBook(model.detector, recording.name)
+        tracker = IncidentTracker(description, recording.name)
         for batch in recording.batches:
-            for change in book.apply(detector.feed(batch)):
+            for change in tracker.apply(detector.feed(batch)):
                 incidents[change.incident.id] = change.incident
+        learning = detector.devices()["learning"]
+        seen, judged = seen + len(learning), judged + int((~learning).sum())
         if report is not None:
             fleet += [(recording.name, overview) for overview in detector.overview()]
     found = list(incidents.values())
+    intake.coverage = f"{judged:,} of {counted(seen, description.device_noun)} could be judged."
     if report is not None:
         from edgewarden.reports.detection import write_detection_report
 
-        write_detection_report(Path(report), model, sources, found, fleet, intake.account())
+        write_detection_report(
+            Path(report), model, sources, found, fleet, [intake.coverage, *intake.account()]
+        )
     return found
 
 
@@ -150,7 +157,7 @@ def train(
 
     if detector.lower() == "drone":
         raise InputError("--budget is for models with a C form, and an image model has none.")
-    search = BudgetFitter(parse_size(budget), options, _front_end(detector))
+    search = BudgetFitter(parse_size(budget), options, _feature_extractor(detector))
     model = plugin(detector).train(sources, options, intake or Intake(), search)
     if budget_plot is not None:
         write_budget_report(Path(budget_plot), search)
@@ -188,15 +195,21 @@ def export_model(
     model, examples = load(model), None
     if data is not None:
         examples = plugin(model.detector).examples(model, find_sources(data), intake or Intake())
-    front_end = _front_end(model.detector)
+    feature_extractor = _feature_extractor(model.detector)
     return export.export_model(
-        model, Path(output), to=to, int8=int8, examples=examples, name=name, front_end=front_end
+        model,
+        Path(output),
+        to=to,
+        int8=int8,
+        examples=examples,
+        name=name,
+        feature_extractor=feature_extractor,
     )
 
 
-def _front_end(detector: str) -> "FrontEnd | None":
+def _feature_extractor(detector: str) -> "FeatureExtractor | None":
     """The C form of the detector's features, if it has one."""
-    offer = getattr(plugin(detector), "front_end", None)
+    offer = getattr(plugin(detector), "feature_extractor", None)
     return offer() if offer else None
 
 

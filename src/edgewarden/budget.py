@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from edgewarden.errors import InputError
-from edgewarden.export.c_program import CODE_BYTES, CPredictor, Program, layered_flash_bytes
-from edgewarden.export.front_end import FrontEnd
+from edgewarden.export.c.feature_extractor import FeatureExtractor
+from edgewarden.export.c.program import CODE_BYTES, CPredictor, Program, layered_flash_bytes
 from edgewarden.export.quantization import quantize
 from edgewarden.extras import installed, require
 from edgewarden.models.model import Floats
@@ -72,9 +72,12 @@ class BudgetFitter:
     """
 
     def __init__(
-        self, size_bytes: int, asked: TrainOptions, front_end: FrontEnd | None = None
+        self,
+        size_bytes: int,
+        asked: TrainOptions,
+        feature_extractor: FeatureExtractor | None = None,
     ) -> None:
-        self.size_bytes, self.asked, self.front_end = size_bytes, asked, front_end
+        self.size_bytes, self.asked, self.feature_extractor = size_bytes, asked, feature_extractor
         self.tried: list[Candidate] = []
         self.best: Candidate | None = None
         arch = asked.arch
@@ -86,7 +89,7 @@ class BudgetFitter:
                 raise InputError(f"A {arch} cannot learn from soft targets. Use --strategy hard.")
 
     def __call__(self, split: Split, options: TrainOptions) -> Fit:
-        front = self.front_end
+        front = self.feature_extractor
         feature_bytes = front.flash_bytes_for(split.train.features) if front else 0
         search = _Search(split, options, self.asked, self.size_bytes, feature_bytes)
         self.tried, self.best = search.tried, search.run()

@@ -2,11 +2,15 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any, Literal, get_args
 
 import msgspec
+from msgspec.structs import replace
+
+from edgewarden.description import Description
+from edgewarden.text import counted, printable
 
 Scope = Literal["device", "channel", "gateway", "camera"]
 Severity = Literal["low", "medium", "high"]
@@ -41,6 +45,10 @@ class Verdict(msgspec.Struct, frozen=True, kw_only=True):
     evidence: str  # a sentence with numbers, then what to check next
     chart: Chart | None = None
     snapshot: bytes | None = None  # JPEG
+    names: dict[str, str] = {}  # id -> current name, of its devices and gateways
+    tags: dict[str, tuple[str, ...]] = {}  # id -> its tags, each "key=value" or a word
+    gateways: tuple[str, ...] = ()  # those that it is at
+    place: str = ""  # for a person: "Cold store 2" or "51.5010, -0.1420"
     details: dict[str, Any] = {}  # more JSON keys, such as a drone's box
 
 
@@ -59,6 +67,12 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     severity: Severity
     score: float
     evidence: str
+    title: str = ""  # one line for a person
+    as_of: float | None = None  # the time of its figures
+    names: dict[str, str] = {}
+    tags: dict[str, tuple[str, ...]] = {}
+    gateways: tuple[str, ...] = ()
+    place: str = ""
     source: str = ""  # the recording or feed, where several are judged apart
     chart: Chart | None = None
     snapshot: bytes | None = None
@@ -68,7 +82,7 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
         """The documented keys. The chart and snapshot are for pages."""
         fields = msgspec.structs.asdict(self)
         del fields["chart"], fields["snapshot"], fields["details"]
-        times = {key: json_time(fields[key]) for key in ("start", "raised", "end")}
+        times = {key: json_time(fields[key]) for key in ("start", "raised", "end", "as_of")}
         return fields | times | {k: v for k, v in self.details.items() if k not in fields}
 
 
@@ -77,11 +91,11 @@ class Change(msgspec.Struct, frozen=True):
     incident: Incident
 
 
-class IncidentBook:
+class IncidentTracker:
     """The open incidents of one detector. The same verdicts always give the same ids."""
 
-    def __init__(self, detector: str, source: str = "") -> None:
-        self.detector = detector
+    def __init__(self, description: Description, source: str = "") -> None:
+        self.description = description
         self.source = source
         self.open: dict[str, Incident] = {}  # by case
 
@@ -95,24 +109,35 @@ class IncidentBook:
             if not verdict.ongoing:
                 del self.open[verdict.case]
                 changes.append(Change("closed", incident))
-            elif incident != before:
+            elif before is None or replace(incident, as_of=before.as_of) != before:
                 self.open[verdict.case] = incident
                 changes.append(Change("updated" if before else "opened", incident))
         return changes
+
+    def refreshed(self, verdicts: Iterable[Verdict]) -> list[Incident]:
+        """Open incidents with current figures. Nothing is kept, so it may be asked at any time."""
+        return [self._incident(v, self.open[v.case]) for v in verdicts if v.case in self.open]
+
+    def replay(self, batches: Iterable[Iterable[Verdict]]) -> Iterator[Incident]:
+        """Each incident once: as soon as it ends, or after the last batch if it is still open."""
+        for verdicts in batches:
+            yield from (one.incident for one in self.apply(verdicts) if one.kind == "closed")
+        yield from self.open.values()
 
     def save(self) -> bytes:
         return msgspec.msgpack.encode(self.open)
 
     def restore(self, state: bytes) -> None:
-        self.open = msgspec.msgpack.decode(state, type=dict[str, Incident])
+        saved = msgspec.msgpack.decode(state, type=dict[str, Incident])
+        self.open = {case: titled(incident, self.description) for case, incident in saved.items()}
 
     def _incident(self, verdict: Verdict, before: Incident | None) -> Incident:
         """The latest verdict describes the incident; victims and the worst severity add up."""
-        name = f"{self.detector}\0{self.source}\0{verdict.case}\0{verdict.time:.6f}"
+        name = f"{self.description.name}\0{self.source}\0{verdict.case}\0{verdict.time:.6f}"
         past = before or verdict
-        return Incident(
+        incident = Incident(
             id=before.id if before else hashlib.sha256(name.encode()).hexdigest()[:16],
-            detector=self.detector,
+            detector=self.description.name,
             threat=verdict.threat,
             scope=verdict.scope,
             subject=verdict.subject,
@@ -123,11 +148,30 @@ class IncidentBook:
             severity=max(past.severity, verdict.severity, key=SEVERITIES.index),
             score=round(float(max(past.score, verdict.score)), 4),
             evidence=verdict.evidence or past.evidence,
+            as_of=before.as_of if before and not verdict.evidence else float(verdict.time),
+            names=past.names | verdict.names,
+            tags=past.tags | verdict.tags,
+            gateways=tuple(sorted({*past.gateways, *verdict.gateways})),
+            place=verdict.place or past.place,
             source=self.source,
             chart=verdict.chart or past.chart,
             snapshot=verdict.snapshot or past.snapshot,
             details=past.details | verdict.details,
         )
+        return titled(incident, self.description)
+
+
+def titled(incident: Incident, description: Description) -> Incident:
+    """The incident with `as_of` and its title, as in "UDP flood at mote 6 and 2 more"."""
+    subject = incident.names.get(incident.subject, incident.subject)
+    place = f"{description.noun(incident.scope)} {subject}"
+    others = len(incident.devices) - (incident.subject in incident.devices)
+    if others and incident.scope == "device":
+        place += f" and {others:,} more"
+    elif others:
+        place += f", affecting {counted(others, description.device_noun)}"
+    title = printable(f"{description.threat(incident.threat).label} at {place}")
+    return replace(incident, title=title, as_of=incident.as_of or incident.raised)
 
 
 def tally(incidents: Sequence[Incident]) -> str:
@@ -136,7 +180,7 @@ def tally(incidents: Sequence[Incident]) -> str:
         return "No incidents."
     threats = Counter(incident.threat for incident in incidents).most_common()
     counts = ", ".join(f"{count} {threat}" for threat, count in threats)
-    return f"{len(incidents):,} incident{'s' * (len(incidents) > 1)}: {counts}."
+    return f"{counted(len(incidents), 'incident')}: {counts}."
 
 
 def json_time(seconds: float | None) -> str | float | None:
@@ -149,13 +193,13 @@ def json_time(seconds: float | None) -> str | float | None:
     return moment.removesuffix("+00:00").removesuffix(".000") + "Z"
 
 
-def spoken_time(seconds: float) -> str:
+def format_time(seconds: float) -> str:
     if seconds < CALENDAR_FROM_S:
         return f"{seconds:,.1f} s"
     return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S}"
 
 
-def spoken_duration(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A span as a person would say it: "45 s", "18 min", "3.5 h", "12 days"."""
     if seconds < 90:
         return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"

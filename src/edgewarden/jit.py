@@ -1,9 +1,11 @@
 """The one way that hot loops are compiled."""
 
-import sys
+import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,14 +15,8 @@ from edgewarden.progress import announce
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Where SciPy is installed, Numba loads its BLAS only to see that it is there. No kernel here uses
-# it, and it costs every command start-up time and the gateway 20 MB.
-if "scipy.linalg" not in sys.modules:
-    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
-    try:
-        import_module("numba.np.arraymath")
-    finally:
-        del sys.modules["scipy.linalg"]
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^from edgewarden([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 class _FirstCompile(event.Listener):
@@ -48,6 +44,8 @@ def has_compiled() -> bool:
 
 def kernel(function: Function) -> Function:
     """Compile at first use and cache on disk. Threads may run kernels side by side."""
+    # Numba names its cache after the function, and watches only the function's own file.
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename))}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     with suppress(RuntimeError):  # nowhere is writable, so each run compiles
         compiled.enable_caching()
@@ -59,7 +57,33 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always")(function))
 
 
-def part(function: Function) -> Function:
+def device_function(function: Function) -> Function:
     """A piece of a kernel that Python never calls: it has no wrapper, and LLVM must inline it."""
-    bare: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    bare: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", forceinline=True, **bare)(function))
+
+
+@cache
+def _digest(module: Path) -> str:
+    """Of a module's source and of all that it imports from this package, however indirectly."""
+    digests: dict[Path, bytes] = {}
+    waiting = [module]
+    while waiting:
+        if (path := waiting.pop()) not in digests:
+            digests[path], imports = _read(path)
+            waiting += imports
+    return hashlib.sha256(b"".join(digests.values())).hexdigest()[:12]
+
+
+@cache
+def _read(module: Path) -> tuple[bytes, list[Path]]:
+    """A module's digest, and the files that it imports from."""
+    source, imports = module.read_bytes(), []
+    for origin, names in _IMPORT.findall(source):
+        place = _PACKAGE.joinpath(*origin.decode().split("."))
+        if place.is_dir():
+            files = [place / f"{name}.py" for name in re.findall(r"\w+", names.decode())]
+            imports += [file if file.exists() else place / "__init__.py" for file in files]
+        else:
+            imports.append(place.with_suffix(".py"))
+    return hashlib.sha256(source).digest(), imports

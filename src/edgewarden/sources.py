@@ -16,6 +16,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, cast
 
 from isal import igzip, isal_zlib
 
+from edgewarden.defaults import DEFAULT_PLATFORM, MAX_DEVICES
 from edgewarden.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +40,9 @@ class Intake:
 
     columns: Mapping[str, str] = field(default_factory=dict)  # role -> the user's column name
     date_order: Literal["dmy", "mdy"] | None = None
-    platform: str = "sky"  # the motes' power profile
+    platform: str = DEFAULT_PLATFORM  # the motes' power profile
+    max_devices: int = MAX_DEVICES  # the most that one detector follows
+    coverage: str = ""  # after `detect`: how many devices could be judged
     notes: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # cause -> count
     places: dict[str, list[str]] = field(default_factory=dict)  # cause -> its first places

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import edgewarden
-from edgewarden.detectors import DETECTORS, default_model_path, plugin
-from edgewarden.incidents import IncidentBook
+from edgewarden.detectors import DETECTORS, default_model_path, describe, plugin
+from edgewarden.incidents import IncidentTracker
 from edgewarden.sources import Intake, find_sources
 
 CASES = {
@@ -30,7 +30,7 @@ class Case:
         return plugin(self.model.detector).start(self.model, Intake())
 
     def incidents(self, verdicts):
-        return IncidentBook(self.model.detector).apply(verdicts)
+        return IncidentTracker(describe(self.model.detector)).apply(verdicts)
 
 
 @pytest.fixture(scope="module", params=CASES)

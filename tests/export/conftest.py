@@ -1,14 +1,14 @@
 import pytest
 
-from edgewarden.export import c_export
-from edgewarden.export.boards import BOARDS
+from edgewarden.export.c import export
+from edgewarden.export.c.boards import BOARDS
 
 
 @pytest.fixture
 def host_only(program, monkeypatch):
     """Leaves out the emulated boards, which take most of an export's time."""
     program("cc")
-    monkeypatch.setattr(c_export, "BOARDS", ())
+    monkeypatch.setattr(export, "BOARDS", ())
 
 
 @pytest.fixture

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from made_up_models import classical, dense, examples, model
 
-from edgewarden.export import c_export, c_source, export_model
+from edgewarden.export import export_model
 from edgewarden.export.agreement import MismatchError
-from edgewarden.export.boards import ATMEGA328P, CORTEX_M3, image_size, run_trial
-from edgewarden.export.c_program import Program
-from edgewarden.export.c_source import CSource
-from edgewarden.export.compiler import Call
+from edgewarden.export.c import export, source
+from edgewarden.export.c.boards import ATMEGA328P, CORTEX_M3, image_size, run_trial
+from edgewarden.export.c.compiler import Call
+from edgewarden.export.c.program import Program
+from edgewarden.export.c.source import CSource
 from edgewarden.export.probes import probe_rows, ranges_of
 from edgewarden.export.quantization import quantize
 from edgewarden.models.dense import Dense
@@ -65,12 +66,12 @@ def test_student_8_meets_its_targets_on_the_atmega(int8, flash, ram, cycles, tmp
 
 
 def test_a_fault_that_shows_only_on_a_board_fails_the_export(tmp_path, monkeypatch):
-    render = c_source.render
+    render = source.render
 
     def with_a_plain_int(template, **values):  # which has 16 bits on AVR
         return render(template, **values).replace("int32_t sum = 0", "int sum = 0")
 
-    monkeypatch.setattr(c_source, "render", with_a_plain_int)
+    monkeypatch.setattr(source, "render", with_a_plain_int)
     with pytest.raises(MismatchError, match="emulated ATmega328P"):
         export_model(model(dense(3, 8, 3)), tmp_path, to="c", int8=True)
     assert not list(tmp_path.iterdir())
@@ -78,7 +79,7 @@ def test_a_fault_that_shows_only_on_a_board_fails_the_export(tmp_path, monkeypat
 
 def test_a_broken_toolchain_is_reported_and_stops_nothing(tmp_path, monkeypatch):
     without_libc = replace(ATMEGA328P, flags=(*ATMEGA328P.flags, "-nostdinc"))
-    monkeypatch.setattr(c_export, "BOARDS", (without_libc,))
+    monkeypatch.setattr(export, "BOARDS", (without_libc,))
     result = export_model(model(dense(3, 2)), tmp_path, to="c")
     assert result.checked
     assert not result.footprints

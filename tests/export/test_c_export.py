@@ -7,9 +7,10 @@ import pytest
 from made_up_models import classical, dense, examples, model, rows_for
 
 from edgewarden.errors import InputError
-from edgewarden.export import c_source, export_model
+from edgewarden.export import export_model
 from edgewarden.export.agreement import MismatchError
-from edgewarden.export.compiler import STRICT, Call, run_on_host
+from edgewarden.export.c import source
+from edgewarden.export.c.compiler import STRICT, Call, run_on_host
 from edgewarden.models.dense import Dense
 from edgewarden.models.file import load_model
 from edgewarden.models.quantized import fixed_point
@@ -39,13 +40,13 @@ def ask(folder, rows, classes, score_type=np.float32, flags=()):
 
 def damage(monkeypatch, pattern, replacement):
     """Makes a fault in the C that is written."""
-    render = c_source.render
+    render = source.render
 
     def damaged(template, **values):
         text = render(template, **values)
         return re.sub(pattern, replacement, text) if template == "model.c.j2" else text
 
-    monkeypatch.setattr(c_source, "render", damaged)
+    monkeypatch.setattr(source, "render", damaged)
 
 
 @pytest.mark.parametrize("int8", [False, True])

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from made_up_models import dense, model
 
 from edgewarden.export import export_model
-from edgewarden.export.c_text import identifiers, number, table
-from edgewarden.export.compiler import STRICT
+from edgewarden.export.c.compiler import STRICT
+from edgewarden.export.c.text import identifiers, number, table
 
 AWKWARD = (
     '"; int broken; //',

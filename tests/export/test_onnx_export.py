@@ -9,8 +9,9 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from edgewarden.errors import InputError
-from edgewarden.export import export_model, onnx_graphs
+from edgewarden.export import export_model
 from edgewarden.export.agreement import MismatchError
+from edgewarden.export.onnx import graphs
 from edgewarden.models.file import load_model
 from edgewarden.models.graph import Graph
 from edgewarden.models.model import Origin
@@ -91,8 +92,8 @@ def test_int8_shrinks_an_image_model_and_keeps_its_scores(tmp_path):
 
 
 def test_a_wrong_graph_fails_and_leaves_nothing(tmp_path, monkeypatch):
-    build = onnx_graphs._dense
-    monkeypatch.setattr(onnx_graphs, "_dense", lambda add, _: build(add, dense(3, 4, 3, seed=9)))
+    build = graphs._dense
+    monkeypatch.setattr(graphs, "_dense", lambda add, _: build(add, dense(3, 4, 3, seed=9)))
     with pytest.raises(MismatchError, match="differs from Python"):
         export_model(model(dense(3, 4, 3)), tmp_path / "out", to="onnx")
     assert not list(tmp_path.iterdir())

@@ -4,8 +4,8 @@ import pytest
 from gateway_rig import Page, Watch, attacked_traffic
 from servers import Mosquitto, until
 
+from edgewarden.gateway.config import FeedSettings, Site
 from edgewarden.gateway.service import Service
-from edgewarden.gateway.site import FeedSettings, Site
 from edgewarden.incidents import Chart, Incident
 
 

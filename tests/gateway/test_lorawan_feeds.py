@@ -14,7 +14,7 @@ import edgewarden
 from edgewarden.cli.watch import _password_for, labels
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
-from edgewarden.gateway.site import OutputSettings
+from edgewarden.gateway.config import OutputSettings
 from edgewarden.incidents import json_time
 
 
@@ -61,7 +61,7 @@ def test_a_graceful_broker_restart_loses_nothing(serve, broker, traffic):
 
 
 def test_what_we_missed_while_down_is_no_incident(serve, broker, tmp_path):
-    from edgewarden.detectors.lorawan.fleet import START_S, simulate_fleet
+    from edgewarden.detectors.lorawan.simulation.fleet import START_S, simulate_fleet
     from edgewarden.gateway.simulated.uplinks import chirpstack_events
 
     events = list(chirpstack_events(simulate_fleet(devices=12, days=3, gateways=1)))
@@ -233,7 +233,7 @@ def test_a_model_is_replaced_mid_stream_and_a_broken_one_is_not(
     path, model = tmp_path / "site.ewm", edgewarden.load("lorawan")
     edgewarden.save(model, path)
     page = serve(path, broker.url)
-    lane, half = page.service.parts.judge.lanes["lorawan"], len(traffic.messages) // 2
+    pipeline, half = page.service.parts.judge.pipelines["lorawan"], len(traffic.messages) // 2
     path.write_bytes(b"half a model")
     page.service.reload_wanted.set()
     until(lambda: "keeps its old model" in caplog.text)
@@ -241,7 +241,7 @@ def test_a_model_is_replaced_mid_stream_and_a_broken_one_is_not(
     edgewarden.save(dataclasses.replace(model, arch="newer"), path)
     page.service.reload_wanted.set()
     broker.publish(traffic.messages[half:])
-    until(lambda: lane._model.arch == "newer")
+    until(lambda: pipeline._model.arch == "newer")
     assert agrees_with_detect(page, traffic)
 
 
@@ -303,7 +303,7 @@ def test_a_batch_that_breaks_the_detector_costs_only_itself(serve, traffic, monk
     page = serve("lorawan", "webhook")
     first, second = (body for _, body in uplinks(traffic, 2))
     with monkeypatch.context() as broken:
-        broken.setattr(page.service.parts.judge.lanes["lorawan"]._detector, "feed", None)
+        broken.setattr(page.service.parts.judge.pipelines["lorawan"]._detector, "feed", None)
         page.http.post("/hooks/lorawan", content=first)
         until(lambda: page.metric("dropped_total", reason="fault"))
     page.http.post("/hooks/lorawan", content=second)

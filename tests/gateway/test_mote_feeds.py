@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from servers import PATIENCE_S, free_port, until
 
 import edgewarden
-from edgewarden.detectors.sleep.network import Attack, Network
+from edgewarden.detectors.sleep.simulation.network import Attack, Network
 from edgewarden.errors import InputError
 from edgewarden.gateway.feeds.udp import FAST_FOR_S, FAST_PERIOD_S
-from edgewarden.gateway.journal import Entry
 from edgewarden.gateway.power_report import Reply, Report
 from edgewarden.gateway.simulated.motes import STEP_S, Motes
+from edgewarden.gateway.storage.journal import Entry
 
 VICTIM = 3
 REPORT = Report(0, 7, 1, 60, 0, 0, 0, 0, 0, 40_000, 1_926_080, 3_000, 15_000, 12_000)
@@ -85,7 +85,7 @@ def test_a_suspect_mote_is_asked_to_report_faster_for_a_while(serve):
     page = serve("sleep", "udp://{}:{}".format(*address))
     parts, motes = page.service.parts, Motes(Network(6, np.random.default_rng(1)), period_s=15)
     flood = [Attack("udp_flood", (VICTIM - 1,), gap_s=0.2)]
-    lane, sent = parts.judge.lanes["sleep"], 0
+    pipeline, sent = parts.judge.pipelines["sleep"], 0
     for step in range(-300, 0):  # 23 quiet minutes, then a flood until it is suspected
         messages = [("", report.pack()) for report in motes.step(flood if step >= -24 else ())]
         parts.journal.append(Entry("sleep", time.time() + step * STEP_S, messages, listened_s=0.0))
@@ -93,7 +93,7 @@ def test_a_suspect_mote_is_asked_to_report_faster_for_a_while(serve):
         if step >= -24:
             until(lambda sent=sent: page.records() == sent)
             with parts.judge.lock:
-                if str(VICTIM) in lane.suspects():
+                if str(VICTIM) in pipeline.suspects():
                     break
     assert step < -1
     until(lambda: str(VICTIM) in parts.feeds["sleep"].suspects)

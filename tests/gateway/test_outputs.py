@@ -7,12 +7,12 @@ import pytest
 from servers import until
 
 from edgewarden.errors import InputError
+from edgewarden.gateway.config import OutputSettings
 from edgewarden.gateway.events import Event
 from edgewarden.gateway.outputs import open_output
-from edgewarden.gateway.outputs.courier import Courier
+from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.outputs.formats import as_line
-from edgewarden.gateway.site import OutputSettings
-from edgewarden.gateway.store import Finding, Store
+from edgewarden.gateway.storage.store import Finding, Store
 
 HOSTILE = "<!channel> @everyone [pay](http://localhost/x)\r\nBcc: me\x1b[2J"
 
@@ -50,7 +50,7 @@ def target():
 @contextmanager
 def delivering(folder, **settings):
     store = Store(folder, "farm")
-    courier = Courier(
+    courier = DeliveryWorker(
         open_output(OutputSettings(name="out", **settings), "farm", "id"), store.outbox
     )
     stop = threading.Event()

@@ -16,10 +16,10 @@ from gateway_rig import Page, attacked_traffic
 from servers import until
 
 import edgewarden
-from edgewarden.gateway.journal import Entry, Journal
-from edgewarden.gateway.outbox import Subscription
+from edgewarden.gateway.config import FeedSettings, Site
 from edgewarden.gateway.service import Service
-from edgewarden.gateway.site import FeedSettings, Site
+from edgewarden.gateway.storage.journal import Entry, Journal
+from edgewarden.gateway.storage.outbox import Subscription
 
 RELEASED = Path(__file__).resolve().with_name("released")
 FEEDS = (

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgewarden.errors import InputError
-from edgewarden.gateway.site import FeedSettings, Site, check, read_site, state_folder
+from edgewarden.gateway.config import FeedSettings, Site, check, read_site, state_folder
 
 CLEAN = """
 name = "farm"

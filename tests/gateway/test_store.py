@@ -7,10 +7,10 @@ import pytest
 
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
-from edgewarden.gateway.journal import Entry, Journal
 from edgewarden.gateway.labels import export_labels
-from edgewarden.gateway.outbox import Subscription
-from edgewarden.gateway.store import PIECE_BYTES, Finding, Store
+from edgewarden.gateway.storage.journal import Entry, Journal
+from edgewarden.gateway.storage.outbox import Subscription
+from edgewarden.gateway.storage.store import PIECE_BYTES, Finding, Store
 
 
 @pytest.fixture

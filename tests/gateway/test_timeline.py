@@ -4,7 +4,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgewarden.gateway.lanes.timeline import IDLE_GRACE_S, STRAYS_TO_REBASE, Timeline
+from edgewarden.gateway.pipelines.timeline import IDLE_GRACE_S, STRAYS_TO_REBASE, Timeline
 
 NOW = 1_800_000_000.0
 

@@ -7,7 +7,7 @@ from gateway_rig import chromium
 from playwright.sync_api import expect
 from servers import PATIENCE_S, until
 
-from edgewarden.gateway.store import Finding
+from edgewarden.gateway.storage.store import Finding
 
 TOKEN = "0123456789abcdef"
 MARKUP = '<img src=x onerror="document.title=`taken`">'

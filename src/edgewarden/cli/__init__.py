@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from edgewarden.cli import demo, export, judge, learn, watch
+from edgewarden.cli import demo, detect, export, learn, watch
 from edgewarden.cli.printing import complain, errors
 from edgewarden.errors import InputError
 from edgewarden.progress import shown_on
@@ -22,16 +22,16 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    judge.detect,
+    detect.detect,
     watch.watch,
     watch.labels,
     learn.simulate,
     learn.train,
-    judge.evaluate,
-    judge.predict,
+    detect.evaluate,
+    detect.predict,
     export.export,
     learn.study,
-    judge.info,
+    detect.info,
 ):
     app.command()(command)
 

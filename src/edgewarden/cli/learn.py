@@ -20,6 +20,7 @@ from edgewarden.cli.options import (
     seconds,
 )
 from edgewarden.cli.printing import print_json, print_model, remark, say
+from edgewarden.defaults import DEFAULT_PLATFORM
 from edgewarden.errors import InputError
 from edgewarden.training.options import DEFAULT_SEED, Strategy, StudyOptions
 
@@ -118,7 +119,7 @@ def train(
     seed: Seed = DEFAULT_SEED,
     column: Columns = None,
     date_order: DateOrder = None,
-    platform: Platform = "sky",
+    platform: Platform = DEFAULT_PLATFORM,
     json: Json = False,
 ) -> None:
     """Train a model on labelled data or a site's own logs.
@@ -169,7 +170,7 @@ def study(
     seed: Seed = DEFAULT_SEED,
     column: Columns = None,
     date_order: DateOrder = None,
-    platform: Platform = "sky",
+    platform: Platform = DEFAULT_PLATFORM,
     json: Json = False,
 ) -> None:
     """Reproduce a paper's tables and figures on your data.

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from edgewarden.cli.printing import remark
+from edgewarden.defaults import DEFAULT_PLATFORM
 from edgewarden.errors import InputError
+from edgewarden.text import printable
 
 if TYPE_CHECKING:
     from edgewarden.sources import Intake
@@ -58,7 +60,9 @@ def seconds(text: str | None) -> float | None:
 
 @contextmanager
 def reading(
-    columns: list[str] | None, date_order: Literal["dmy", "mdy"] | None, platform: str = "sky"
+    columns: list[str] | None,
+    date_order: Literal["dmy", "mdy"] | None,
+    platform: str = DEFAULT_PLATFORM,
 ) -> Iterator["Intake"]:
     """Yield the reading options, and afterwards tell what was assumed or left out."""
     from edgewarden.sources import Intake
@@ -74,4 +78,4 @@ def reading(
         yield intake
     finally:
         for sentence in intake.account():
-            remark(sentence)
+            remark(printable(sentence))

@@ -1,10 +1,11 @@
 """Results go to standard output, as Rich tables or JSON lines. All else goes to standard error."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
+
+from edgewarden.text import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from edgewarden.incidents import Incident
     from edgewarden.models.model import Metrics, Model
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _TONES = {"high": "bold red", "medium": "bold yellow", "low": "bold"}
 DEVICES_SHOWN = 12
 
@@ -29,8 +29,8 @@ def errors() -> "Console":
 
 
 def _plain(text: str) -> str:
-    """A device's name must not be able to drive the terminal."""
-    return _CONTROL.sub("?", text)
+    """For our own messages, which may have several lines."""
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def say(text: str, style: str | None = None) -> None:
@@ -57,37 +57,37 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
     from rich.table import Column, Table
 
     rows = list(rows)
-    columns = [Column(_plain(name), overflow="fold") for name in header or [""] * len(rows[0])]
+    columns = [Column(printable(name), overflow="fold") for name in header or [""] * len(rows[0])]
     table = Table(*columns, box=None, show_header=header is not None, pad_edge=False)
     for row in rows:
-        table.add_row(*(_plain(str(value)) for value in row))
+        table.add_row(*(printable(str(value)) for value in row))
     _console(stderr=False).print(table)
 
 
-def print_incidents(incidents: Sequence["Incident"], as_json: bool) -> None:
-    from edgewarden.incidents import CALENDAR_FROM_S, spoken_time, tally
+def print_incidents(incidents: Sequence["Incident"], as_json: bool, coverage: str = "") -> None:
+    from edgewarden.incidents import CALENDAR_FROM_S, format_time, tally
 
     if as_json:
         for incident in incidents:
             print_json(incident.as_json())
+        remark(coverage)
         return
     several_sources = len({incident.source for incident in incidents}) > 1
     for one in incidents:
         where = f" in {one.source}" if several_sources else ""
-        title = f"{one.severity.upper():6} {one.threat}: {one.scope} {one.subject}{where}"
-        say(title, _TONES[one.severity])
-        end = "still open" if one.end is None else f"ended {spoken_time(one.end)}"
-        start = spoken_time(one.start) + (" UTC" if one.start >= CALENDAR_FROM_S else "")
+        say(printable(f"{one.severity.upper():6} {one.title}{where}"), _TONES[one.severity])
+        end = "still open" if one.end is None else f"ended {format_time(one.end)}"
+        start = format_time(one.start) + (" UTC" if one.start >= CALENDAR_FROM_S else "")
         rows = [
-            ("  when", f"{start}, raised {spoken_time(one.raised)}, {end}"),
+            ("  when", f"{start}, raised {format_time(one.raised)}, {end}"),
             ("  why", one.evidence),
         ]
         if set(one.devices) - {one.subject}:
             more = len(one.devices) - DEVICES_SHOWN
-            names = ", ".join(one.devices[:DEVICES_SHOWN])
+            names = ", ".join(one.names.get(each, each) for each in one.devices[:DEVICES_SHOWN])
             rows.append(("  who", names + (f" and {more} more" if more > 0 else "")))
         print_table(None, rows)
-    say(tally(incidents), "bold")
+    say(f"{tally(incidents)} {coverage}".strip(), "bold")
 
 
 def print_metrics(metrics: "Metrics") -> None:

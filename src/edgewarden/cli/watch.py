@@ -12,7 +12,7 @@ from edgewarden.cli.printing import remark
 from edgewarden.errors import InputError
 
 if TYPE_CHECKING:
-    from edgewarden.gateway.site import Site
+    from edgewarden.gateway.config import Site
 
 
 def watch(
@@ -63,8 +63,8 @@ def watch(
     from msgspec.structs import replace
 
     from edgewarden.extras import require
+    from edgewarden.gateway.config import OutputSettings
     from edgewarden.gateway.memory import be_frugal
-    from edgewarden.gateway.site import OutputSettings
 
     site = _site(model, url, config, warm or [])
     require("gateway", "Watching live feeds")
@@ -88,7 +88,7 @@ def watch(
 
 
 def _site(model: str | None, url: str | None, config: Path | None, warm: list[str]) -> "Site":
-    from edgewarden.gateway.site import FeedSettings, Site, read_site
+    from edgewarden.gateway.config import FeedSettings, Site, read_site
 
     if config and not (model or warm):
         return read_site(config)

@@ -4,6 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from edgewarden.description import Description
 from edgewarden.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,6 +17,13 @@ def plugin(detector: str) -> "Plugin":
     if detector.lower() not in DETECTORS:
         raise InputError(f'There is no detector "{detector}". Choose {", ".join(DETECTORS)}.')
     return cast("Plugin", import_module(f"{__name__}.{detector.lower()}"))
+
+
+def describe(detector: str) -> Description:
+    """Another site may send the incidents of a detector that this release lacks."""
+    if detector not in DETECTORS:
+        return Description(detector)
+    return cast(Description, import_module(f"{__name__}.{detector}.description").DESCRIPTION)
 
 
 def default_model_path(detector: str) -> Path:

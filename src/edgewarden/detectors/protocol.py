@@ -54,7 +54,7 @@ class Detector(Protocol):
         """Drop a retired device's state, and end the cases that were about it alone."""
 
     def devices(self) -> pl.DataFrame:
-        """A row a device: `device`, `last_seen` (seconds), `learning`, and more to show."""
+        """A row a device: `device`, `last_seen` (seconds), `learning` (not judged), and more."""
 
     def overview(self) -> list[Overview]:
         """The state of the fleet, for a report."""
@@ -67,9 +67,11 @@ class Detector(Protocol):
 
 
 class Plugin(Protocol):
-    """The functions of a detector's package. It may also offer:
+    """The functions of a detector's package. Its `description.py` holds a `DESCRIPTION`.
 
-    - `front_end()`, the C form of its features;
+    It may also offer:
+
+    - `feature_extractor()`, the C form of its features;
     - `annotated_recordings(model, sources, output, intake)`, which pairs each recording with a
       detector, and draws what that detector sees;
     - `evaluate(model, sources, intake)`, the `Metrics` of input that is judged by its incidents,

@@ -9,10 +9,10 @@ from msgspec import structs
 
 from edgewarden.errors import InputError
 from edgewarden.export.agreement import fidelity, require_faithful
-from edgewarden.export.c_export import export_c
-from edgewarden.export.c_program import program_for
-from edgewarden.export.c_source import CSource
-from edgewarden.export.front_end import FrontEnd
+from edgewarden.export.c.export import export_c
+from edgewarden.export.c.feature_extractor import FeatureExtractor
+from edgewarden.export.c.program import program_for
+from edgewarden.export.c.source import CSource
 from edgewarden.export.probes import probe_rows, ranges_of
 from edgewarden.export.quantization import quantize
 from edgewarden.export.result import Exported
@@ -36,7 +36,7 @@ def export_model(
     int8: bool = False,
     examples: Examples | None = None,
     name: str | None = None,
-    front_end: FrontEnd | None = None,
+    feature_extractor: FeatureExtractor | None = None,
 ) -> Exported:
     """Write the model's files into the folder `output`, or raise and leave nothing.
 
@@ -57,8 +57,8 @@ def export_model(
             final = _int8_form(model, model.predictor, examples, result)
             (folder / f"{name}_int8.ewm").write_bytes(encode_model(final))
         if to == "c":
-            source = _c_source(name, final, int8, front_end)
-            if front_end and not source.front_end:
+            source = _c_source(name, final, int8, feature_extractor)
+            if feature_extractor and not source.feature_extractor:
                 result.notes.append(
                     f"There is no {name}_update: this model does not read the streaming features, "
                     "so pass it the values that the header lists."
@@ -68,7 +68,7 @@ def export_model(
             export_c(source, folder, probes, None if examples is None else examples.x, result)
         else:
             require("train", "Exporting to ONNX")
-            from edgewarden.export.onnx_export import export_onnx
+            from edgewarden.export.onnx.export import export_onnx
 
             export_onnx(name, final, int8, folder, examples, result)
         result.files = [output / path.name for path in sorted(folder.iterdir())]
@@ -99,7 +99,9 @@ def _int8_form(model: Model, dense: Dense, examples: Examples | None, result: Ex
     )
 
 
-def _c_source(name: str, model: Model, int8: bool, front_end: FrontEnd | None) -> CSource:
+def _c_source(
+    name: str, model: Model, int8: bool, feature_extractor: FeatureExtractor | None
+) -> CSource:
     program = program_for(model.predictor, int8)
     if program is None and model.features:
         raise InputError(
@@ -111,9 +113,9 @@ def _c_source(name: str, model: Model, int8: bool, front_end: FrontEnd | None) -
             "An image model has no C form, and `train` cannot distil it into one. "
             "Use --to onnx, with --int8 for a smaller file."
         )
-    if front_end and front_end.columns(model.features) is None:
-        front_end = None
-    return CSource(name, model, program, front_end)
+    if feature_extractor and feature_extractor.columns(model.features) is None:
+        feature_extractor = None
+    return CSource(name, model, program, feature_extractor)
 
 
 def _check_rounded_inputs(source: CSource, examples: Examples | None, result: Exported) -> None:

@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 import paho.mqtt.client as paho
 
 from edgewarden.errors import InputError
-from edgewarden.gateway.site import Endpoint
+from edgewarden.gateway.config import Endpoint
 
 SCHEMES = {"mqtt": 1883, "mqtts": 8883}
 # A connection that died in silence is noticed within twice this.

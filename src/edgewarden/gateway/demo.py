@@ -18,13 +18,13 @@ import polars as pl
 
 from edgewarden import api, extras
 from edgewarden.detectors.lorawan.readers import read_records
-from edgewarden.detectors.sleep.network import Attack, Network
-from edgewarden.gateway.journal import Entry
+from edgewarden.detectors.sleep.simulation.network import Attack, Network
+from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
 from edgewarden.gateway.power_report import REPORT_BYTES, Reply
 from edgewarden.gateway.service import Service, run
 from edgewarden.gateway.simulated.motes import STEP_S, Motes
 from edgewarden.gateway.simulated.uplinks import chirpstack_events
-from edgewarden.gateway.site import FeedSettings, OutputSettings, Site
+from edgewarden.gateway.storage.journal import Entry
 from edgewarden.sources import Intake, find_sources
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from edgewarden import jit
 from edgewarden.detectors import plugin
-from edgewarden.gateway.lanes.readers import UplinkReader
+from edgewarden.gateway.pipelines.readers import UplinkReader
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from edgewarden.errors import InputError
-from edgewarden.gateway.store import FILE_NAME, Store
+from edgewarden.gateway.storage.store import FILE_NAME, Store
 from edgewarden.tables import write_table
 
 _SCHEMA = {"device": pl.String, "label": pl.String, "start_s": pl.Float64, "end_s": pl.Float64}

@@ -13,17 +13,17 @@ from pathlib import Path
 from sqlite3 import Error as DatabaseError
 
 from edgewarden.errors import InputError
-from edgewarden.gateway import assembly
+from edgewarden.gateway import factory
+from edgewarden.gateway.components import Components
+from edgewarden.gateway.config import Site, check, state_folder
 from edgewarden.gateway.feeds.udp import UdpFeed
-from edgewarden.gateway.journal import Entry, Journal
-from edgewarden.gateway.judge import Judge
-from edgewarden.gateway.lanes.records import RecordLane
 from edgewarden.gateway.outputs import open_output
-from edgewarden.gateway.outputs.courier import Courier
-from edgewarden.gateway.parts import Parts
+from edgewarden.gateway.outputs.delivery import DeliveryWorker
+from edgewarden.gateway.pipelines.records import RecordPipeline
+from edgewarden.gateway.processor import Processor
 from edgewarden.gateway.secrets import ScrubbingFormatter
-from edgewarden.gateway.site import Site, check, state_folder
-from edgewarden.gateway.store import Store
+from edgewarden.gateway.storage.journal import Entry, Journal
+from edgewarden.gateway.storage.store import Store
 from edgewarden.gateway.web.server import WebServer
 
 log = logging.getLogger(__name__)
@@ -39,9 +39,9 @@ class Service:
 
     def __init__(self, site: Site) -> None:
         check(site)
-        self.models = [assembly.load_model(feed) for feed in site.feed]
+        self.models = [factory.load_model(feed) for feed in site.feed]
         self.folder = state_folder(site)
-        self.site = assembly.named(site, self.models)
+        self.site = factory.named(site, self.models)
         self.ending = threading.Event()
         self.reload_wanted = threading.Event()
         self.failure: BaseException | None = None
@@ -63,23 +63,27 @@ class Service:
     def url(self) -> str:
         return self._web.url
 
-    def _assemble(self, stack: ExitStack) -> Parts:
+    def _assemble(self, stack: ExitStack) -> Components:
         site = self.site
         journal = Journal(self.folder / "journal.db")
         stack.callback(journal.database.close)
         store = Store(self.folder, site.name)
         stack.callback(store.database.close)
         pairs = [
-            assembly.assemble(settings, model, journal, site.name)
+            factory.assemble(settings, model, journal, site.name)
             for settings, model in zip(site.feed, self.models, strict=True)
         ]
         couriers = [
-            Courier(open_output(each, site.name, journal.identity), store.outbox)
+            DeliveryWorker(open_output(each, site.name, journal.identity), store.outbox)
             for each in site.output
         ]
-        judge = Judge(journal, store, [lane for _, lane in pairs], site.retention_days * 86_400)
+        judge = Processor(
+            journal, store, [pipeline for _, pipeline in pairs], site.retention_days * 86_400
+        )
         judge.after_round = self._after_round
-        return Parts(site, journal, store, judge, {feed.name: feed for feed, _ in pairs}, couriers)
+        return Components(
+            site, journal, store, judge, {feed.name: feed for feed, _ in pairs}, couriers
+        )
 
     def _start(self, stack: ExitStack) -> None:
         """The stack unwinds in reverse: the page and feeds stop, then the judge, then outputs."""
@@ -107,16 +111,16 @@ class Service:
         stack.enter_context(self._thread("page", lambda _: self._web.serve(parts), self._web.stop))
 
     def _restore_or_warm(self, feed: str) -> bool:
-        lane, settings = self.parts.judge.lanes[feed], self.parts.feeds[feed].settings
-        restored = self.parts.judge.restore(lane)
-        if not (settings.warm and isinstance(lane, RecordLane)):
+        pipeline, settings = self.parts.judge.pipelines[feed], self.parts.feeds[feed].settings
+        restored = self.parts.judge.restore(pipeline)
+        if not (settings.warm and isinstance(pipeline, RecordPipeline)):
             return False
-        if restored and lane.admitted:
+        if restored and pipeline.admitted:
             log.info("Feed %s has its baselines already, so its old logs are not read.", feed)
             return False
-        for note in lane.warm():
+        for note in pipeline.warm():
             log.info("%s", note)
-        log.info("Feed %s knows %d devices from its old logs.", feed, len(lane.admitted))
+        log.info("Feed %s knows %d devices from its old logs.", feed, len(pipeline.admitted))
         return True
 
     @contextmanager
@@ -155,19 +159,21 @@ class Service:
                 self._reload(name)
             judge.checkpoint()  # a replay must not judge old entries with the new model
         for name, feed in self.parts.feeds.items():
-            if isinstance(feed, UdpFeed) and isinstance(lane := judge.lanes[name], RecordLane):
+            if isinstance(feed, UdpFeed) and isinstance(
+                pipeline := judge.pipelines[name], RecordPipeline
+            ):
                 with judge.lock:
-                    feed.suspects = lane.suspects()
+                    feed.suspects = pipeline.suspects()
 
     def _reload(self, name: str) -> None:
-        feed, lane = self.parts.feeds[name], self.parts.judge.lanes[name]
+        feed, pipeline = self.parts.feeds[name], self.parts.judge.pipelines[name]
         try:
-            if (model := assembly.load_model(feed.settings)) is None:
+            if (model := factory.load_model(feed.settings)) is None:
                 return
-            if model.detector != lane.kind:
+            if model.detector != pipeline.kind:
                 raise InputError(f"{feed.settings.model} is now a {model.detector} model.")
             with self.parts.judge.lock:
-                lane.replace_model(model)
+                pipeline.replace_model(model)
             feed.replace_model(model)
         except InputError as error:
             log.error("Feed %s keeps its old model. %s", name, error)

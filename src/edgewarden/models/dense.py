@@ -14,8 +14,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from edgewarden.jit import inlined, kernel
-from edgewarden.models.lanes import LANES, if_greater, load, maximum, splat, store, total
 from edgewarden.models.model import NOT_FINITE, Floats, Labels, Tensors, softmax
+from edgewarden.models.simd import LANES, if_greater, load, maximum, splat, store, total
 
 _NO_LOGITS = np.empty((0, 0), np.float32)
 

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from edgewarden.incidents import spoken_duration, spoken_time
+from edgewarden.incidents import format_duration, format_time
 
 STYLE_PATH = Path(__file__).with_name("style.css")
 
@@ -36,8 +36,8 @@ _templates = Environment(
 _templates.filters |= {
     "cell": _cell,
     "data_url": _data_url,
-    "time": spoken_time,
-    "duration": spoken_duration,
+    "time": format_time,
+    "duration": format_duration,
 }
 _templates.globals["style"] = Markup(STYLE_PATH.read_text(encoding="utf-8"))
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgewarden.jit import part
+from edgewarden.jit import device_function
 
 Bytes = NDArray[np.uint8]
 Words = NDArray[np.uint64]
@@ -44,7 +44,7 @@ def spelt(block: bytes, names: Ints) -> list[bytes]:
     return [block[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-@part
+@device_function
 def word_at(words: Words, start: int, end: int) -> np.uint64:
     """Up to eight bytes of text[start:end], with zeros after them."""
     inside = min(start, len(words) - 1)
@@ -54,7 +54,7 @@ def word_at(words: Words, start: int, end: int) -> np.uint64:
     return np.uint64(word)
 
 
-@part
+@device_function
 def name_code(words: Words, start: int, end: int, names: Ints) -> int:
     """A number from 0 for each different text[start:end], or -1 if the table is full."""
     digest = np.uint64(end - start)
@@ -77,7 +77,7 @@ def name_code(words: Words, start: int, end: int, names: Ints) -> int:
     return row - 1
 
 
-@part
+@device_function
 def digits_at(text: Bytes, at: int, value: int) -> tuple[int, int]:
     """Append a run of digits to a value. Returns it, and where the run ends."""
     while _ZERO <= text[np.uint64(at)] <= _ZERO + 9:
@@ -85,7 +85,7 @@ def digits_at(text: Bytes, at: int, value: int) -> tuple[int, int]:
     return value, at
 
 
-@part
+@device_function
 def number_at(text: Bytes, start: int) -> tuple[float, int]:
     """A number such as -8.5 and its end, or `start` if there is none. Too many digits give NaN."""
     negative = text[start] == _MINUS
@@ -104,7 +104,7 @@ def number_at(text: Bytes, start: int) -> tuple[float, int]:
     return -size if negative else size, end
 
 
-@part
+@device_function
 def _field(text: Bytes, at: int, after: int) -> int:
     """Two digits that follow the byte `after`, or a number too large for any part of a time."""
     tens, ones = np.int64(text[at]) - _ZERO, np.int64(text[at + 1]) - _ZERO
@@ -112,7 +112,7 @@ def _field(text: Bytes, at: int, after: int) -> int:
     return int(tens * 10 + ones) if plain else 99
 
 
-@part
+@device_function
 def microseconds_at(text: Bytes, start: int) -> tuple[float, int]:
     """An RFC 3339 time in epoch microseconds, and its end, which is `start` if there is none."""
     year, at = digits_at(text, start, NOUGHT)

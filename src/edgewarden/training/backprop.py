@@ -6,8 +6,8 @@ import numpy as np
 
 from edgewarden.jit import inlined, kernel
 from edgewarden.models.dense import forward, new_block
-from edgewarden.models.lanes import LANES, if_greater, load, maximum, prefetch, splat, store, total
 from edgewarden.models.model import Floats, Labels
+from edgewarden.models.simd import LANES, if_greater, load, maximum, prefetch, splat, store, total
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8  # Adam's usual constants
 

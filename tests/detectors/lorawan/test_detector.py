@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from uplinks import MODEL, at, between, device, eui, incidents, network, settled, start
 
-from edgewarden.detectors.lorawan import campaign
-from edgewarden.detectors.lorawan.fleet import simulate_fleet
-from edgewarden.detectors.lorawan.network import Network
 from edgewarden.detectors.lorawan.records import KIND, conform
+from edgewarden.detectors.lorawan.simulation import campaign
+from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
+from edgewarden.detectors.lorawan.stream.network import Network
 from edgewarden.errors import InputError
 
 

@@ -5,10 +5,10 @@ import polars as pl
 import pytest
 from uplinks import HOUR, at, between, device, eui, incidents, network, start
 
-from edgewarden.detectors.lorawan import attacks
-from edgewarden.detectors.lorawan.attacks import Span
 from edgewarden.detectors.lorawan.radio import airtime_s
 from edgewarden.detectors.lorawan.records import conform
+from edgewarden.detectors.lorawan.simulation import attacks
+from edgewarden.detectors.lorawan.simulation.attacks import Span
 
 FCNT, TIME = pl.col("fcnt"), pl.col("time")
 ADDRESS = pl.lit("26011f01")

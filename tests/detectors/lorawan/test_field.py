@@ -9,9 +9,10 @@ from uplinks import at, between, device, eui, network
 
 import edgewarden
 from edgewarden import Intake
-from edgewarden.detectors.lorawan import attacks, recipe
-from edgewarden.detectors.lorawan.attacks import Span
 from edgewarden.detectors.lorawan.field import RECIPES
+from edgewarden.detectors.lorawan.simulation import attacks
+from edgewarden.detectors.lorawan.simulation.attacks import Span
+from edgewarden.detectors.lorawan.training import recipe
 from edgewarden.errors import InputError
 from edgewarden.tables import write_table
 

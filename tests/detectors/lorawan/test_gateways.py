@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 from uplinks import HOUR, at, between, device, eui, incidents, network, settled, start
 
-from edgewarden.detectors.lorawan import attacks
-from edgewarden.detectors.lorawan.attacks import Span
 from edgewarden.detectors.lorawan.records import conform
+from edgewarden.detectors.lorawan.simulation import attacks
+from edgewarden.detectors.lorawan.simulation.attacks import Span
 
 HZ, GATEWAY = pl.col("frequency_hz"), pl.col("gateway")
 

@@ -4,9 +4,9 @@ import pytest
 
 import edgewarden
 from edgewarden import InputError, Intake
-from edgewarden.detectors.lorawan.fleet import simulate_fleet
 from edgewarden.detectors.lorawan.paper.augmentation import augment
 from edgewarden.detectors.lorawan.paper.columns import FEATURES, own_features
+from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
 from edgewarden.sources import find_sources
 
 

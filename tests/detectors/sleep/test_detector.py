@@ -9,12 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edgewarden
-from edgewarden.detectors.sleep import motes, start
+from edgewarden.detectors import describe
+from edgewarden.detectors.sleep import start
 from edgewarden.detectors.sleep.records import CLASSES
-from edgewarden.detectors.sleep.scenarios import THREATS
-from edgewarden.detectors.sleep.simulator import simulated_run
+from edgewarden.detectors.sleep.simulation.scenarios import THREATS
+from edgewarden.detectors.sleep.simulation.simulator import simulated_run
+from edgewarden.detectors.sleep.stream import motes
 from edgewarden.errors import InputError
-from edgewarden.incidents import IncidentBook
+from edgewarden.incidents import IncidentTracker
 from edgewarden.sources import Intake
 from edgewarden.training.options import SimulateOptions
 
@@ -31,7 +33,7 @@ def fresh():
 
 
 def incidents(verdicts):
-    changes = IncidentBook("sleep").apply(verdicts)
+    changes = IncidentTracker(describe("sleep")).apply(verdicts)
     return list({change.incident.id: change.incident for change in changes}.values())
 
 

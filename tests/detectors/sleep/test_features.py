@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import edgewarden
-from edgewarden.detectors.sleep import features
-from edgewarden.detectors.sleep.features import FEATURES, fresh_features, mote_features
 from edgewarden.detectors.sleep.records import STATES
-from edgewarden.detectors.sleep.simulator import simulated_run
+from edgewarden.detectors.sleep.simulation.simulator import simulated_run
+from edgewarden.detectors.sleep.stream import features
+from edgewarden.detectors.sleep.stream.features import FEATURES, fresh_features, mote_features
 from edgewarden.training.options import SimulateOptions
 
 

@@ -10,24 +10,24 @@ from made_up_models import classical, dense, examples, model
 
 import edgewarden
 from edgewarden.budget import BudgetFitter
-from edgewarden.detectors.sleep import features
-from edgewarden.detectors.sleep.firmware import front_end
+from edgewarden.detectors.sleep.firmware import feature_extractor
 from edgewarden.detectors.sleep.records import CLASSES
+from edgewarden.detectors.sleep.stream import features
 from edgewarden.errors import InputError
 from edgewarden.export import export_model
 from edgewarden.export.agreement import MismatchError
-from edgewarden.export.boards import BOARDS, image_size
-from edgewarden.export.c_export import check_stream
-from edgewarden.export.c_program import Program
-from edgewarden.export.c_source import CSource
-from edgewarden.export.compiler import Call, run_on_host
+from edgewarden.export.c.boards import BOARDS, image_size
+from edgewarden.export.c.compiler import Call, run_on_host
+from edgewarden.export.c.export import check_stream
+from edgewarden.export.c.program import Program
+from edgewarden.export.c.source import CSource
 from edgewarden.export.probes import ranges_of
 from edgewarden.export.quantization import quantize
 from edgewarden.models.dense import Dense
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import split_by_group
 
-FRONT = front_end()
+FRONT = feature_extractor()
 X = FRONT.reference(FRONT.sample())[0]
 
 
@@ -88,7 +88,9 @@ def test_any_readings_give_the_same_bits(tmp_path, seed):
 )
 def test_the_sample_notices_a_constant_that_differs(constant, tmp_path):
     wrong = {**FRONT.constants, constant: FRONT.constants[constant] * 5 // 4}
-    source = replace(written(student(), False, tmp_path), front_end=replace(FRONT, constants=wrong))
+    source = replace(
+        written(student(), False, tmp_path), feature_extractor=replace(FRONT, constants=wrong)
+    )
     source.write(tmp_path, X[:500])
     with pytest.raises(MismatchError, match="features in C differ"):
         check_stream(["cc"], source, tmp_path, FRONT.sample())
@@ -101,7 +103,9 @@ def test_a_model_on_some_features_gets_them_in_its_own_order(tmp_path):
 
 
 def test_a_model_on_other_features_is_exported_without_them(tmp_path):
-    result = export_model(model(dense(3, 4), detector="sleep"), tmp_path, to="c", front_end=FRONT)
+    result = export_model(
+        model(dense(3, 4), detector="sleep"), tmp_path, to="c", feature_extractor=FRONT
+    )
     assert "_update" not in (tmp_path / "ew_sleep.h").read_text()
     assert "no ew_sleep_update" in result.notes[0]
     assert result.checked

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgewarden.detectors.sleep import logs
-from edgewarden.detectors.sleep.logs import LogReader
+from edgewarden.detectors.sleep.readers import logs
+from edgewarden.detectors.sleep.readers.logs import LogReader
 from edgewarden.detectors.sleep.records import SCHEMA, STATES
 from edgewarden.errors import InputError
 

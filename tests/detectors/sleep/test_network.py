@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from edgewarden.detectors.sleep.network import Attack, Network
-from edgewarden.detectors.sleep.traffic import (
+from edgewarden.detectors.sleep.simulation.network import Attack, Network
+from edgewarden.detectors.sleep.simulation.traffic import (
     ANSWERED,
     FORWARDED,
     KINDS,

@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 import edgewarden
-from edgewarden.detectors.sleep import recipe, student
 from edgewarden.detectors.sleep.platforms import PLATFORMS
-from edgewarden.detectors.sleep.simulator import simulated_run
+from edgewarden.detectors.sleep.simulation.simulator import simulated_run
+from edgewarden.detectors.sleep.training import dataset, recipe
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake
 from edgewarden.training.options import SimulateOptions
@@ -15,7 +15,7 @@ from edgewarden.training.options import SimulateOptions
 
 @pytest.fixture(autouse=True)
 def few_networks(monkeypatch):
-    monkeypatch.setattr(student, "NETWORKS", 60)
+    monkeypatch.setattr(dataset, "NETWORKS", 60)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def test_hidden_records_never_reach_the_lessons():
     run = replace(run, labels=np.where(late, -1, run.labels))
     altered = run.records.with_columns(transmit=pl.when(late).then(9_999).otherwise("transmit"))
     first, second = (
-        student.lessons([one], 0, 0)[0] for one in (run, replace(run, records=altered))
+        dataset.lessons([one], 0, 0)[0] for one in (run, replace(run, records=altered))
     )
     assert first.digest() == second.digest()
 

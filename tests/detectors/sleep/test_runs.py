@@ -7,8 +7,8 @@ import pytest
 
 import edgewarden
 from edgewarden.detectors.sleep import paper
+from edgewarden.detectors.sleep.readers.runs import read_runs
 from edgewarden.detectors.sleep.records import STATES
-from edgewarden.detectors.sleep.runs import read_runs
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import edgewarden
+from edgewarden.detectors.sleep.readers.runs import read_runs
 from edgewarden.detectors.sleep.records import STATES
-from edgewarden.detectors.sleep.runs import read_runs
-from edgewarden.detectors.sleep.simulator import simulated_run
+from edgewarden.detectors.sleep.simulation.simulator import simulated_run
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.options import SimulateOptions

@@ -5,9 +5,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from edgewarden.detectors.sleep import student
+from edgewarden.detectors.sleep.readers.runs import read_runs
 from edgewarden.detectors.sleep.records import CLASSES, INTERVAL_COUNTERS
-from edgewarden.detectors.sleep.runs import read_runs
+from edgewarden.detectors.sleep.training import dataset
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
 from edgewarden.studies import sleep as study
@@ -48,7 +48,7 @@ def corpus(sources):
 
 @pytest.fixture
 def small(monkeypatch):
-    monkeypatch.setattr(experiments, "fit_student", partial(student.fit_student, networks=8))
+    monkeypatch.setattr(experiments, "fit_student", partial(dataset.fit_student, networks=8))
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "forest", {"n_estimators": 3})
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "ann", {"units_0": 8, "units_1": 8})
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "lstm", {"units_1": 4, "units_2": 4})

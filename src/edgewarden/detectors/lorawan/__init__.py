@@ -43,8 +43,8 @@ def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Example
 
 
 def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
-    from edgewarden.detectors.lorawan.features import FEATURES
     from edgewarden.detectors.lorawan.paper.columns import own_features
+    from edgewarden.detectors.lorawan.stream.features import FEATURES
 
     if options.features is None:
         options = replace(options, features=own_features(sources, intake))

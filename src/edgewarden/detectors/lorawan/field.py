@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors.lorawan import campaign
-from edgewarden.detectors.lorawan.detector import FieldDetector
-from edgewarden.detectors.lorawan.features import FEATURES, columns_of
-from edgewarden.detectors.lorawan.fleet import simulate_fleet
-from edgewarden.detectors.lorawan.network import Network
+from edgewarden.detectors.lorawan.alerts.detector import FieldDetector
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.readers.labels import SPANS_FILE
-from edgewarden.detectors.lorawan.recipe import as_examples, train_on
 from edgewarden.detectors.lorawan.records import LABEL
+from edgewarden.detectors.lorawan.simulation import campaign
+from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
+from edgewarden.detectors.lorawan.stream.features import FEATURES, columns_of
+from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.training.recipe import as_examples, train_on
 from edgewarden.detectors.protocol import Detector, Predictions
 from edgewarden.errors import InputError
 from edgewarden.models.model import Floats, Model

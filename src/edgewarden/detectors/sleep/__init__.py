@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgewarden.detectors.protocol import Detector, Predictions, Recording
-from edgewarden.detectors.sleep.detector import SleepDetector
+from edgewarden.detectors.sleep.alerts.detector import SleepDetector
 from edgewarden.detectors.sleep.inputs import examples_of, rows_of_run
 from edgewarden.detectors.sleep.platforms import platform_named, with_energy
-from edgewarden.detectors.sleep.runs import each_run, read_runs
+from edgewarden.detectors.sleep.readers.runs import each_run, read_runs
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, Source
 from edgewarden.training.examples import Examples
@@ -16,7 +16,7 @@ from edgewarden.training.fitting import Fitter
 from edgewarden.training.options import SimulateOptions, TrainOptions
 
 if TYPE_CHECKING:
-    from edgewarden.export.front_end import FrontEnd
+    from edgewarden.export.c.feature_extractor import FeatureExtractor
 
 
 def start(model: Model, intake: Intake) -> Detector:
@@ -41,7 +41,7 @@ def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Example
 
 
 def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
-    from edgewarden.detectors.sleep.recipe import train_model
+    from edgewarden.detectors.sleep.training.recipe import train_model
 
     return train_model(read_runs(sources, intake), options, intake, fit)
 
@@ -49,14 +49,14 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
 def simulate(
     sources: Sequence[Source], output: Path, options: SimulateOptions, intake: Intake
 ) -> str:
-    from edgewarden.detectors.sleep.simulator import write_simulation
+    from edgewarden.detectors.sleep.simulation.simulator import write_simulation
 
     runs = read_runs(sources, intake, labelled=False) if sources else []
     return write_simulation(runs, output, options)
 
 
-def front_end() -> "FrontEnd":
+def feature_extractor() -> "FeatureExtractor":
     """The streaming features as C."""
     from edgewarden.detectors.sleep import firmware
 
-    return firmware.front_end()
+    return firmware.feature_extractor()

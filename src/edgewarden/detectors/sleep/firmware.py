@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edgewarden.detectors.sleep import features
-from edgewarden.export.front_end import FrontEnd, Readings
+from edgewarden.detectors.sleep.stream import features
+from edgewarden.export.c.feature_extractor import FeatureExtractor, Readings
 from edgewarden.models.model import Floats
 
 FASTEST_CLOCK = 2**32 // (features.STEPS_PER_S + 1)  # ticks a second; the period needs that room
@@ -39,10 +39,10 @@ _OPENING = (
 _READINGS_PER_SPELL = 400
 
 
-def front_end() -> FrontEnd:
+def feature_extractor() -> FeatureExtractor:
     here = Path(__file__)
     constants = {name: value for name, value in vars(features).items() if name.isupper()}
-    return FrontEnd(
+    return FeatureExtractor(
         features=features.FEATURES,
         declarations=here.with_suffix(".h.j2").read_text(),
         definitions=here.with_suffix(".c.j2").read_text(),

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors.sleep import paper
-from edgewarden.detectors.sleep.features import FEATURES, mote_features
+from edgewarden.detectors.sleep.readers.runs import Run
 from edgewarden.detectors.sleep.records import CLASSES
-from edgewarden.detectors.sleep.runs import Run
+from edgewarden.detectors.sleep.stream.features import FEATURES, mote_features
 from edgewarden.errors import InputError
 from edgewarden.models.model import Floats, Model
 from edgewarden.training.examples import UNLABELLED, Examples

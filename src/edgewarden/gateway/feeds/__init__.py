@@ -1,1 +1,1 @@
-"""Where messages come from. A feed only receives and commits; its lane does the reading."""
+"""Where messages come from. A feed only receives and commits; its pipeline does the reading."""

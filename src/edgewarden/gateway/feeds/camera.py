@@ -14,10 +14,10 @@ from edgewarden.detectors import plugin
 from edgewarden.detectors.drone.video.clips import CONTAINERS
 from edgewarden.detectors.drone.video.frames import Frame, read_frames
 from edgewarden.errors import InputError
+from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
-from edgewarden.gateway.journal import Journal
-from edgewarden.gateway.lanes.camera import Watched
-from edgewarden.gateway.site import FeedSettings
+from edgewarden.gateway.pipelines.camera import Watched
+from edgewarden.gateway.storage.journal import Journal
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake
 

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Literal
 
-from edgewarden.gateway.journal import Entry, Journal, Message
+from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.secrets import public_address
-from edgewarden.gateway.site import FeedSettings
+from edgewarden.gateway.storage.journal import Entry, Journal, Message
 from edgewarden.models.model import Model
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ import serial
 
 from edgewarden.gateway import limits
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
-from edgewarden.gateway.journal import Message
+from edgewarden.gateway.storage.journal import Message
 
 # A log is known by how it starts, since an inode number is used again.
 FINGERPRINT_BYTES = 1024

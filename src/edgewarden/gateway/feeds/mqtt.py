@@ -16,10 +16,10 @@ from paho.mqtt.reasoncodes import ReasonCode
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
 from edgewarden.gateway.broker import KEEPALIVE_S, TOPIC_ROOT, Broker
+from edgewarden.gateway.config import INCIDENTS, FeedSettings
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
 from edgewarden.gateway.feeds.packets import PacketCutter
-from edgewarden.gateway.journal import Journal
-from edgewarden.gateway.site import INCIDENTS, FeedSettings
+from edgewarden.gateway.storage.journal import Journal
 
 UPLINK_TOPICS = ("application/+/device/+/event/+", "v3/+/devices/+/up", "v3/+/devices/+/join")
 INCIDENT_TOPICS = (f"{TOPIC_ROOT}/+/incidents", f"{TOPIC_ROOT}/+/status")

@@ -6,7 +6,7 @@ one read yields many messages, and an oversized one is skipped as it streams pas
 
 from dataclasses import dataclass, field
 
-from edgewarden.gateway.journal import Message
+from edgewarden.gateway.storage.journal import Message
 
 PUBLISH = 0x30
 PUBACK = b"\x40\x02"

@@ -10,10 +10,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from edgewarden.errors import InputError
+from edgewarden.gateway.config import FeedSettings, is_loopback
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
-from edgewarden.gateway.journal import Journal
 from edgewarden.gateway.power_report import REPORT_BYTES, Reply, Report
-from edgewarden.gateway.site import FeedSettings, is_loopback
+from edgewarden.gateway.storage.journal import Journal
 
 FAST_PERIOD_S = 5
 FAST_FOR_S = 120

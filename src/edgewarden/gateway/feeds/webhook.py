@@ -2,9 +2,9 @@
 
 import threading
 
+from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
-from edgewarden.gateway.journal import Journal
-from edgewarden.gateway.site import FeedSettings
+from edgewarden.gateway.storage.journal import Journal
 
 
 class WebhookFeed(Feed):

@@ -1,10 +1,10 @@
 """Where events go: JSON lines, MQTT and notifications."""
 
 from edgewarden.gateway.broker import SCHEMES
-from edgewarden.gateway.outputs.courier import Output
+from edgewarden.gateway.config import OutputSettings
+from edgewarden.gateway.outputs.delivery import Output
 from edgewarden.gateway.outputs.lines import LinesOutput
 from edgewarden.gateway.outputs.mqtt import MqttOutput
-from edgewarden.gateway.site import OutputSettings
 
 
 def open_output(settings: OutputSettings, site: str, identity: str) -> Output:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from edgewarden.gateway.events import Event
-from edgewarden.incidents import CALENDAR_FROM_S, json_time, spoken_duration
+from edgewarden.incidents import CALENDAR_FROM_S, format_duration, json_time
 
 OCSF_VERSION = "1.3.0"
 DETECTION_FINDING, FINDINGS = 2004, 2
@@ -37,7 +37,7 @@ def account(event: Event) -> str:
     incident = event.incident
     if incident.end is None:
         return _printable(incident.evidence)
-    lasted = spoken_duration(incident.end - incident.start)
+    lasted = format_duration(incident.end - incident.start)
     return _printable(f"It lasted {lasted}. The last evidence: {incident.evidence}")
 
 

@@ -5,10 +5,10 @@ import sys
 from collections.abc import Sequence
 
 from edgewarden.errors import InputError
+from edgewarden.gateway.config import OutputSettings
 from edgewarden.gateway.events import Event
-from edgewarden.gateway.outputs.courier import Output
+from edgewarden.gateway.outputs.delivery import Output
 from edgewarden.gateway.outputs.formats import as_line
-from edgewarden.gateway.site import OutputSettings
 
 
 class LinesOutput(Output):

@@ -11,11 +11,11 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from edgewarden.errors import InputError
 from edgewarden.gateway.broker import KEEPALIVE_S, TOPIC_ROOT, Broker
+from edgewarden.gateway.config import OutputSettings
 from edgewarden.gateway.events import Event
-from edgewarden.gateway.outputs.courier import Output
+from edgewarden.gateway.outputs.delivery import Output
 from edgewarden.gateway.outputs.formats import as_line
 from edgewarden.gateway.secrets import public_address
-from edgewarden.gateway.site import OutputSettings
 
 CONNECT_S = 3.0
 

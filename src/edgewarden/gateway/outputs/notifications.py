@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import apprise
 
 from edgewarden.errors import InputError
+from edgewarden.gateway.config import OutputSettings
 from edgewarden.gateway.events import Event
-from edgewarden.gateway.outputs.courier import Output
+from edgewarden.gateway.outputs.delivery import Output
 from edgewarden.gateway.outputs.formats import account, title
-from edgewarden.gateway.site import OutputSettings
 from edgewarden.incidents import SEVERITIES
 
 LISTED_IN_A_DIGEST = 10

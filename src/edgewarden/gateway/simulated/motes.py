@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgewarden.detectors.sleep.network import Attack, Network
+from edgewarden.detectors.sleep.simulation.network import Attack, Network
 from edgewarden.gateway.power_report import Reply, Report
 
 STEP_S = 5

@@ -19,16 +19,16 @@ from starlette.staticfiles import StaticFiles
 
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
+from edgewarden.gateway.components import Components
 from edgewarden.gateway.feeds.webhook import WebhookFeed
-from edgewarden.gateway.journal import Entry
-from edgewarden.gateway.parts import Parts
-from edgewarden.gateway.store import Mark
+from edgewarden.gateway.storage.journal import Entry
+from edgewarden.gateway.storage.store import Mark
 from edgewarden.gateway.web import metrics, views
 from edgewarden.gateway.web.guard import Guard
 from edgewarden.reports.charts import HEIGHT, WIDTH, incident_svg
 from edgewarden.reports.pages import STYLE_PATH
 
-PAGE = Path(__file__).parent.parent / "page"
+PAGE = Path(__file__).parent / "page"
 YEAR_S = 366 * 86_400
 
 Form = TypeVar("Form")
@@ -54,7 +54,7 @@ class Retiring(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Call:
-    parts: Parts
+    parts: Components
     request: Request
     body: bytes | None  # None if it was over the limit
 
@@ -65,7 +65,7 @@ class Call:
         return msgspec.json.decode(self.body or b"", type=form)
 
 
-def create_app(parts: Parts) -> Guard:
+def create_app(parts: Components) -> Guard:
     def route(method: str, path: str, handle: Callable[[Call], Response | None]) -> Route:
         async def endpoint(request: Request) -> Response:
             try:
@@ -161,8 +161,8 @@ def _unmute(call: Call) -> None:
 
 def _retire(call: Call) -> None:
     retiring = call.json(Retiring)
-    lane = call.parts.judge.lanes.get(retiring.feed)
-    if lane is None or retiring.device not in lane.admitted:
+    pipeline = call.parts.judge.pipelines.get(retiring.feed)
+    if pipeline is None or retiring.device not in pipeline.admitted:
         raise HTTPException(404, "That feed knows no such device.")
     call.parts.journal.append(Entry.now(retiring.feed, retire=retiring.device))
 

@@ -8,7 +8,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from edgewarden.gateway.site import is_loopback
+from edgewarden.gateway.config import is_loopback
 
 _HEADERS = {
     # Inline styles are for the charts. No script runs but the page's own file.

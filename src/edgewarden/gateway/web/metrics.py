@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from edgewarden.gateway.parts import Parts
+from edgewarden.gateway.components import Components
 from edgewarden.incidents import SEVERITIES
 
 _COUNTER, _GAUGE = CounterMetricFamily, GaugeMetricFamily
@@ -31,7 +31,7 @@ _OUTPUT_SERIES = (
 
 
 class _SiteCollector(Collector):
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Components) -> None:
         self._parts = parts
 
     def collect(self) -> Iterator[Metric]:
@@ -65,7 +65,7 @@ class _SiteCollector(Collector):
         )
 
 
-def registry(parts: Parts) -> CollectorRegistry:
+def registry(parts: Components) -> CollectorRegistry:
     collectors = CollectorRegistry()
     collectors.register(_SiteCollector(parts))
     ProcessCollector(registry=collectors)

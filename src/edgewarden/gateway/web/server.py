@@ -6,8 +6,8 @@ from typing import Self
 import uvicorn
 
 from edgewarden.errors import InputError
-from edgewarden.gateway.parts import Parts
-from edgewarden.gateway.site import Site
+from edgewarden.gateway.components import Components
+from edgewarden.gateway.config import Site
 from edgewarden.gateway.web.app import create_app
 
 CONNECTIONS = 500
@@ -37,7 +37,7 @@ class WebServer:
     def __exit__(self, *_: object) -> None:
         self._socket.close()
 
-    def serve(self, parts: Parts) -> None:
+    def serve(self, parts: Components) -> None:
         config = uvicorn.Config(
             create_app(parts),
             log_config=None,

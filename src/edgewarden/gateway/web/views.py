@@ -7,8 +7,8 @@ import polars as pl
 import polars.selectors as cs
 from msgspec import Meta, Struct
 
-from edgewarden.gateway.parts import Parts
-from edgewarden.gateway.store import Stored
+from edgewarden.gateway.components import Components
+from edgewarden.gateway.storage.store import Stored
 
 DEVICES_SHOWN = 15
 
@@ -27,7 +27,7 @@ class Search(Struct):
     learning: bool = False
 
 
-def state(parts: Parts, shown: Shown) -> dict[str, Any]:
+def state(parts: Components, shown: Shown) -> dict[str, Any]:
     store = parts.store
     return {
         "site": parts.site.name,
@@ -52,17 +52,17 @@ def _incident(stored: Stored) -> dict[str, Any]:
     }
 
 
-def devices(parts: Parts, wanted: Search) -> list[dict[str, Any]]:
+def devices(parts: Components, wanted: Search) -> list[dict[str, Any]]:
     """For each feed, the most recently heard devices that match, and how many do."""
     pattern = f"(?i){pl.escape_regex(wanted.search.strip())}"
     matches = pl.any_horizontal(cs.string().str.contains(pattern))
     matches &= pl.col("learning") | (not wanted.learning)
     listings = []
-    for feed, lane in parts.judge.lanes.items():
-        if not lane.admitted:
+    for feed, pipeline in parts.judge.pipelines.items():
+        if not pipeline.admitted:
             continue
         with parts.judge.lock:  # which also keeps to one copy of a large table at a time
-            table = lane.devices()
+            table = pipeline.devices()
             # Only row numbers are filtered and sorted, to spare further copies.
             rows = table.select(matches.fill_null(False)).to_series().arg_true()
             newest = table["last_seen"].gather(rows).arg_sort(descending=True, nulls_last=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgewarden.detectors.sleep import paper
-from edgewarden.detectors.sleep.runs import Run, read_runs
+from edgewarden.detectors.sleep.readers.runs import Run, read_runs
 from edgewarden.errors import InputError
 from edgewarden.extras import installed
 from edgewarden.sources import Intake, Source

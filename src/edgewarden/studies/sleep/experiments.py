@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from edgewarden.detectors.sleep import paper
-from edgewarden.detectors.sleep.features import mote_features
 from edgewarden.detectors.sleep.records import CLASSES, INTERVAL_COUNTERS
-from edgewarden.detectors.sleep.student import fit_student
+from edgewarden.detectors.sleep.stream.features import mote_features
+from edgewarden.detectors.sleep.training.dataset import fit_student
 from edgewarden.models.model import Floats, Metrics, Predictor
 from edgewarden.progress import track
 from edgewarden.studies.sleep import protocols

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold, train_test_split
 
 from edgewarden.detectors.sleep import paper
+from edgewarden.detectors.sleep.readers.runs import Run
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL
-from edgewarden.detectors.sleep.runs import Run
 from edgewarden.errors import InputError
 from edgewarden.models.model import Floats
 from edgewarden.training.examples import Examples

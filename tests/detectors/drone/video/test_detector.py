@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from edgewarden.detectors import describe
 from edgewarden.detectors.drone.video.cases import HOLD_S
 from edgewarden.detectors.drone.video.detector import DroneDetector
 from edgewarden.detectors.drone.video.simulate import fly_bird, fly_drone
 from edgewarden.errors import InputError
-from edgewarden.incidents import IncidentBook
+from edgewarden.incidents import IncidentTracker
 
 SEED = 42
 HOVERING_S = 5
@@ -23,7 +24,7 @@ def drone(picture, time_s):
 
 
 def incidents(verdicts):
-    changes = IncidentBook("drone").apply(verdicts)
+    changes = IncidentTracker(describe("drone")).apply(verdicts)
     return list({change.incident.id: change.incident for change in changes}.values())
 
 

@@ -25,7 +25,7 @@ from edgewarden.detectors.drone.photos.student_network import SIDE, Student
 from edgewarden.detectors.drone.video.crops import COMPANION
 from edgewarden.detectors.drone.video.network import restored
 from edgewarden.errors import InputError
-from edgewarden.export.onnx_int8 import with_int8_weights
+from edgewarden.export.onnx.int8 import with_int8_weights
 from edgewarden.models.file import load_model
 from edgewarden.models.graph import Graph
 from edgewarden.progress import track

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from edgewarden.detectors.drone.video.crops import DRONE
 from edgewarden.detectors.drone.video.finder import Spot
 from edgewarden.detectors.drone.video.tracker import Track
-from edgewarden.incidents import Verdict, spoken_duration
+from edgewarden.incidents import Verdict, format_duration
 
 # A drone that is out of sight for less than this, behind trees or off the frame, is the same one.
 HOLD_S = 15.0
@@ -60,7 +60,7 @@ class Case:
             score=self.score,
             evidence=(
                 f"An object looked like a drone in {self.drone_looks:,} of {self.looks:,} looks "
-                f"over {spoken_duration(in_view_s)}. It was last {width}x{height} px, at "
+                f"over {format_duration(in_view_s)}. It was last {width}x{height} px, at "
                 f"x={left + width // 2}, y={top + height // 2}. Check the snapshot, then the "
                 "camera's view."
             ),

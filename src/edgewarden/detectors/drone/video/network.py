@@ -12,7 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from edgewarden.detectors.drone.video.crops import CLASSES, CLUTTER, CROP_PX, DRONE, PATCH_PX
-from edgewarden.export.onnx_int8 import with_float_weights
+from edgewarden.export.onnx.int8 import with_float_weights
 from edgewarden.models.graph import Graph
 from edgewarden.training.torch_models import Batch, Epoch, fit_network
 

@@ -21,7 +21,7 @@ from edgewarden.detectors.drone.video.labels import labelled_clips
 from edgewarden.detectors.drone.video.network import BATCH_ROWS, BATCHES_PER_EPOCH, fit_crops
 from edgewarden.detectors.drone.video.patches import clip_patches, placed_in_scenes
 from edgewarden.errors import InputError
-from edgewarden.export.onnx_int8 import with_int8_weights
+from edgewarden.export.onnx.int8 import with_int8_weights
 from edgewarden.models.graph import Graph
 from edgewarden.models.model import Metrics, Model
 from edgewarden.progress import track

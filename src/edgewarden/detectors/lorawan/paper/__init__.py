@@ -5,14 +5,14 @@ from pathlib import Path
 
 import polars as pl
 
-from edgewarden.detectors.lorawan.features import CLASSES
-from edgewarden.detectors.lorawan.fleet import simulate_fleet
 from edgewarden.detectors.lorawan.paper.augmentation import augment
 from edgewarden.detectors.lorawan.paper.columns import read_examples, read_uplinks
 from edgewarden.detectors.lorawan.paper.episodes import EpisodeDetector
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.records import LABEL
+from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
+from edgewarden.detectors.lorawan.stream.features import CLASSES
 from edgewarden.detectors.protocol import Predictions, Recording
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, Source

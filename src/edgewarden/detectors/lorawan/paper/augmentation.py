@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.detectors.lorawan.features import CLASSES
 from edgewarden.detectors.lorawan.records import LABEL, Kind
+from edgewarden.detectors.lorawan.stream.features import CLASSES
 from edgewarden.errors import InputError
 
 NORMAL, JAMMING, DEPLETION = range(3)

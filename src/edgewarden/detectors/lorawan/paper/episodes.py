@@ -6,7 +6,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.paper.columns import complete_uplinks
-from edgewarden.detectors.lorawan.state import MAX_DEVICES, Records
+from edgewarden.detectors.lorawan.stream.state import MAX_DEVICES, Records
 from edgewarden.detectors.protocol import Overview
 from edgewarden.errors import InputError
 from edgewarden.incidents import Chart, Verdict

@@ -11,7 +11,7 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from edgewarden.jit import kernel, part
+from edgewarden.jit import device_function, kernel
 from edgewarden.tables.tokens import (
     NOUGHT,
     Bytes,
@@ -85,7 +85,7 @@ def flatten(block: bytes, lines: int, paths: Mapping[str, int]) -> Flat:
     return Flat(ends, plain, columns, item_lines, open_values[: used[1]], spelt(block, names))
 
 
-@part
+@device_function
 def _string_end(text: Bytes, words: Words, at: int) -> int:
     """The place of the quote that closes a string, or of the byte that spoils it."""
     while True:
@@ -103,14 +103,14 @@ def _string_end(text: Bytes, words: Words, at: int) -> int:
         at += 2
 
 
-@part
+@device_function
 def _past_blanks(text: Bytes, at: int) -> int:
     while _BLANKS[text[np.uint64(at)]]:
         at += 1
     return at
 
 
-@part
+@device_function
 def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.int64]) -> int:
     head, node = np.int64(word_at(words, start, end)), int(table[parent, _FIRST_CHILD])
     while node:
@@ -124,7 +124,7 @@ def _child(words: Words, start: int, end: int, parent: int, table: NDArray[np.in
     return _UNWANTED
 
 
-@part
+@device_function
 def _scalar(text: Bytes, words: Words, start: int, kind: int, names: Ints) -> tuple[float, int]:
     """A value if it is of this kind, else NaN, and its end, or -1 if it is not valid JSON."""
     value = np.nan
@@ -155,7 +155,7 @@ def _scalar(text: Bytes, words: Words, start: int, kind: int, names: Ints) -> tu
     return np.nan, start + 4 if word_at(words, start, start + 4) == _NULL else -1
 
 
-@part
+@device_function
 def _line(
     text: Bytes,
     words: Words,

@@ -1,0 +1,10 @@
+"""What a camera is watched for."""
+
+from edgewarden.description import Description, Threat
+
+DESCRIPTION = Description(
+    "drone",
+    device_noun="camera",
+    record_noun="frame",
+    threats=(Threat("drone", "Drone", "Check the snapshot, then the sky."),),
+)

@@ -1,0 +1,1 @@
+"""The detector: findings, grouped by cause and put into words."""

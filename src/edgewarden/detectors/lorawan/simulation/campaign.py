@@ -1,0 +1,147 @@
+"""Schedules episodes of attack, of varied kind and strength, over a network's records."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
+from edgewarden.detectors.lorawan.records import LABEL
+from edgewarden.detectors.lorawan.simulation import attacks
+from edgewarden.detectors.lorawan.simulation.attacks import IS_UPLINK, NORMAL, Span
+from edgewarden.detectors.lorawan.stream.frames import COUNTER
+from edgewarden.detectors.lorawan.stream.links import REGULAR_JITTER
+
+GATEWAY_ATTACKS = ("channel", "noise")
+# Repeated names are drawn more often, so that jamming and depletion get equal numbers of victims.
+DEVICE_ATTACKS = (*["reactive"] * 5, "uplinks", "uplinks", "retransmissions", "rejoins", "drain")
+ATTACKS = (*GATEWAY_ATTACKS, *dict.fromkeys(DEVICE_ATTACKS))
+
+PAST_UPLINKS = 30  # a victim has at least this many before its first episode, and as many after
+UPLINKS_PER_EPISODE = 600
+GATEWAY_UPLINKS = 500  # a gateway with fewer is not worth jamming
+MAX_VICTIM_LOSS = 0.6  # on a worse link, jamming cannot be told from a bad day
+VICTIM_SHARE, MAX_VICTIMS = 0.6, 2000  # of the devices
+DROPOUT_SHARE = 0.3  # of the regular devices
+ORDERLY_SHARE = 0.97  # of steps that go onward; with fewer, two devices share the address
+
+
+def survey(records: pl.DataFrame) -> pl.DataFrame:
+    """Devices that keep one counter: `device`, frame `times`, `period_s`, `loss`, `jitter`."""
+    step = (pl.col("fcnt").diff() % COUNTER).over("device")
+    new = step.ne_missing(0) & (step.is_not_null() | pl.col("time").diff().over("device").gt(2))
+    frames = records.filter(IS_UPLINK).filter(new).with_columns(step=step.fill_null(1))
+    onward = pl.col("step") <= attacks.LONGEST_STEP
+    interval_s = (pl.col("time").diff() / pl.col("step")).filter(onward)
+    devices = frames.group_by("device", maintain_order=True).agg(
+        times="time",
+        period_s=interval_s.median(),
+        loss=1 - 1 / pl.col("step").filter(onward).mean(),
+        jitter=(interval_s / interval_s.median() - 1).abs().clip(0, 1).mean(),
+        orderly=onward.mean(),
+    )
+    enough = pl.col("times").list.len() >= 2 * PAST_UPLINKS
+    return devices.filter(enough, pl.col("orderly") > ORDERLY_SHARE, pl.col("period_s") > 0).drop(
+        "orderly"
+    )
+
+
+def attack(
+    records: pl.DataFrame,
+    rng: np.random.Generator,
+    kinds: Sequence[str] = ATTACKS,
+) -> tuple[pl.DataFrame, Counter[str]]:
+    """Labelled records, and a count of episodes by kind."""
+    episodes: Counter[str] = Counter()
+    if LABEL not in records:
+        records = records.with_columns(pl.lit(NORMAL).alias(LABEL))
+    choices = [kind for kind in DEVICE_ATTACKS if kind in kinds]
+    devices = survey(records)
+    count = min(int(np.ceil(VICTIM_SHARE * devices.height)), MAX_VICTIMS) if choices else 0
+    chosen = devices[rng.permutation(devices.height)[:count]]
+    is_chosen = pl.col("device").is_in(chosen["device"].implode()).fill_null(False)
+    own = records.filter(is_chosen).partition_by("device", as_dict=True)
+    parts = [records.filter(~is_chosen)]
+    for device, times, period_s, loss, jitter in chosen.iter_rows():
+        rows = own[(device,)]
+        for stretch in np.array_split(times, max(len(times) // UPLINKS_PER_EPISODE, 1)):
+            kind = str(rng.choice(choices))
+            start = float(
+                stretch[rng.integers(PAST_UPLINKS, max(len(stretch) * 3 // 4, PAST_UPLINKS + 1))]
+            )
+            if kind == "reactive" and loss > MAX_VICTIM_LOSS:
+                continue
+            if kind == "drain" and rows["battery_percent"].count() < PAST_UPLINKS:
+                continue
+            rows = _episode(rows, kind, start + 1, period_s, jitter < REGULAR_JITTER, rng)
+            episodes[kind] += 1
+        parts.append(rows)
+    records = pl.concat(parts).sort("time", maintain_order=True)
+    for kind in GATEWAY_ATTACKS:
+        if kind in kinds and (jammed := _jam_gateway(records, kind, rng)) is not None:
+            records = jammed
+            episodes[kind] += 1
+    return records, episodes
+
+
+def with_dropouts(records: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+    """Give some devices one hole each, as a parked lorry would: that alone is not jamming."""
+    devices = survey(records).filter(pl.col("jitter") < REGULAR_JITTER)
+    holes = [
+        (device, start := rng.choice(times), start + period_s * _log_uniform(rng, 4, 60))
+        for device, times, period_s, _, _ in devices.iter_rows()
+        if rng.random() < DROPOUT_SHARE
+    ]
+    schema = {"device": pl.String, "hole_start": pl.Float64, "hole_end": pl.Float64}
+    joined = records.join(
+        pl.DataFrame(holes, schema, orient="row"), "device", "left", maintain_order="left"
+    )
+    missing = pl.col("time").is_between("hole_start", "hole_end").fill_null(False)
+    return joined.filter(~missing).select(records.columns)
+
+
+def _episode(
+    rows: pl.DataFrame,
+    kind: str,
+    start: float,
+    period_s: float,
+    regular: bool,
+    rng: np.random.Generator,
+) -> pl.DataFrame:
+    def lasting(least: float, most: float) -> Span:
+        """A span of so many usual frames. A bursty device must be pushed for longer to show it."""
+        frames = _log_uniform(rng, least, most) * (1 if regular or kind == "reactive" else 4)
+        return Span(start, start + min(frames * period_s, 2 * DAY_S))
+
+    match kind:
+        case "reactive":
+            return attacks.reactive_jammer(rows, lasting(25, 90), rng.uniform(0.6, 0.92), rng)
+        case "uplinks":
+            factor = round(_log_uniform(rng, 3, 15))
+            return attacks.forced_uplinks(rows, lasting(60 / factor, 250 / factor), factor, rng)
+        case "retransmissions":
+            return attacks.retransmissions(rows, lasting(15, 40), int(rng.integers(5, 9)))
+        case "rejoins":
+            return attacks.rejoins(rows, lasting(12, 40), int(rng.integers(3, 8)))
+    span = Span(start, start + rng.uniform(6, 24) * HOUR_S)
+    return attacks.hidden_drain(rows, span, rng.uniform(30, 70))
+
+
+def _jam_gateway(records: pl.DataFrame, kind: str, rng: np.random.Generator) -> pl.DataFrame | None:
+    """Jam where and when an uplink drawn at random was heard, once the gateway has a past."""
+    past = pl.int_range(pl.len()).over("gateway") >= GATEWAY_UPLINKS
+    needed = pl.col("frequency_hz" if kind == "channel" else "snr_db").is_not_null()
+    targets = records.filter(IS_UPLINK, needed).filter(past)
+    if targets.is_empty():
+        return None
+    target = targets.row(int(rng.integers(targets.height)), named=True)
+    span = Span(target["time"], target["time"] + rng.uniform(1.5, 4) * HOUR_S)
+    if kind == "noise":
+        return attacks.noise_jammer(records, span, target["gateway"], rng.uniform(8, 25))
+    hz, share = target["frequency_hz"], min(rng.uniform(0.85, 1.1), 1.0)
+    return attacks.channel_jammer(records, span, target["gateway"], hz, share, rng)
+
+
+def _log_uniform(rng: np.random.Generator, least: float, most: float) -> float:
+    return float(np.exp(rng.uniform(np.log(least), np.log(most))))

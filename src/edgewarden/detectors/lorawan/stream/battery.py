@@ -1,0 +1,67 @@
+"""A device's battery: its level without stray readings, its fall, and the days that are left."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgewarden.detectors.lorawan.radio import DAY_S
+from edgewarden.detectors.lorawan.stream.state import Record, Records
+from edgewarden.jit import device_function
+
+MEMORY_S = 7 * DAY_S  # long enough to average day and night
+MIN_FALLS = 4  # fewer are a coarse gauge stepping down
+LEAST_V = 0.5  # a device that can transmit has more; codecs write 0 for "not in this frame"
+EMPTY_SHARE = 0.7  # of the highest voltage seen: about where lithium and alkaline cells give out
+SETTLED_SHARE = 0.93  # a fresh cell sheds this much early, and then holds its voltage
+REPLACED_POINTS = 30  # a rise in percent that no warm day explains: the battery is new
+MIN_TREND_DAYS = 1.0  # the spread of reading times below which night and day make the slope
+
+
+@device_function
+def note_battery(battery: Record, percent: float, volts: float, now: float) -> bool:
+    """Take a reading if there is one. Percent, once seen, is preferred to volts."""
+    if percent > 0 and not battery.in_percent:
+        battery.in_percent, battery.weight = True, 0.0
+    reading = percent if battery.in_percent else volts
+    if not LEAST_V < reading < 1000 or (battery.weight > 0 and now - battery.at < 1):
+        return False
+    if battery.weight == 0:
+        battery.level = battery.previous = battery.earlier = reading
+        battery.highest = battery.spread = battery.trend = 0.0
+        battery.at = now
+    low, high = min(battery.previous, battery.earlier), max(battery.previous, battery.earlier)
+    level = min(max(reading, low), high)
+    battery.earlier, battery.previous = battery.previous, reading
+    fell = level < battery.level - 1e-4
+    battery.falls = 0 if level > battery.level + 1e-4 else battery.falls + fell
+    if battery.in_percent and level > battery.mean + REPLACED_POINTS:
+        battery.weight = 0.0
+    battery.level = level
+    battery.weight = 1 + battery.weight * MEMORY_S / (MEMORY_S + now - battery.at)
+    battery.at = now
+    share = 1 / battery.weight
+    days, rise = (now - battery.mean_at) / DAY_S, level - battery.mean
+    battery.mean_at += share * days * DAY_S
+    battery.mean += share * rise
+    battery.spread = (1 - share) * (battery.spread + share * days * days)
+    battery.trend = (1 - share) * (battery.trend + share * days * rise)
+    if battery.weight > 2:
+        battery.highest = max(battery.highest, battery.mean)
+    return bool(fell)
+
+
+@device_function
+def battery_fall(battery: Record) -> float:
+    """How far a steadily falling level is below its mean, as a share of a full reading."""
+    if battery.falls < MIN_FALLS:
+        return 0.0
+    full = 100.0 if battery.in_percent else battery.mean
+    return float(max(battery.mean - battery.level, 0.0) / full)
+
+
+def days_left(batteries: Records) -> NDArray[np.float64]:
+    """By the last week's trend. NaN where the level is not falling, or it is too soon to say."""
+    falling = (batteries["spread"] >= MIN_TREND_DAYS**2) & (batteries["trend"] < -1e-5)
+    falling &= batteries["in_percent"] | (batteries["level"] < SETTLED_SHARE * batteries["highest"])
+    empty = np.where(batteries["in_percent"], 0.0, EMPTY_SHARE * batteries["highest"])
+    left = np.maximum(batteries["level"] - empty, 0.0) * batteries["spread"]
+    return np.where(falling, left / np.maximum(-batteries["trend"], 1e-5), np.nan)

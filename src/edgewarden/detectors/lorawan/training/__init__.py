@@ -1,0 +1,1 @@
+"""Training a model. Running one imports nothing from here."""

@@ -1,0 +1,1 @@
+"""Power logs and tables, as records."""

@@ -1,0 +1,1 @@
+"""Simulated networks, and attacks on simulated or real ones."""

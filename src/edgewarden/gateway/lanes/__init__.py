@@ -1,1 +1,0 @@
-"""From a feed's journal entries to incidents: one kind of lane for each kind of feed."""

@@ -1,0 +1,104 @@
+"""Takes one output's events from the outbox, in order, at a bounded rate, until they arrive."""
+
+import logging
+import sqlite3
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from edgewarden.gateway.config import OutputSettings
+from edgewarden.gateway.events import Event
+from edgewarden.gateway.storage.outbox import Outbox, Subscription
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY_S, LAST_RETRY_S = 0.5, 60.0
+# What piled up while an output was slow, down or over its rate goes as one delivery.
+EVENTS_A_DELIVERY = 100
+
+
+class Output(ABC):
+    for_people = False
+    own_only = False
+    per_minute = 600.0  # deliveries
+
+    def __init__(self, settings: OutputSettings, address: str) -> None:
+        self.settings = settings
+        self.address = address  # fit to show
+
+    @abstractmethod
+    def send(self, events: Sequence[Event]) -> None:
+        """Return once the events have arrived, or raise OSError."""
+
+    def open(self) -> None:  # noqa: B027
+        """Start any lasting connection."""
+
+    def close(self) -> None:  # noqa: B027
+        """End it."""
+
+
+class DeliveryWorker:
+    def __init__(self, output: Output, outbox: Outbox) -> None:
+        self.output = output
+        self.name = output.settings.name
+        self.fault = ""
+        self._outbox = outbox
+        self._subscription = Subscription(
+            self.name, output.settings.min_severity, output.for_people, output.own_only
+        )
+        outbox.subscriptions.append(self._subscription)
+        self._per_minute = output.settings.per_minute or output.per_minute
+        self._burst = self._allowance = max(self._per_minute, 1.0)
+        self._allowed_at = time.monotonic()
+        self._sent_through = 0
+
+    def run(self, stop: threading.Event) -> None:
+        wake, retry_s = self._subscription.wake, FIRST_RETRY_S
+        self.output.open()
+        while True:
+            wake.clear()  # first, or a stop between the two would not wake us
+            last_round = stop.is_set()
+            try:
+                self._drain(stop)
+            except (OSError, sqlite3.Error) as error:
+                if str(error) != self.fault:
+                    log.warning("Output %s failed, and will be tried again: %s", self.name, error)
+                self.fault = str(error)
+                if stop.wait(retry_s):
+                    break
+                retry_s = min(2 * retry_s, LAST_RETRY_S)
+                continue
+            self.fault, retry_s = "", FIRST_RETRY_S
+            if last_round:
+                break
+            wake.wait()
+        self.output.close()
+
+    def wake(self) -> None:
+        self._subscription.wake.set()
+
+    def _drain(self, stop: threading.Event) -> None:
+        while True:
+            # Apart from the sending, so that a full disk does not make us send again.
+            if self._sent_through:
+                self._outbox.delivered(self.name, self._sent_through)
+                self._sent_through = 0
+            if not self._outbox.waiting(self.name) or not self._wait_for_allowance(stop):
+                return
+            if queued := self._outbox.next_events(self.name, EVENTS_A_DELIVERY):
+                self.output.send([event for _, event in queued])
+                self._sent_through = queued[-1][0]
+                self._allowance -= 1
+
+    def _wait_for_allowance(self, stop: threading.Event) -> bool:
+        while True:
+            now, per_second = time.monotonic(), self._per_minute / 60
+            self._allowance = min(
+                self._allowance + (now - self._allowed_at) * per_second, self._burst
+            )
+            self._allowed_at = now
+            if self._allowance >= 1:
+                return True
+            if stop.wait((1 - self._allowance) / per_second):
+                return False

@@ -1,0 +1,55 @@
+"""The pipeline of a camera. Frames are too large for the journal, so it holds their verdicts."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from edgewarden.detectors import describe
+from edgewarden.gateway.pipelines.pipeline import Arrival, Pipeline
+from edgewarden.gateway.storage.store import Finding
+from edgewarden.incidents import Incident, IncidentTracker, Verdict
+
+
+class Watched(msgspec.Struct):
+    frames: int
+    verdicts: list[Verdict]
+
+
+class CameraPipeline(Pipeline):
+    kind = "drone"
+
+    def __init__(self, feed: str) -> None:
+        super().__init__(feed, redelivers=False)
+        self._book = IncidentTracker(describe(self.kind), feed)
+        self._watched_at = 0.0
+
+    def open_incidents(self) -> list[Incident]:
+        return list(self._book.open.values())
+
+    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]:
+        findings = []
+        for _, body, arrived in arrivals:
+            self._watched_at = arrived
+            watched = msgspec.msgpack.decode(body, type=Watched)
+            self.counts["records"] += watched.frames
+            findings += [
+                Finding(self.feed, change.incident) for change in self._book.apply(watched.verdicts)
+            ]
+        return findings
+
+    def _resume(self, away_s: float) -> list[Finding]:
+        """Tracks do not outlive a connection, so their incidents end when we last looked."""
+        lost, self._book.open = self.open_incidents(), {}
+        return [
+            Finding(
+                self.feed, msgspec.structs.replace(each, end=max(self._watched_at, each.raised))
+            )
+            for each in lost
+        ]
+
+    def _save(self) -> list[bytes]:
+        return [self._book.save(), msgspec.msgpack.encode(self._watched_at)]
+
+    def _restore(self, parts: Sequence[bytes]) -> None:
+        self._book.restore(parts[0])
+        self._watched_at = msgspec.msgpack.decode(parts[1], type=float)

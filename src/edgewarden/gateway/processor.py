@@ -1,0 +1,153 @@
+"""Reads the journal through the pipelines, stores what they find, and checkpoints their state.
+
+It runs apart from the feeds, so neither a slow detector nor a checkpoint delays a commit.
+"""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import msgspec
+
+from edgewarden.errors import InputError
+from edgewarden.gateway import memory
+from edgewarden.gateway.pipelines.pipeline import Pipeline
+from edgewarden.gateway.storage.journal import Entry, Journal
+from edgewarden.gateway.storage.store import Finding, Store
+
+log = logging.getLogger(__name__)
+
+# Entries are read at most this often, since each visit to the journal holds up the feeds.
+ROUND_S = 0.05
+# A restart judges again what came after the checkpoint: a few seconds' work at this size.
+CHECKPOINT_BYTES = 64 * 1024 * 1024
+CHECKPOINT_S = 3600.0
+CHORES_S = 10.0
+RETRY_S = 1.0
+
+
+class Processor:
+    def __init__(
+        self, journal: Journal, store: Store, pipelines: Sequence[Pipeline], retention_s: float
+    ) -> None:
+        self.pipelines = {pipeline.feed: pipeline for pipeline in pipelines}
+        self.lock = threading.Lock()  # held while a pipeline changes
+        self.after_round: Callable[[], None] = lambda: None
+        self._journal, self._store, self._retention_s = journal, store, retention_s
+        self._read = store.counter("checkpoint")
+        self._judged = store.counter("judged")
+        self._unstored: list[Finding] = []
+        self._unsaved_bytes = 0
+        self._saved_at = self._chores_at = time.monotonic()
+        journal.open_after(self._read, at_least=self._judged)
+
+    def restore(self, pipeline: Pipeline) -> bool:
+        """Load the pipeline's checkpoint. False if it has none."""
+        if not (parts := self._store.saved_state(pipeline.feed)):
+            return False
+        if (kind := parts[0].decode()) != pipeline.kind:
+            raise InputError(
+                f"Feed {pipeline.feed} has the saved state of a {kind} feed. Give it another name."
+            )
+        pipeline.restore(parts)
+        return True
+
+    def recover(self) -> None:
+        """Judge again what came after the checkpoint, without repeating its alerts."""
+        while self._read < self._judged and self._take(through=self._judged):
+            pass
+        self._read = max(self._read, self._judged)
+        self._unstored = self._disagreements()
+
+    def _disagreements(self) -> list[Finding]:
+        """These follow warming, or a change of feed or model while we were down."""
+        held = {name: pipeline.open_incidents() for name, pipeline in self.pipelines.items()}
+        findings = [
+            Finding(feed, each) for feed, incidents in held.items() for each in incidents or ()
+        ]
+        ids = {finding.incident.id for finding in findings}
+        for stored in self._store.open_incidents():
+            incident = stored.incident
+            if incident.id not in ids and held.get(stored.feed, []) is not None:
+                end = incident.raised + max(time.time() - stored.seen_at, 0.0)
+                findings.append(
+                    Finding(stored.feed, msgspec.structs.replace(incident, end=end), stored.site)
+                )
+        return findings
+
+    def catch_up(self) -> None:
+        """Judge what the journal holds now. If the disk is full, a later call goes on."""
+        last = self._journal.last_number
+        self._store_findings()
+        while self._read < last and self._take(through=last):
+            self._store_findings()
+            if self._unsaved_bytes > CHECKPOINT_BYTES:
+                self.checkpoint()
+
+    def _take(self, through: int) -> bool:
+        entries = self._journal.take(self._read, through)
+        with self.lock:
+            for number, size, entry in entries:
+                self._read = number
+                self._unsaved_bytes += size
+                self._unstored += self._through_pipeline(entry)
+        return bool(entries)
+
+    def _through_pipeline(self, entry: Entry) -> list[Finding]:
+        if (pipeline := self.pipelines.get(entry.feed)) is None:
+            return []
+        try:
+            return pipeline.take(entry)
+        except Exception:
+            # The entry would be there again after a restart, so stopping would be for good.
+            log.exception("Feed %s: a batch could not be judged, and is left out.", entry.feed)
+            pipeline.counts["fault"] += 1
+            return []
+
+    def _store_findings(self) -> None:
+        if self._unstored:
+            self._store.record(self._unstored, self._read)
+            self._unstored = []
+
+    def checkpoint(self) -> None:
+        self._store_findings()
+
+        def saved(pipeline: Pipeline) -> tuple[str, list[bytes]]:
+            with self.lock:
+                return pipeline.feed, pipeline.save()
+
+        self._store.checkpoint(
+            [saved(pipeline) for pipeline in self.pipelines.values()], self._read
+        )
+        self._unsaved_bytes, self._saved_at = 0, time.monotonic()
+        memory.give_back()
+        while self._journal.prune(self._read):
+            time.sleep(0.001)  # let a feed that waits for the journal have it
+
+    def run(self, stop: threading.Event) -> None:
+        while not stop.wait(ROUND_S):
+            self._journal.grown.wait(RETRY_S)
+            self._journal.grown.clear()
+            try:
+                self.catch_up()
+                self._chores()
+                self.after_round()
+            except sqlite3.Error:
+                stop.wait(RETRY_S)  # the database has logged it, and shows it as its fault
+        with suppress(sqlite3.Error):  # the journal still has it all
+            self.catch_up()
+            self.checkpoint()
+
+    def _chores(self) -> None:
+        now = time.monotonic()
+        if now - self._chores_at > CHORES_S:
+            self._chores_at = now
+            self._store.announce_unmuted()
+            self._store.expire(self._retention_s)
+            memory.give_back()
+        # After a fault, only a write can show that the disk has room again.
+        if now - self._saved_at > CHECKPOINT_S or self._store.database.fault:
+            self.checkpoint()

@@ -1,0 +1,1 @@
+"""The state folder's databases."""
