@@ -8,7 +8,7 @@ from servers import until
 
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import OutputSettings
-from edgewarden.gateway.events import Event
+from edgewarden.gateway.events import Event, with_title
 from edgewarden.gateway.outputs import open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.outputs.formats import as_line
@@ -50,17 +50,17 @@ def target():
 @contextmanager
 def delivering(folder, **settings):
     store = Store(folder, "farm")
-    courier = DeliveryWorker(
+    worker = DeliveryWorker(
         open_output(OutputSettings(name="out", **settings), "farm", "id"), store.outbox
     )
     stop = threading.Event()
-    thread = threading.Thread(target=courier.run, args=(stop,))
+    thread = threading.Thread(target=worker.run, args=(stop,))
     thread.start()
     try:
-        yield store, courier
+        yield store, worker
     finally:
         stop.set()
-        courier.wake()
+        worker.wake()
         thread.join()
 
 
@@ -70,15 +70,15 @@ def record(store, *incidents):
 
 def test_an_alert_outlasts_a_target_that_is_down_and_a_restart(tmp_path, target, incident, caplog):
     target.status = 503
-    with delivering(tmp_path, url=target.url) as (store, courier):
+    with delivering(tmp_path, url=target.url) as (store, worker):
         record(store, incident())
-        until(lambda: courier.fault)
-    with delivering(tmp_path, url=target.url) as (store, courier):
-        until(lambda: courier.fault)
+        until(lambda: worker.fault)
+    with delivering(tmp_path, url=target.url) as (store, worker):
+        until(lambda: worker.fault)
         target.status = 200
         until(lambda: not store.outbox.waiting("out"))
-    assert [body["title"] for body in target.received] == ["[farm] MEDIUM jamming at device 70b3"]
-    assert "hunter2" not in caplog.text + courier.output.address
+    assert [body["title"] for body in target.received] == ["[farm] MEDIUM Jamming at device 70b3"]
+    assert "hunter2" not in caplog.text + worker.output.address
 
 
 def test_alerts_over_the_rate_wait_and_go_as_one(tmp_path, target, incident):
@@ -90,7 +90,7 @@ def test_alerts_over_the_rate_wait_and_go_as_one(tmp_path, target, incident):
     assert len(target.received) == 1
     with delivering(tmp_path, url=target.url):
         until(lambda: len(target.received) == 2)
-    assert target.received[1]["title"] == "[farm] HIGH jamming at device 70b3, and 29 more"
+    assert target.received[1]["title"] == "[farm] HIGH Jamming at device 70b3, and 29 more"
     assert target.received[1]["message"].endswith("20 more are on the page.")
 
 
@@ -124,9 +124,11 @@ def test_what_cannot_be_appended_to_is_refused_at_the_start(url):
 
 
 def test_an_end_in_words_does_not_read_as_an_attack_under_way(incident):
-    line = as_line(Event("closed", "farm", 2, 1.8e9, incident(end=1_700_001_800.0)), "text")
+    line = as_line(
+        Event("closed", "farm", 2, 1.8e9, with_title(incident(end=1_700_001_800.0))), "text"
+    )
     assert line.startswith(
-        b"2027-01-15T08:00:00Z [farm] ENDED jamming at device 70b3: It lasted 30 min. The last"
+        b"2027-01-15T08:00:00Z [farm] ENDED Jamming at device 70b3: It lasted 30 min. The last"
     )
 
 
@@ -144,6 +146,8 @@ def test_ocsf_is_a_detection_finding(incident):
         >= (wanted | {"time": 1_800_000_000_000, "end_time": 1_750_000_000_000}).items()
     )
     assert finding["finding_info"]["uid"] == "a1"
+    assert finding["finding_info"]["types"] == ["jamming", "CAPEC-601"]
+    assert finding["finding_info"]["attacks"][0]["technique"]["uid"] == "T0814"
     assert finding["metadata"].keys() >= {"product", "version"}
 
 
@@ -167,8 +171,8 @@ def test_mqtt_waits_for_its_broker_and_keeps_names_out_of_topics(tmp_path, broke
     assert json.loads(heard[1][1]).items() >= {"event": "opened", "subject": "a/+/#"}.items()
 
     broker.stop()
-    with delivering(tmp_path, url=broker.url) as (store, courier):
+    with delivering(tmp_path, url=broker.url) as (store, worker):
         record(store, incident("b2"))
-        until(lambda: courier.fault)
+        until(lambda: worker.fault)
         broker.start()
         until(lambda: not store.outbox.waiting("out"))

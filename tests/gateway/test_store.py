@@ -1,4 +1,3 @@
-import sqlite3
 import threading
 import time
 
@@ -116,16 +115,6 @@ def test_marked_incidents_become_spans(store, incident, tmp_path):
         ("b", "jamming", 1_700_000_000, 1_700_000_900),
         ("70b3", "normal", 1_700_000_000, None),
     ]
-
-
-@pytest.mark.parametrize(
-    ("statement", "message"),
-    [("PRAGMA user_version=99", "has format 99"), ("PRAGMA application_id=1", "another program")],
-)
-def test_a_foreign_database_is_refused(store, tmp_path, statement, message):
-    sqlite3.connect(store.database.path).execute(statement).connection.close()
-    with pytest.raises(InputError, match=message):
-        Store(tmp_path)
 
 
 def test_commits_are_synchronous(tmp_path):

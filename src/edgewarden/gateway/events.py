@@ -4,7 +4,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from edgewarden.incidents import Incident
+from edgewarden.detectors import describe
+from edgewarden.incidents import Incident, titled
 
 Kind = Literal["opened", "updated", "closed"]
 
@@ -21,12 +22,11 @@ class Event(msgspec.Struct, frozen=True):
         """The same when a delivery is repeated."""
         return f"{self.incident.id}-{self.revision}"
 
-    @property
-    def headline(self) -> str:
-        incident = self.incident
-        threat = incident.threat.replace("_", " ")
-        return f"{threat} at {incident.scope} {incident.subject}"
-
     def as_json(self) -> dict[str, Any]:
         own = {"event": self.event, "event_id": self.id, "site": self.site}
         return self.incident.as_json() | own
+
+
+def with_title(incident: Incident) -> Incident:
+    """Release 0.1.0 stored and sent its incidents without one."""
+    return incident if incident.title else titled(incident, describe(incident.detector))

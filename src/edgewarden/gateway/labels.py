@@ -17,7 +17,7 @@ def export_labels(state: Path, feed: str | None, output: Path) -> int:
         raise InputError(f"{state} is not a state folder. `watch` names its folder when it starts.")
     store = Store(state)
     try:
-        marked = store.judged_incidents()
+        marked = store.labelled_incidents()
     finally:
         store.database.close()
     if not marked:

@@ -13,9 +13,9 @@ from edgewarden.gateway.storage.outbox import Outbox, Subscription
 
 log = logging.getLogger(__name__)
 
-FIRST_RETRY_S, LAST_RETRY_S = 0.5, 60.0
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 60.0
 # What piled up while an output was slow, down or over its rate goes as one delivery.
-EVENTS_A_DELIVERY = 100
+EVENTS_PER_DELIVERY = 100
 
 
 class Output(ABC):
@@ -49,8 +49,8 @@ class DeliveryWorker:
         )
         outbox.subscriptions.append(self._subscription)
         self._per_minute = output.settings.per_minute or output.per_minute
-        self._burst = self._allowance = max(self._per_minute, 1.0)
-        self._allowed_at = time.monotonic()
+        self._burst = self._tokens = max(self._per_minute, 1.0)
+        self._refilled_at = time.monotonic()
         self._sent_through = 0
 
     def run(self, stop: threading.Event) -> None:
@@ -67,7 +67,7 @@ class DeliveryWorker:
                 self.fault = str(error)
                 if stop.wait(retry_s):
                     break
-                retry_s = min(2 * retry_s, LAST_RETRY_S)
+                retry_s = min(2 * retry_s, LONGEST_RETRY_S)
                 continue
             self.fault, retry_s = "", FIRST_RETRY_S
             if last_round:
@@ -84,21 +84,19 @@ class DeliveryWorker:
             if self._sent_through:
                 self._outbox.delivered(self.name, self._sent_through)
                 self._sent_through = 0
-            if not self._outbox.waiting(self.name) or not self._wait_for_allowance(stop):
+            if not self._outbox.waiting(self.name) or not self._wait_for_token(stop):
                 return
-            if queued := self._outbox.next_events(self.name, EVENTS_A_DELIVERY):
+            if queued := self._outbox.next_events(self.name, EVENTS_PER_DELIVERY):
                 self.output.send([event for _, event in queued])
                 self._sent_through = queued[-1][0]
-                self._allowance -= 1
+                self._tokens -= 1
 
-    def _wait_for_allowance(self, stop: threading.Event) -> bool:
+    def _wait_for_token(self, stop: threading.Event) -> bool:
         while True:
             now, per_second = time.monotonic(), self._per_minute / 60
-            self._allowance = min(
-                self._allowance + (now - self._allowed_at) * per_second, self._burst
-            )
-            self._allowed_at = now
-            if self._allowance >= 1:
+            self._tokens = min(self._tokens + (now - self._refilled_at) * per_second, self._burst)
+            self._refilled_at = now
+            if self._tokens >= 1:
                 return True
-            if stop.wait((1 - self._allowance) / per_second):
+            if stop.wait((1 - self._tokens) / per_second):
                 return False

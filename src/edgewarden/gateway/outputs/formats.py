@@ -5,8 +5,10 @@ from typing import Any
 
 import msgspec
 
+from edgewarden.detectors import describe
 from edgewarden.gateway.events import Event
 from edgewarden.incidents import CALENDAR_FROM_S, format_duration, json_time
+from edgewarden.text import printable
 
 OCSF_VERSION = "1.3.0"
 DETECTION_FINDING, FINDINGS = 2004, 2
@@ -14,53 +16,42 @@ _ACTIVITIES = {"opened": (1, "Create"), "updated": (2, "Update"), "closed": (3, 
 _STATUSES = {"opened": 1, "updated": 2, "closed": 4}  # New, In Progress, Resolved
 _SEVERITIES = {"low": 2, "medium": 3, "high": 4}
 _LEARNING_ANALYTIC = 4
-_CAPEC = {"jamming": "CAPEC-601"}
-# ATT&CK has no technique for draining a battery; this one, from its ICS matrix, is the nearest.
-_DENIAL_OF_SERVICE = {"technique": {"uid": "T0814", "name": "Denial of Service"}}
-_DENIALS = {"jamming", "battery_depletion", "udp_flood", "wormhole", "barrage"}
 _PRODUCT = {"name": "Edgewarden", "vendor_name": "Edgewarden", "version": version("edgewarden")}
 
 
 def as_line(event: Event, format: str) -> bytes:
     if format == "text":
-        return f"{json_time(int(event.at))} {title(event)}: {account(event)}".encode()
+        return f"{json_time(int(event.at))} {title(event)}: {summary(event)}".encode()
     return msgspec.json.encode(as_ocsf(event) if format == "ocsf" else event.as_json())
 
 
 def title(event: Event) -> str:
     state = "ended" if event.event == "closed" else event.incident.severity
-    return _printable(f"[{event.site}] {state.upper()} {event.headline}")
+    return printable(f"[{event.site}] {state.upper()} {event.incident.title}")
 
 
-def account(event: Event) -> str:
+def summary(event: Event) -> str:
     """The evidence, which for an incident that has ended must not read as the present."""
     incident = event.incident
     if incident.end is None:
-        return _printable(incident.evidence)
+        return printable(incident.evidence)
     lasted = format_duration(incident.end - incident.start)
-    return _printable(f"It lasted {lasted}. The last evidence: {incident.evidence}")
-
-
-def _printable(text: str) -> str:
-    """A device's name must not start a new line or header, or drive a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return printable(f"It lasted {lasted}. The last evidence: {incident.evidence}")
 
 
 def as_ocsf(event: Event) -> dict[str, Any]:
     incident = event.incident
     activity_id, activity_name = _ACTIVITIES[event.event]
+    threat = describe(incident.detector).threat(incident.threat)
     finding: dict[str, Any] = {
         "uid": incident.id,
-        "title": event.headline,
+        "title": incident.title,
         "desc": incident.evidence,
-        "types": [
-            incident.threat,
-            *([_CAPEC[incident.threat]] if incident.threat in _CAPEC else []),
-        ],
+        "types": [name for name in (threat.name, threat.capec) if name],
         "analytic": {"name": incident.detector, "type_id": _LEARNING_ANALYTIC},
     }
-    if incident.threat in _DENIALS:
-        finding["attacks"] = [_DENIAL_OF_SERVICE]
+    if threat.technique:
+        finding["attacks"] = [{"technique": threat.technique._asdict()}]
     span = {"start_time": incident.start, "end_time": incident.end}
     return {
         "class_uid": DETECTION_FINDING,

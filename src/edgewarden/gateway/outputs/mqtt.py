@@ -32,11 +32,13 @@ class MqttOutput(Output):
         super().__init__(settings, f"{public_address(settings.url)}/{self._root}/incidents")
         self._connected = threading.Event()
         self._refusal = ""
-        self._unconfirmed: dict[str, paho.MQTTMessageInfo] = {}
+        self._sent: dict[str, int] = {}  # event id -> message id
+        self._confirmed: set[int] = set()
+        self._confirmation = threading.Condition()
         self._client = paho.Client(CallbackAPIVersion.VERSION2, f"ew{identity}{settings.name}")
         self._client.will_set(f"{self._root}/status", "offline", qos=1, retain=True)
         self._client.reconnect_delay_set(1, 10)
-        self._client.on_connect = self._on_connect
+        self._client.on_connect, self._client.on_publish = self._on_connect, self._on_publish
         self._client.on_disconnect = lambda *_: self._connected.clear()
         self._client.connect_async(**broker.prepare(self._client))
 
@@ -55,14 +57,18 @@ class MqttOutput(Output):
         if not self._connected.wait(CONNECT_S):
             raise ConnectionError(self._refusal or "the broker cannot be reached")
         # paho keeps a message until it is confirmed, so a retry must not hand it over again.
-        self._unconfirmed = {
-            event.id: self._unconfirmed.get(event.id) or self._publish(event) for event in events
-        }
-        for message in self._unconfirmed.values():
-            message.rc = paho.MQTT_ERR_SUCCESS  # one queued while offline goes at the reconnect
-            message.wait_for_publish(KEEPALIVE_S)
-            if not message.is_published():
+        self._sent = {e.id: self._sent.get(e.id) or self._publish(e).mid for e in events}
+        with self._confirmation:
+            if not self._confirmation.wait_for(
+                lambda: self._confirmed >= {*self._sent.values()}, KEEPALIVE_S
+            ):
                 raise TimeoutError("the broker has not confirmed an event")
+            self._confirmed.clear()
+
+    def _on_publish(self, _client: Any, _data: Any, mid: int, *_: Any) -> None:
+        with self._confirmation:
+            self._confirmed.add(mid)
+            self._confirmation.notify()
 
     def _publish(self, event: Event) -> paho.MQTTMessageInfo:
         if self.settings.format == "json":

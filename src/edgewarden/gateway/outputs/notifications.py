@@ -10,10 +10,10 @@ from edgewarden.errors import InputError
 from edgewarden.gateway.config import OutputSettings
 from edgewarden.gateway.events import Event
 from edgewarden.gateway.outputs.delivery import Output
-from edgewarden.gateway.outputs.formats import account, title
+from edgewarden.gateway.outputs.formats import summary, title
 from edgewarden.incidents import SEVERITIES
 
-LISTED_IN_A_DIGEST = 10
+EVENTS_LISTED = 10
 # Chat services act on <!channel>, @everyone and [text](link), whatever format we declare.
 _INERT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "`": "'"})
 _LINK = re.compile(r"(?<=\])(?=\()|(?<=:)(?=//)")
@@ -47,9 +47,9 @@ class Notifier(Output):
             key=lambda event: (event.event == "closed", -SEVERITIES.index(event.incident.severity)),
         )
         worst, others = worst_first[0], len(events) - 1
-        paragraphs = [f"{title(event)}\n{account(event)}" for event in worst_first]
-        if (unlisted := len(paragraphs) - LISTED_IN_A_DIGEST) > 0:
-            paragraphs[LISTED_IN_A_DIGEST:] = [f"{unlisted} more are on the page."]
+        paragraphs = [f"{title(event)}\n{summary(event)}" for event in worst_first]
+        if (unlisted := len(paragraphs) - EVENTS_LISTED) > 0:
+            paragraphs[EVENTS_LISTED:] = [f"{unlisted} more are on the page."]
         ended = worst.event == "closed"
         if not self._apprise.notify(
             title=_inert(title(worst) + (f", and {others} more" if others else "")),

@@ -12,42 +12,47 @@ from edgewarden.errors import InputError
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"EdgW")
 # A burst leaves the write-ahead log large; SQLite cuts it back to this.
 WAL_BYTES = 16 * 1024 * 1024
 
 
 class Database:
-    def __init__(self, path: Path, schema: str) -> None:
+    def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+        """`migrations[n]` is the SQL that takes the file from format n to n + 1. A new one is 0."""
         self.path = path
         self.fault = ""  # why the latest write failed, until one succeeds
         self._lock = threading.RLock()
         try:
             self._connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-            self._prepare(path, schema)
+            self._migrate(migrations)
         except sqlite3.Error as error:
             raise InputError(
                 f"Cannot open {path}: {error}.\nCheck the disk, or give --state another folder."
             ) from error
 
-    def _prepare(self, path: Path, schema: str) -> None:
-        if not self.rows("SELECT 1 FROM sqlite_schema"):
-            self._connection.executescript(
-                f"PRAGMA journal_mode=WAL; BEGIN; PRAGMA application_id={APPLICATION_ID};"
-                f"PRAGMA user_version={FORMAT_VERSION}; {schema} COMMIT;"
-            )
-        if self.value("PRAGMA application_id") != APPLICATION_ID:
-            raise InputError(f"{path} belongs to another program. Give --state another folder.")
-        if (version := self.value("PRAGMA user_version")) != FORMAT_VERSION:
+    def _migrate(self, migrations: Sequence[str]) -> None:
+        if not self.rows("SELECT 1 FROM sqlite_master"):
+            self._connection.execute("PRAGMA journal_mode=WAL")
+        elif self.value("PRAGMA application_id") != APPLICATION_ID:
             raise InputError(
-                f"{path} has format {version}, and this release reads format {FORMAT_VERSION}.\n"
-                "Run the release that wrote it, or give --state another folder."
+                f"{self.path} belongs to another program. Give --state another folder."
+            )
+        if (version := self.value("PRAGMA user_version")) > len(migrations):
+            raise InputError(
+                f"{self.path} has format {version}, and this release reads up to "
+                f"{len(migrations)}.\nRun the one that wrote it, or give --state another folder."
             )
         self._connection.executescript(
             f"PRAGMA synchronous=FULL; PRAGMA journal_size_limit={WAL_BYTES}; "
-            "PRAGMA temp_store=MEMORY; PRAGMA secure_delete=OFF;"
+            "PRAGMA temp_store=MEMORY; PRAGMA secure_delete=OFF; PRAGMA foreign_keys=ON;"
         )
+        for reached, script in enumerate(migrations[version:], version + 1):
+            with self._connection:  # a step that fails leaves the format before it
+                self._connection.executescript(
+                    f"BEGIN IMMEDIATE; {script}; PRAGMA application_id={APPLICATION_ID};"
+                    f"PRAGMA user_version={reached};"
+                )
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

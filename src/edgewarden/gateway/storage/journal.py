@@ -17,11 +17,13 @@ import msgspec
 from edgewarden.gateway import limits
 from edgewarden.gateway.storage.database import Database
 
-SCHEMA = """
-CREATE TABLE entries (number INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
-CREATE TABLE bookmarks (feed TEXT PRIMARY KEY, place TEXT NOT NULL);
-CREATE TABLE identity (id TEXT NOT NULL);
-"""
+MIGRATIONS = (
+    """
+    CREATE TABLE entries (number INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
+    CREATE TABLE bookmarks (feed TEXT PRIMARY KEY, place TEXT NOT NULL);
+    CREATE TABLE identity (id TEXT NOT NULL);
+    """,
+)
 # Deleting holds up the feeds, so it goes in pieces.
 PRUNE_BYTES = 2 * 1024 * 1024
 
@@ -51,7 +53,7 @@ class _Append:
 
 class Journal:
     def __init__(self, path: Path) -> None:
-        self.database = Database(path, SCHEMA)
+        self.database = Database(path, MIGRATIONS)
         self.grown = threading.Event()
         self._decoder = msgspec.msgpack.Decoder(Entry)
         self._waiting: list[_Append] = []

@@ -4,9 +4,10 @@ import threading
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
 from edgewarden.gateway import limits
-from edgewarden.gateway.events import Event
+from edgewarden.gateway.events import Event, with_title
 from edgewarden.gateway.storage.database import Database
 from edgewarden.incidents import SEVERITIES, Incident, Severity
 
@@ -29,23 +30,23 @@ class Outbox:
         self._database = database
         self.subscriptions: list[Subscription] = []
 
-    def post(self, event: Event, past: Incident | None, *, relayed: bool, hushed: bool) -> None:
+    def post(self, event: Event, past: Incident | None, *, relayed: bool, quiet: bool) -> None:
         """Queue an event for each output that wants it. `past` is the incident as last told."""
         incident = event.incident
         for subscription in self.subscriptions:
             if not subscription.admits(incident) or (relayed and subscription.own_only):
                 continue
             known = subscription.admits(past)
-            if subscription.for_people and (hushed or (known and not _is_news(incident, past))):
+            if subscription.for_people and (quiet or (known and not _is_news(incident, past))):
                 continue
             first = event.event == "updated" and not known
-            sent = msgspec.structs.replace(event, event="opened") if first else event
+            sent = replace(event, event="opened") if first else event
             self._database.write(
                 "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?)",
                 *(subscription.output, sent.event, sent.at, msgspec.msgpack.encode(sent)),
             )
 
-    def posted(self) -> None:
+    def wake_outputs(self) -> None:
         for subscription in self.subscriptions:
             self._trim(subscription.output)
             subscription.wake.set()
@@ -62,7 +63,7 @@ class Outbox:
             )
             connection.execute(
                 "INSERT INTO counters VALUES (?, ?)"
-                " ON CONFLICT DO UPDATE SET value = value + excluded.value",
+                " ON CONFLICT (name) DO UPDATE SET value = value + excluded.value",
                 (f"dropped {output}", excess),
             )
 
@@ -72,7 +73,8 @@ class Outbox:
     def next_events(self, output: str, limit: int) -> list[tuple[int, Event]]:
         query = "SELECT number, body FROM outbox WHERE output = ? ORDER BY number LIMIT ?"
         rows = self._database.rows(query, output, limit)
-        return [(number, msgspec.msgpack.decode(body, type=Event)) for number, body in rows]
+        events = [(number, msgspec.msgpack.decode(body, type=Event)) for number, body in rows]
+        return [(number, replace(one, incident=with_title(one.incident))) for number, one in events]
 
     def delivered(self, output: str, through: int) -> None:
         self._database.write("DELETE FROM outbox WHERE output = ? AND number <= ?", output, through)

@@ -1,4 +1,4 @@
-"""What the judge concluded and what the operator decided: incidents, mutes and checkpoints."""
+"""What the detectors found and what the operator decided: incidents, mutes and checkpoints."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -10,35 +10,19 @@ import msgspec
 
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
-from edgewarden.gateway.events import Event, Kind
+from edgewarden.gateway.events import Event, Kind, with_title
 from edgewarden.gateway.storage.database import Database
 from edgewarden.gateway.storage.outbox import Outbox
+from edgewarden.gateway.storage.schema import MIGRATIONS
 from edgewarden.incidents import SEVERITIES, Incident
 
-SCHEMA = """
-CREATE TABLE incidents (
-    id TEXT PRIMARY KEY, feed TEXT NOT NULL, site TEXT NOT NULL, open INTEGER NOT NULL,
-    severity INTEGER NOT NULL, mark TEXT NOT NULL, announced INTEGER NOT NULL,
-    revision INTEGER NOT NULL, seen_at REAL NOT NULL, changed_at REAL NOT NULL, body BLOB NOT NULL);
-CREATE INDEX attention ON incidents (open, mark = '' AND announced, severity, seen_at);
-CREATE INDEX age ON incidents (open, changed_at, site, mark, id);
-CREATE TABLE mutes (
-    id INTEGER PRIMARY KEY, device TEXT NOT NULL COLLATE NOCASE, start REAL NOT NULL,
-    end REAL NOT NULL, reason TEXT NOT NULL, origin TEXT NOT NULL);
-CREATE INDEX muted_device ON mutes (device);
-CREATE TABLE checkpoints (feed TEXT NOT NULL, part INTEGER NOT NULL, piece BLOB NOT NULL);
-CREATE TABLE counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
-CREATE TABLE outbox (
-    number INTEGER PRIMARY KEY AUTOINCREMENT, output TEXT NOT NULL, kind TEXT NOT NULL,
-    at REAL NOT NULL, body BLOB NOT NULL);
-CREATE INDEX queue ON outbox (output, number);
-"""
 FILE_NAME = "state.db"
 # SQLite copies a blob twice on its way in, and a detector's state can be tens of megabytes.
 PIECE_BYTES = 1024 * 1024
 
 Mark = Literal["", "acknowledged", "confirmed", "false"]
 _COLUMNS = "feed, site, mark, announced, revision, seen_at, body"
+_decode = msgspec.msgpack.Decoder(Incident).decode
 
 
 @dataclass(frozen=True)
@@ -72,7 +56,7 @@ class Mute(msgspec.Struct, frozen=True):
 
 class Store:
     def __init__(self, folder: Path, site: str = "") -> None:
-        self.database = Database(folder / FILE_NAME, SCHEMA)
+        self.database = Database(folder / FILE_NAME, MIGRATIONS)
         self.outbox = Outbox(self.database)
         self._site = site
 
@@ -88,10 +72,10 @@ class Store:
             for finding in findings:
                 self._record(finding)
             self._set("judged", judged)
-            self.outbox.posted()
+            self.outbox.wake_outputs()
 
     def _record(self, finding: Finding) -> None:
-        incident, now = finding.incident, time.time()
+        incident, now = with_title(finding.incident), time.time()
         before = self.incident(incident.id)
         if before and before.incident.end is not None:
             return
@@ -112,7 +96,7 @@ class Store:
             kind: Kind = "closed" if incident.end is not None else "updated" if told else "opened"
             event = Event(kind, finding.site or self._site, revision, now, incident)
             past = before.incident if before and told else None
-            self.outbox.post(event, past, relayed=bool(finding.site), hushed=muted or bool(mark))
+            self.outbox.post(event, past, relayed=bool(finding.site), quiet=muted or bool(mark))
 
     def _is_muted(self, incident: Incident, origin: str, now: float) -> bool:
         def muted(device: str) -> bool:
@@ -128,15 +112,7 @@ class Store:
     def _select(self, clause: str, *parameters: object) -> list[Stored]:
         rows = self.database.rows(f"SELECT {_COLUMNS} FROM incidents {clause}", *parameters)
         return [
-            Stored(
-                feed,
-                site,
-                mark,
-                bool(told),
-                revision,
-                seen_at,
-                msgspec.msgpack.decode(body, type=Incident),
-            )
+            Stored(feed, site, mark, bool(told), revision, seen_at, with_title(_decode(body)))
             for feed, site, mark, told, revision, seen_at, body in rows
         ]
 
@@ -151,7 +127,7 @@ class Store:
     def closed_incidents(self, limit: int = -1) -> list[Stored]:
         return self._select("WHERE open = 0 ORDER BY changed_at DESC LIMIT ?", limit)
 
-    def judged_incidents(self) -> list[Stored]:
+    def labelled_incidents(self) -> list[Stored]:
         """Our own incidents that the operator called real or false."""
         return self._select("WHERE mark IN ('confirmed', 'false') AND site = '' ORDER BY seen_at")
 
@@ -187,7 +163,7 @@ class Store:
         with self.database.transaction():
             for stored in self._select(unannounced):
                 self._record(Finding(stored.feed, stored.incident, stored.site))
-            self.outbox.posted()
+            self.outbox.wake_outputs()
 
     def expire(self, retention_s: float) -> None:
         """Delete old closed incidents. Those that are labels go last, and only for room."""
