@@ -11,7 +11,7 @@ import numpy as np
 from harness import data_folder, race, report, report_race, spoken
 
 import edgewarden
-from edgewarden.detectors.drone.photos.networks import LDDM_SIDE, count_parameters, lddm
+from edgewarden.detectors.drone.training.photos.networks import LDDM_SIDE, count_parameters, lddm
 from edgewarden.models.graph import Graph
 from edgewarden.training.torch_models import to_onnx
 

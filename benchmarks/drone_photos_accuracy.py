@@ -25,12 +25,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import edgewarden
-from edgewarden.detectors.drone.photos.album import Album, read_album
 from edgewarden.detectors.drone.photos.images import read_image
-from edgewarden.detectors.drone.photos.networks import from_pixels, pretrained
-from edgewarden.detectors.drone.photos.recipe import train_on_photos
-from edgewarden.detectors.drone.photos.student_network import SIDE
-from edgewarden.detectors.drone.photos.teacher import embed
+from edgewarden.detectors.drone.training.photos.dataset import PhotoSet, read_photo_set
+from edgewarden.detectors.drone.training.photos.networks import from_pixels, pretrained
+from edgewarden.detectors.drone.training.photos.recipe import train_on_photos
+from edgewarden.detectors.drone.training.photos.student_network import SIDE
+from edgewarden.detectors.drone.training.photos.teacher import embed
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.torch_models import infer
@@ -89,31 +89,31 @@ def twin_predictions(training: list[Path], inputs: np.ndarray) -> np.ndarray:
     return twin.predictor.predict(inputs)
 
 
-def frozen_features(album: Album) -> dict[str, np.ndarray]:
+def frozen_features(dataset: PhotoSet) -> dict[str, np.ndarray]:
     small = pretrained("mobilenetv3_small_050.lamb_in1k")
     return {
-        "mobilenetv3_small_050 at 160 px": infer(from_pixels(small), album.inputs),
-        "ResNet-50": embed("resnet50.a1_in1k", album.photos).features,
-        "DINOv2-small": embed("facebook/dinov2-small", album.photos).features,
+        "mobilenetv3_small_050 at 160 px": infer(from_pixels(small), dataset.inputs),
+        "ResNet-50": embed("resnet50.a1_in1k", dataset.photos).features,
+        "DINOv2-small": embed("facebook/dinov2-small", dataset.photos).features,
     }
 
 
 def cross_validate(folder: Path) -> None:
     index = rows_of(folder / "photos.csv")
     paths = np.array([folder / "photos" / row["file"] for row in index])
-    album = read_album(find_sources(list(paths)), SIDE, Intake())
-    assert [album.classes[k] for k in album.labels] == [row["label"] for row in index]
-    groups = joined(album.groups, np.array([int(row["split_group"]) for row in index]))
+    dataset = read_photo_set(find_sources(list(paths)), SIDE, Intake())
+    assert [dataset.classes[k] for k in dataset.labels] == [row["label"] for row in index]
+    groups = joined(dataset.groups, np.array([int(row["split_group"]) for row in index]))
     splitter = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
-    folds = list(splitter.split(paths, album.labels, groups))
-    predicted = np.empty_like(album.labels)
+    folds = list(splitter.split(paths, dataset.labels, groups))
+    predicted = np.empty_like(dataset.labels)
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        twins = [pool.submit(twin_predictions, list(paths[t]), album.inputs[h]) for t, h in folds]
+        twins = [pool.submit(twin_predictions, list(paths[t]), dataset.inputs[h]) for t, h in folds]
         for (_, held_out), twin in zip(folds, twins, strict=True):
             predicted[held_out] = twin.result()
-    right = predicted == album.labels
+    right = predicted == dataset.labels
     recalls = (
-        f"{name} {right[album.labels == k].mean():.0%}" for k, name in enumerate(album.classes)
+        f"{name} {right[dataset.labels == k].mean():.0%}" for k, name in enumerate(dataset.classes)
     )
     measured = f"{right.mean():.1%} of {len(right)} (recall: {', '.join(recalls)})"
     report("Held-out photos", "95%", measured, right.mean() >= 0.95)
@@ -121,8 +121,8 @@ def cross_validate(folder: Path) -> None:
     by_group = [right[groups == group].mean() for group in np.unique(groups)]
     report("Each group counted once", "", f"{np.mean(by_group):.1%} of {len(by_group)}")
     head = make_pipeline(StandardScaler(), LogisticRegression(C=0.05, max_iter=500))
-    for name, features in frozen_features(album).items():
-        right = cross_val_predict(head, features, album.labels, cv=folds) == album.labels
+    for name, features in frozen_features(dataset).items():
+        right = cross_val_predict(head, features, dataset.labels, cv=folds) == dataset.labels
         report(f"{name}, frozen, under a linear head", "", f"{right.mean():.1%}")
 
 

@@ -18,11 +18,11 @@ import numpy as np
 import torch
 from harness import data_folder, report
 
-from edgewarden.detectors.drone.video.evaluation import Outcome, judge, summarise
+from edgewarden.detectors.drone.training.video.patches import clip_patches, placed_in_scenes
+from edgewarden.detectors.drone.training.video.recipe import fit_patches, video_model
+from edgewarden.detectors.drone.video.evaluation import ClipOutcome, summarise, watch_clip
 from edgewarden.detectors.drone.video.frames import Converter, Frame
 from edgewarden.detectors.drone.video.labels import LabelledClip, labelled_clips, open_labelled
-from edgewarden.detectors.drone.video.patches import clip_patches, placed_in_scenes
-from edgewarden.detectors.drone.video.recipe import fit_patches, video_model
 from edgewarden.models.graph import Graph
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.options import TrainOptions
@@ -89,7 +89,7 @@ def networks(clips: list[LabelledClip], folder: Path) -> list[Graph]:
     return [Graph(path.read_bytes(), 0) for path in paths]
 
 
-def tell(condition: str, outcomes: list[Outcome]) -> None:
+def tell(condition: str, outcomes: list[ClipOutcome]) -> None:
     figures = summarise(outcomes)
     found, drones = figures["drone_clips_raised"], figures["drone_clips"]
     false, others = figures["other_clips_raised"], figures["other_clips"]
@@ -116,9 +116,9 @@ def main(folder: Path) -> None:
     models = [video_model(network) for network in networks(clips, folder)]
     visible = [clip for clip in clips if not is_infrared(clip)]
 
-    def watch(some: list[LabelledClip], shake: bool = False) -> list[Outcome]:
+    def watch(some: list[LabelledClip], shake: bool = False) -> list[ClipOutcome]:
         return [
-            judge(models[fold_of(clip.scene)], clip, shaken(clip, frames) if shake else frames)
+            watch_clip(models[fold_of(clip.scene)], clip, shaken(clip, frames) if shake else frames)
             for clip, frames in open_labelled(some, intake)
         ]
 

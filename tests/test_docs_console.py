@@ -24,10 +24,10 @@ from manual import PAGES, ROOT, blocks, command_lines, quoted_commands
 from servers import PATIENCE_S, Mosquitto, camera, free_port, self_signed, until
 
 import edgewarden
-from edgewarden.detectors.drone.photos import teacher
-from edgewarden.detectors.drone.photos.networks import pretrained
-from edgewarden.detectors.drone.photos.student_network import BACKBONE
-from edgewarden.detectors.drone.video import network, recipe
+from edgewarden.detectors.drone.training.photos import teacher
+from edgewarden.detectors.drone.training.photos.networks import pretrained
+from edgewarden.detectors.drone.training.photos.student_network import BACKBONE
+from edgewarden.detectors.drone.training.video import network, recipe
 from edgewarden.detectors.sleep.training import dataset
 from edgewarden.gateway.events import Event
 from edgewarden.gateway.power_report import Report

@@ -90,14 +90,14 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
         raise InputError("--arch, --teacher and --tune are for photos, and only clips were given.")
     model = default = load_model(default_model_path("drone"))
     if photos:
-        from edgewarden.detectors.drone.photos.recipe import train_on_photos
+        from edgewarden.detectors.drone.training.photos.recipe import train_on_photos
 
         model = replace(train_on_photos(photos, options, intake), companions=default.companions)
     if not footage:
         intake.note("No clips were given, so the network for video is the default model's.")
         return model
+    from edgewarden.detectors.drone.training.video.recipe import train_on_clips
     from edgewarden.detectors.drone.video.crops import COMPANION
-    from edgewarden.detectors.drone.video.recipe import train_on_clips
 
     crops = train_on_clips(footage, options, intake)
     origin = Origin(
@@ -120,7 +120,7 @@ def simulate(
     sources: Sequence[Source], output: Path, options: SimulateOptions, intake: Intake
 ) -> str:
     require("camera", "Making a clip")
-    from edgewarden.detectors.drone.video import simulate as clip
+    from edgewarden.detectors.drone.simulation import flight as clip
 
     return clip.simulate(sources, output, options, intake)
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from edgewarden.detectors.drone.photos.recipe import train_on_photos
+from edgewarden.detectors.drone.training.photos.recipe import train_on_photos
+from edgewarden.detectors.drone.training.video.recipe import fit_on_all
 from edgewarden.detectors.drone.video.crops import COMPANION
-from edgewarden.detectors.drone.video.recipe import fit_on_all
 from edgewarden.models.file import save_model
 from edgewarden.models.graph import Graph
 from edgewarden.models.model import Model

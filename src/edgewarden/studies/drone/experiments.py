@@ -7,11 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from edgewarden.detectors.drone.photos.album import Album, read_album
 from edgewarden.detectors.drone.photos.folders import label_by_folder
-from edgewarden.detectors.drone.photos.search import Trial, best_trial, search_distillation
-from edgewarden.detectors.drone.photos.students import RECIPES, Course, Recipe
-from edgewarden.detectors.drone.photos.teacher import Embeddings, embed, fit_teacher
+from edgewarden.detectors.drone.training.photos.dataset import PhotoSet, read_photo_set
+from edgewarden.detectors.drone.training.photos.search import (
+    DistillationTrial,
+    best_trial,
+    search_distillation,
+)
+from edgewarden.detectors.drone.training.photos.students import RECIPES, PhotoRecipe, TrainingRun
+from edgewarden.detectors.drone.training.photos.teacher import Embeddings, embed, fit_teacher
 from edgewarden.models.model import Floats, Metrics
 from edgewarden.sources import Intake, Source
 from edgewarden.training.distillation import Targets, targets_for
@@ -29,7 +33,7 @@ TEACHER, DISTILLED, ALONE = "Teacher", "LDDm-CNN, distilled", "LDDm-CNN, no teac
 
 
 @dataclass(frozen=True, eq=False)
-class Result:
+class NetworkResult:
     metrics: Metrics
     mean_average_precision: float
     parameters: int
@@ -38,23 +42,23 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False)
-class Protocol:
+class SplitResults:
     split: Split
     leaked: int  # test photos with a near-duplicate in training
-    trials: list[Trial]
-    results: dict[str, Result]
+    trials: list[DistillationTrial]
+    results: dict[str, NetworkResult]
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    album: Album
-    recipe: Recipe
+class DroneStudy:
+    dataset: PhotoSet
+    recipe: PhotoRecipe
     options: TrainOptions
     cached_photos: int
-    protocols: dict[str, Protocol]
+    protocols: dict[str, SplitResults]
 
 
-def run_experiments(sources: Sequence[Source], study: StudyOptions, intake: Intake) -> Findings:
+def run_experiments(sources: Sequence[Source], study: StudyOptions, intake: Intake) -> DroneStudy:
     recipe = RECIPES["lddm"]
     recipe = replace(
         recipe,
@@ -70,17 +74,17 @@ def run_experiments(sources: Sequence[Source], study: StudyOptions, intake: Inta
     if study.quick:
         intake.note(f"A quick run reads at most {QUICK_PHOTOS_PER_CLASS} photos of each class.")
         sources = _sample(sources, study.seed)
-    album = read_album(sources, recipe.side, intake)
+    dataset = read_photo_set(sources, recipe.side, intake)
     splits = {
-        "random": album.split(study.seed, FRACTIONS, grouped=False),
-        "grouped": album.split(study.seed, FRACTIONS),
+        "random": dataset.split(study.seed, FRACTIONS, grouped=False),
+        "grouped": dataset.split(study.seed, FRACTIONS),
     }
-    embeddings = embed(recipe.teacher, album.photos)
+    embeddings = embed(recipe.teacher, dataset.photos)
     protocols = {
-        name: _run_protocol(album, split, embeddings, recipe, options)
+        name: _run_protocol(dataset, split, embeddings, recipe, options)
         for name, split in splits.items()
     }
-    return Findings(album, recipe, options, embeddings.cached, protocols)
+    return DroneStudy(dataset, recipe, options, embeddings.cached, protocols)
 
 
 def _sample(sources: Sequence[Source], seed: int) -> list[Source]:
@@ -96,12 +100,16 @@ def _sample(sources: Sequence[Source], seed: int) -> list[Source]:
 
 
 def _run_protocol(
-    album: Album, split: Split, embeddings: Embeddings, recipe: Recipe, options: TrainOptions
-) -> Protocol:
+    dataset: PhotoSet,
+    split: Split,
+    embeddings: Embeddings,
+    recipe: PhotoRecipe,
+    options: TrainOptions,
+) -> SplitResults:
     train, test = split.train, split.test
     teacher = fit_teacher(embeddings, split, options.seed)
     taught = teacher.scores[train.x]
-    trials = search_distillation(recipe, album, split, teacher, options)
+    trials = search_distillation(recipe, dataset, split, teacher, options)
     best = best_trial(trials)
     results = {
         TEACHER: _result(
@@ -112,19 +120,19 @@ def _run_protocol(
         (DISTILLED, targets_for("soft", train.y, taught, best.alpha, best.temperature)),
         (ALONE, Targets(train.y)),
     ):
-        student = recipe.train(Course(album, split, targets, options.seed))
+        student = recipe.train(TrainingRun(dataset, split, targets, options.seed))
         scores, parameters = (
-            student.network.scores(album.inputs[test.x]),
+            student.network.scores(dataset.inputs[test.x]),
             student.network.parameters,
         )
         results[name] = _result(test, scores, parameters, student.seconds, student.curve)
-    leaked = int(np.isin(album.groups[test.x], album.groups[train.x]).sum())
-    return Protocol(split, leaked, trials, results)
+    leaked = int(np.isin(dataset.groups[test.x], dataset.groups[train.x]).sum())
+    return SplitResults(split, leaked, trials, results)
 
 
 def _result(
     test: Examples, scores: Floats, parameters: int, seconds: float, curve: list[Epoch]
-) -> Result:
+) -> NetworkResult:
     precisions = [average_precision_score(test.y == k, scores[:, k]) for k in np.unique(test.y)]
     metrics = measure(test.y, scores, test.classes)
-    return Result(metrics, float(np.mean(precisions)), parameters, seconds, curve)
+    return NetworkResult(metrics, float(np.mean(precisions)), parameters, seconds, curve)

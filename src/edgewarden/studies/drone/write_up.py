@@ -8,11 +8,11 @@ import polars as pl
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from edgewarden.detectors.drone.photos.search import best_trial
+from edgewarden.detectors.drone.training.photos.search import best_trial
 from edgewarden.reports.document import Document, new_figure
 from edgewarden.reports.figures import draw_confusion
 from edgewarden.studies.drone import published
-from edgewarden.studies.drone.experiments import Findings, Protocol, Result
+from edgewarden.studies.drone.experiments import DroneStudy, NetworkResult, SplitResults
 
 RESULT_COLUMNS = (
     *("split", "model", "accuracy", "precision", "recall", "f1", "map"),
@@ -24,12 +24,12 @@ SPLIT_TITLES = {
 }
 
 
-def write_up(findings: Findings, notes: Sequence[str]) -> Document:
-    page, album, protocols = Document("Drone study"), findings.album, findings.protocols
-    counts = zip(album.classes, np.bincount(album.labels), strict=True)
+def write_up(findings: DroneStudy, notes: Sequence[str]) -> Document:
+    page, dataset, protocols = Document("Drone study"), findings.dataset, findings.protocols
+    counts = zip(dataset.classes, np.bincount(dataset.labels), strict=True)
     page.text(
-        f"{len(album.photos):,} photos ({', '.join(f'{n:,} {name}' for name, n in counts)}) in "
-        f"{len(np.unique(album.groups)):,} groups of near-duplicates. The teacher is "
+        f"{len(dataset.photos):,} photos ({', '.join(f'{n:,} {name}' for name, n in counts)}) in "
+        f"{len(np.unique(dataset.groups)):,} groups of near-duplicates. The teacher is "
         f"{findings.recipe.teacher}, frozen, under a dense head. LDDm-CNN trains for "
         f"{findings.recipe.epochs} epochs on augmented photos and keeps the one that validates "
         f"best. Seed {findings.options.seed}."
@@ -60,7 +60,7 @@ def write_up(findings: Findings, notes: Sequence[str]) -> Document:
     return page
 
 
-def _add_results(page: Document, findings: Findings) -> None:
+def _add_results(page: Document, findings: DroneStudy) -> None:
     protocols = findings.protocols
     page.heading("Results")
     ours = [
@@ -99,7 +99,7 @@ def _add_results(page: Document, findings: Findings) -> None:
     )
 
 
-def _figures(result: Result) -> tuple[float, ...]:
+def _figures(result: NetworkResult) -> tuple[float, ...]:
     present = [one for one in result.metrics.per_class.values() if one.rows]
     return (
         result.metrics.accuracy,
@@ -113,7 +113,7 @@ def _figures(result: Result) -> tuple[float, ...]:
     )
 
 
-def _add_search(page: Document, findings: Findings) -> None:
+def _add_search(page: Document, findings: DroneStudy) -> None:
     protocols = findings.protocols
     scorer = "a logistic regression" if findings.options.tune_on == "proxy" else "LDDm-CNN itself"
     page.heading("The search for α and T")
@@ -142,7 +142,7 @@ def _add_search(page: Document, findings: Findings) -> None:
     page.data("search", pl.DataFrame(trials))
 
 
-def _trace(protocols: dict[str, Protocol]) -> Figure:
+def _trace(protocols: dict[str, SplitResults]) -> Figure:
     figure = new_figure()
     scores, places = figure.subplots(1, 2)
     for name, protocol in protocols.items():
@@ -155,14 +155,14 @@ def _trace(protocols: dict[str, Protocol]) -> Figure:
             places.plot(*place, "o", color=line.get_color())
             places.annotate(number, place, (4, 2), textcoords="offset points", fontsize=8)
     places.plot(published.ALPHA, published.TEMPERATURE, "k*", label="as published")
-    scores.set(xlabel="Trial", ylabel="Validation accuracy")
+    scores.set(xlabel="DistillationTrial", ylabel="Validation accuracy")
     scores.xaxis.set_major_locator(MaxNLocator(integer=True))
     places.set(xlabel="α", ylabel="T", xlim=(-0.05, 1.08), ylim=(0.5, 10.7))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 
-def _curves(protocol: Protocol) -> Figure:
+def _curves(protocol: SplitResults) -> Figure:
     figure = new_figure(9, 4.6)
     columns = figure.subplots(2, 3, sharex="col").T
     for (accuracy, loss), (model, result) in zip(columns, protocol.results.items(), strict=True):

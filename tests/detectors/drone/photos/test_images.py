@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import edgewarden
-from edgewarden.detectors.drone.photos.images import UnreadableImageError, read_image, squash
+from edgewarden.detectors.drone.photos.images import UnreadableImageError, read_image, resize
 
 PHOTO = scenery(0)
 ORIENTATION = 0x0112
@@ -74,7 +74,7 @@ def test_a_large_jpeg_decoded_small_gives_the_same_input():
     content = saved(drawn_photo("drone", 0).resize((3200, 1800)), "JPEG")
     quick, whole = read_image(io.BytesIO(content)), Image.open(io.BytesIO(content))
     assert quick.width < whole.width
-    assert np.abs(squash(quick, 250).astype(int) - squash(whole, 250)).mean() < 0.5
+    assert np.abs(resize(quick, 250).astype(int) - resize(whole, 250)).mean() < 0.5
 
 
 @pytest.mark.parametrize("side", [9_000, 60_000])
@@ -92,7 +92,7 @@ def test_damage_gives_an_image_or_a_cause(form, data):
         image = read_image(io.BytesIO(content))
     except UnreadableImageError:
         return
-    assert squash(image, 8).shape == (8, 8, 3)
+    assert resize(image, 8).shape == (8, 8, 3)
 
 
 def test_each_bad_file_is_named_and_the_batch_goes_on(tmp_path):

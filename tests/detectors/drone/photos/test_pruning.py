@@ -2,7 +2,7 @@ import torch
 from timm.models._efficientnet_blocks import InvertedResidual
 from torch import nn
 
-from edgewarden.detectors.drone.photos.pruning import narrow_blocks, narrow_chain
+from edgewarden.detectors.drone.training.photos.pruning import narrow_blocks, narrow_chain
 
 
 @torch.no_grad()

@@ -8,11 +8,11 @@ from drawn_photos import CLASSES, drawn_photo, scenery, write_class_folders
 from safetensors.torch import save_file
 
 import edgewarden
-from edgewarden.detectors.drone.photos import networks
-from edgewarden.detectors.drone.photos.augmentation import StagedViews
-from edgewarden.detectors.drone.photos.cutouts import cut_out
-from edgewarden.detectors.drone.photos.student_network import BACKBONE
-from edgewarden.detectors.drone.photos.teacher import TIMM_NAMES, embed
+from edgewarden.detectors.drone.training.photos import networks
+from edgewarden.detectors.drone.training.photos.augmentation import StagedViews
+from edgewarden.detectors.drone.training.photos.cutouts import cut_out
+from edgewarden.detectors.drone.training.photos.student_network import BACKBONE
+from edgewarden.detectors.drone.training.photos.teacher import TIMM_NAMES, embed
 
 SMALL_TEACHER = f"timm/{BACKBONE}"
 

@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import edgewarden
+from edgewarden.detectors.drone.simulation.flight import fly_drone
 from edgewarden.detectors.drone.video.clips import open_clips
 from edgewarden.detectors.drone.video.frames import Converter
-from edgewarden.detectors.drone.video.simulate import fly_drone
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
 

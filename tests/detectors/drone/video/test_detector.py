@@ -1,5 +1,6 @@
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 
 import av
 import cv2
@@ -9,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgewarden.detectors import describe
-from edgewarden.detectors.drone.video.cases import HOLD_S
+from edgewarden.detectors.drone.simulation.flight import fly_bird, fly_drone
+from edgewarden.detectors.drone.video.alerts import HOLD_S
 from edgewarden.detectors.drone.video.detector import DroneDetector
-from edgewarden.detectors.drone.video.simulate import fly_bird, fly_drone
 from edgewarden.errors import InputError
 from edgewarden.incidents import IncidentTracker
 
@@ -136,6 +137,13 @@ def test_any_cut_into_batches_and_restarts_gives_the_same_verdicts(model, flight
         verdicts += detector.feed(flight[start:end])
         state = detector.save()
     assert verdicts + detector.tick(99) == expected != []
+
+
+def test_the_state_of_release_0_1_0_opens_with_its_incident(detector):
+    detector.restore(Path(__file__).with_name("state_0.1.0.msgpack").read_bytes())
+    assert detector.devices().select("device", "frames", "drones").rows() == [("gate", 90, 1)]
+    (ended,) = detector.tick(99)
+    assert (ended.case, ended.ongoing) == ("gate/1", False)
 
 
 @pytest.mark.parametrize("state", [b"", b"\x92\x63\x80"])

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import edgewarden
+from edgewarden.detectors.drone.simulation.flight import fly_bird, fly_drone
 from edgewarden.detectors.drone.video.crops import CLASSES
 from edgewarden.detectors.drone.video.labels import Box, labelled_clips
-from edgewarden.detectors.drone.video.simulate import fly_bird, fly_drone
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
 
@@ -94,7 +94,7 @@ def test_simulate_flies_over_a_clip_and_spares_its_boxes(model, folder, tmp_path
 
 def test_clips_of_one_view_share_a_scene_without_an_index(folder, record, tmp_path):
     pytest.importorskip("scipy")
-    from edgewarden.detectors.drone.video.patches import placed_in_scenes
+    from edgewarden.detectors.drone.training.video.patches import placed_in_scenes
 
     def elsewhere(picture, _):
         picture[:] = (
@@ -113,7 +113,7 @@ def test_clips_of_one_view_share_a_scene_without_an_index(folder, record, tmp_pa
 
 def test_training_holds_a_scene_out_and_learns(folder, monkeypatch):
     pytest.importorskip("torch")
-    from edgewarden.detectors.drone.video import network, patches, recipe
+    from edgewarden.detectors.drone.training.video import network, patches, recipe
 
     for module in (network, recipe):
         monkeypatch.setattr(module, "BATCHES_PER_EPOCH", 60)

@@ -3,10 +3,10 @@ import math
 import numpy as np
 import pytest
 
-from edgewarden.detectors.drone.video.course import _acceleration
 from edgewarden.detectors.drone.video.crops import CLASSES, DRONE
 from edgewarden.detectors.drone.video.finder import Spot
 from edgewarden.detectors.drone.video.tracker import Tracker
+from edgewarden.detectors.drone.video.trajectory import _acceleration
 
 LIKELY, CERTAIN, UNLIKELY = 3, 9, -6  # log-odds
 

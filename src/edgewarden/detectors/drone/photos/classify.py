@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors.drone.photos.folders import label_by_folder
-from edgewarden.detectors.drone.photos.images import read_images, squash
+from edgewarden.detectors.drone.photos.images import read_images, resize
 from edgewarden.detectors.protocol import Predictions
 from edgewarden.errors import InputError
 from edgewarden.models.graph import Graph
@@ -24,7 +24,7 @@ def predict_photos(
 ) -> Iterator[Predictions]:
     network = _photo_network(model)
     side, images, read = network.input_shape[0], read_images(sources, intake), 0
-    while batch := [(s.name, squash(image, side)) for s, image in islice(images, BATCH_PHOTOS)]:
+    while batch := [(s.name, resize(image, side)) for s, image in islice(images, BATCH_PHOTOS)]:
         names, pixels = zip(*batch, strict=True)
         read += len(batch)
         yield Predictions(pl.DataFrame({"file": names}), network.scores(np.stack(pixels)))
@@ -37,7 +37,7 @@ def photo_examples(model: Model, sources: Sequence[Source], intake: Intake) -> E
     side, class_of = _photo_network(model).input_shape[0], label_by_folder(sources)
     index = {name: k for k, name in enumerate(model.classes)}
     rows = [
-        (squash(image, side), index.get(class_of.get(source, ""), UNLABELLED))
+        (resize(image, side), index.get(class_of.get(source, ""), UNLABELLED))
         for source, image in read_images(track(sources, "Reading photos"), intake)
     ]
     if not rows:

@@ -80,6 +80,6 @@ def read_images(sources: Iterable[Source], intake: Intake) -> Iterator[tuple[Sou
             yield source, image
 
 
-def squash(image: Image.Image, side: int) -> Pixels:
+def resize(image: Image.Image, side: int) -> Pixels:
     """What a network sees. Padding would show it the image's shape; cropping could lose a drone."""
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR))

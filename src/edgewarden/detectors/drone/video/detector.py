@@ -5,38 +5,43 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Literal
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors.drone.video.cases import HOLD_S, UPDATE_S, Case, Cases
+from edgewarden import checkpoint
+from edgewarden.detectors.drone.video.alerts import HOLD_S, UPDATE_S, DroneAlert, DroneAlerts
 from edgewarden.detectors.drone.video.crops import crop_network, cut
 from edgewarden.detectors.drone.video.drawing import snapshot
 from edgewarden.detectors.drone.video.finder import Finder, Spot
 from edgewarden.detectors.drone.video.frames import Converter, Frame, is_due, search_scale
 from edgewarden.detectors.drone.video.tracker import Tracker
 from edgewarden.detectors.protocol import Overview
-from edgewarden.errors import InputError
 from edgewarden.incidents import Verdict
 from edgewarden.models.model import Floats, Model
-
-STATE_VERSION = 1
 
 
 @dataclass(eq=False)
 class Camera:
     finder: Finder = field(default_factory=Finder)
     tracker: Tracker = field(default_factory=Tracker)
-    cases: Cases = field(default_factory=Cases)
+    cases: DroneAlerts = field(default_factory=DroneAlerts)
     scale: float = 1.0  # frame pixels per pixel searched
     frames: int = 0
     last_s: float = -math.inf
     looked_s: float = -math.inf
 
 
+@dataclass(eq=False)
+class _State:
+    cameras: dict[str, Camera]
+
+
 class DroneDetector:
+    device_count = over_limit = 0  # cameras are configured, so there is no limit to keep
+
     def __init__(self, model: Model) -> None:
         self._network = crop_network(model)
         self._converters: dict[str, Converter] = defaultdict(Converter)
@@ -73,7 +78,7 @@ class DroneDetector:
             if case.seen_s == now and now - case.told_s >= UPDATE_S:
                 case.told_s = now
                 verdict = case.verdict(frame.camera, now, camera.scale)
-                verdicts.append(_with_proof(verdict, case, frame) if case in opened else verdict)
+                verdicts.append(_with_snapshot(verdict, case, frame) if case in opened else verdict)
         return verdicts
 
     def tick(self, now: float) -> list[Verdict]:
@@ -110,21 +115,13 @@ class DroneDetector:
         return [Overview("Cameras", table)]
 
     def save(self) -> bytes:
-        return msgspec.msgpack.encode((STATE_VERSION, self.cameras), enc_hook=_pack_array)
+        return checkpoint.dump(_State(self.cameras))
 
     def restore(self, state: bytes) -> None:
-        try:
-            version, cameras = msgspec.msgpack.decode(state, type=tuple[int, msgspec.Raw])
-            if version != STATE_VERSION:
-                raise ValueError(f"its format is {version}, not {STATE_VERSION}")
-            self.cameras = msgspec.msgpack.decode(
-                cameras, type=dict[str, Camera], dec_hook=_unpack_array
-            )
-        except (msgspec.DecodeError, ValueError) as error:
-            raise InputError(f"The drone detector's saved state is unusable: {error}.") from error
+        self.cameras = checkpoint.load(state, _State, _from_format_1).cameras
 
 
-def _with_proof(verdict: Verdict, case: Case, frame: Frame) -> Verdict:
+def _with_snapshot(verdict: Verdict, case: DroneAlert, frame: Frame) -> Verdict:
     """The snapshot and `box` show the moment at which the incident was raised."""
     return msgspec.structs.replace(
         verdict,
@@ -143,11 +140,10 @@ def _set_back(camera: Camera, step_s: float) -> None:
         case.told_s -= step_s
 
 
-def _pack_array(array: Any) -> bytes:
-    packed = io.BytesIO()
-    np.save(packed, array, allow_pickle=False)
-    return packed.getvalue()
-
-
-def _unpack_array(_: type, packed: bytes) -> Any:
-    return np.load(io.BytesIO(packed), allow_pickle=False)
+def _from_format_1(saved: bytes) -> _State:
+    _, cameras = msgspec.msgpack.decode(
+        saved,
+        type=tuple[Literal[1], dict[str, Camera]],
+        dec_hook=lambda _, packed: np.load(io.BytesIO(packed)),
+    )
+    return _State(cameras)

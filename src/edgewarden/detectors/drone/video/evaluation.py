@@ -22,7 +22,7 @@ BOX_MARGIN_PX = 8  # labelled boxes lag a fast drone
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class ClipOutcome:
     clip: LabelledClip
     duration_s: float
     incidents: int
@@ -42,15 +42,15 @@ class Outcome:
 
 
 def evaluate_clips(model: Model, sources: Sequence[Source], intake: Intake) -> Metrics:
-    return clip_metrics(judge_clips(model, labelled_clips(sources, intake), intake))
+    return clip_metrics(watch_clips(model, labelled_clips(sources, intake), intake))
 
 
-def judge_clips(model: Model, clips: Sequence[LabelledClip], intake: Intake) -> list[Outcome]:
+def watch_clips(model: Model, clips: Sequence[LabelledClip], intake: Intake) -> list[ClipOutcome]:
     opened = track(open_labelled(clips, intake), "Watching clips", len(clips))
-    return [judge(model, clip, frames) for clip, frames in opened]
+    return [watch_clip(model, clip, frames) for clip, frames in opened]
 
 
-def judge(model: Model, clip: LabelledClip, frames: Iterable[Frame]) -> Outcome:
+def watch_clip(model: Model, clip: LabelledClip, frames: Iterable[Frame]) -> ClipOutcome:
     detector, first = DroneDetector(model), clip.first_drone_frame
     incidents, appeared_s, delay_s, peak, now = 0, 0.0, None, MIN_EVIDENCE, 0.0
     for number, frame in enumerate(frames):
@@ -72,10 +72,10 @@ def judge(model: Model, clip: LabelledClip, frames: Iterable[Frame]) -> Outcome:
             [peak, *(t.deciding_evidence for t in detector.cameras[frame.camera].tracker.tracks)]
         )
     duration_s = now * (number + 1) / max(number, 1)  # the last frame lasts as long as the others
-    return Outcome(clip, duration_s, incidents, delay_s, peak)
+    return ClipOutcome(clip, duration_s, incidents, delay_s, peak)
 
 
-def clip_metrics(outcomes: Sequence[Outcome]) -> Metrics:
+def clip_metrics(outcomes: Sequence[ClipOutcome]) -> Metrics:
     """A row a clip."""
     truth = np.array([outcome.has_drone for outcome in outcomes], np.int64)
     scores = np.array([(1 - outcome.score, outcome.score) for outcome in outcomes], np.float32)
@@ -84,7 +84,7 @@ def clip_metrics(outcomes: Sequence[Outcome]) -> Metrics:
     )
 
 
-def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def summarise(outcomes: Sequence[ClipOutcome]) -> dict[str, Any]:
     """False alarms an hour count incidents in clips without a drone, by the index's `camera`."""
     drones = [outcome for outcome in outcomes if outcome.has_drone]
     others = [outcome for outcome in outcomes if not outcome.has_drone]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from edgewarden.detectors.drone.video.course import Course
 from edgewarden.detectors.drone.video.crops import CLASSES, DRONE
 from edgewarden.detectors.drone.video.finder import Spot
+from edgewarden.detectors.drone.video.trajectory import Trajectory
 from edgewarden.models.model import Floats
 
 Classify = Callable[[Sequence[Spot]], Floats]  # class probabilities, a row a spot
@@ -61,7 +61,7 @@ class Track:
     log_odds: float = 0.0  # of the latest look
     evidence: float = 0.0
     plain_evidence: float = 0.0  # against the bars for a track that has not swerved
-    course: Course = field(default_factory=Course)
+    course: Trajectory = field(default_factory=Trajectory)
 
     @property
     def deciding_evidence(self) -> float:

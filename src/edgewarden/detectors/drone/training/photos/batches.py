@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from edgewarden.detectors.drone.photos.augmentation import Views
-from edgewarden.detectors.drone.photos.images import Pixels, squash
+from edgewarden.detectors.drone.photos.images import Pixels, resize
+from edgewarden.detectors.drone.training.photos.augmentation import Views
 from edgewarden.models.model import Labels
 from edgewarden.training.distillation import SMALLEST_PROBABILITY, Targets
 from edgewarden.training.torch_models import Batch
@@ -19,7 +19,7 @@ BATCH_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class ViewBatches:
     """A view takes the teacher's cached opinion of the whole photo that its object came from."""
 
     views: Views
@@ -34,7 +34,7 @@ class Lessons:
         order = self.views.random.permutation(len(self.targets.labels))
         for rows in np.array_split(order, self.batches_per_epoch):
             sources, pixels = zip(*map(self.views.draw, rows), strict=True)
-            small = np.stack([squash(Image.fromarray(view), self.side) for view in pixels])
+            small = np.stack([resize(Image.fromarray(view), self.side) for view in pixels])
             batch = with_targets(small, self.targets, np.array(sources))
             yield batch._replace(teacher_inputs=np.stack(pixels))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from edgewarden.detectors.drone.photos.duplicates import group_near_duplicates
+from edgewarden.detectors.drone.training.duplicates import group_near_duplicates
 from edgewarden.detectors.drone.video.crops import CLASSES, CLUTTER, PATCH_PX, cut
 from edgewarden.detectors.drone.video.finder import Finder, Pixels
 from edgewarden.detectors.drone.video.frames import Converter, Frame, is_due, search_scale

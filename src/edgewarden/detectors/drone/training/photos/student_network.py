@@ -8,11 +8,11 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from edgewarden.detectors.drone.photos.close_look import OPINION_WIDTH, CloseLook
 from edgewarden.detectors.drone.photos.images import Pixels
-from edgewarden.detectors.drone.photos.networks import pretrained
-from edgewarden.detectors.drone.photos.pruning import narrow_blocks, narrow_chain
-from edgewarden.detectors.drone.video.network import CropNetwork, standardised
+from edgewarden.detectors.drone.training.photos.crop_branch import OPINION_WIDTH, CropBranch
+from edgewarden.detectors.drone.training.photos.networks import pretrained
+from edgewarden.detectors.drone.training.photos.pruning import narrow_blocks, narrow_chain
+from edgewarden.detectors.drone.training.video.network import CropNetwork, standardised
 from edgewarden.training.torch_models import INFERENCE_ROWS
 
 BACKBONE = "mobilenetv3_small_100.lamb_in1k"
@@ -30,7 +30,7 @@ class Student(nn.Module):
         super().__init__()
         planes = _planes(torch.tensor(sample))
         self.glance = _narrowed_backbone(planes)
-        self.close_look = CloseLook(SIDE, judge)
+        self.close_look = CropBranch(SIDE, judge)
         crops = standardised(self.close_look.spot(planes)[0])
         narrow_chain(list(judge.features[::3]), crops, JUDGE_WIDTHS)
         judge.requires_grad_(False)

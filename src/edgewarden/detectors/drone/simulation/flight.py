@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.detectors.drone.video import shapes
+from edgewarden.detectors.drone.simulation import shapes
 from edgewarden.detectors.drone.video.clips import clip_writer, clips_among, open_clips
 from edgewarden.detectors.drone.video.finder import Pixels
 from edgewarden.detectors.drone.video.frames import Converter

@@ -9,8 +9,12 @@ from torch import nn
 from torch.nn import functional
 
 from edgewarden.detectors.drone.photos.images import Pixels
-from edgewarden.detectors.drone.photos.networks import pooling
-from edgewarden.detectors.drone.photos.student_network import BACKBONE, Standardise, Student
+from edgewarden.detectors.drone.training.photos.networks import pooling
+from edgewarden.detectors.drone.training.photos.student_network import (
+    BACKBONE,
+    Standardise,
+    Student,
+)
 from edgewarden.training.distillation import Targets
 from edgewarden.training.torch_models import Batch, best_device, distillation_loss, infer
 

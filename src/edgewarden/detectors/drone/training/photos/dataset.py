@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from edgewarden.detectors.drone.photos.duplicates import group_near_duplicates
 from edgewarden.detectors.drone.photos.folders import label_by_folder
-from edgewarden.detectors.drone.photos.images import Pixels, read_images, squash
+from edgewarden.detectors.drone.photos.images import Pixels, read_images, resize
+from edgewarden.detectors.drone.training.duplicates import group_near_duplicates
 from edgewarden.errors import InputError
 from edgewarden.models.model import Labels
 from edgewarden.progress import track
@@ -21,7 +21,7 @@ MAX_PHOTOS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Album:
+class PhotoSet:
     """A split of it holds row numbers in `x`, which index these and a teacher's outputs alike."""
 
     photos: list[Image.Image]  # shrunk to KEPT_SIDE, to draw views from
@@ -42,7 +42,7 @@ class Album:
         return split_by_group(examples, seed, unit, fractions)
 
 
-def read_album(sources: Sequence[Source], side: int, intake: Intake) -> Album:
+def read_photo_set(sources: Sequence[Source], side: int, intake: Intake) -> PhotoSet:
     class_of = label_by_folder(sources)
     for source in sources:
         if source not in class_of:
@@ -56,7 +56,7 @@ def read_album(sources: Sequence[Source], side: int, intake: Intake) -> Album:
         if image.getcolors(maxcolors=1):
             intake.note(f"Left out {source.name}: a blank image.")
             continue
-        inputs.append(squash(image, side))
+        inputs.append(resize(image, side))
         image.thumbnail((KEPT_SIDE, KEPT_SIDE))
         photos.append(image)
         names.append(class_of[source])
@@ -68,4 +68,6 @@ def read_album(sources: Sequence[Source], side: int, intake: Intake) -> Album:
             "Put each class in its own folder, such as photos/bird and photos/drone."
         )
     labels = np.array([classes.index(name) for name in names])
-    return Album(photos, np.stack(inputs), labels, group_near_duplicates(photos, labels), classes)
+    return PhotoSet(
+        photos, np.stack(inputs), labels, group_near_duplicates(photos, labels), classes
+    )

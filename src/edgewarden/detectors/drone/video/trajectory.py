@@ -22,7 +22,7 @@ HOVER_LENGTHS_PER_S = 0.4
 
 
 @dataclass(eq=False)
-class Course:
+class Trajectory:
     points: list[tuple[float, float, float]] = field(default_factory=list)  # time, x, y
     scene_x: float = 0.0  # how far the scene has moved since the track began
     scene_y: float = 0.0

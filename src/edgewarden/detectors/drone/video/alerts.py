@@ -18,7 +18,7 @@ LOITER_S = 30.0
 
 
 @dataclass(eq=False)
-class Case:
+class DroneAlert:
     number: int
     track: int
     spot: Spot
@@ -69,13 +69,13 @@ class Case:
 
 
 @dataclass(eq=False)
-class Cases:
+class DroneAlerts:
     """The open cases of one camera."""
 
-    open: list[Case] = field(default_factory=list)
+    open: list[DroneAlert] = field(default_factory=list)
     made: int = 0
 
-    def review(self, tracks: list[Track], now: float) -> list[Case]:
+    def review(self, tracks: list[Track], now: float) -> list[DroneAlert]:
         """Takes the tracks that were judged in this look. Returns the cases that it opened."""
         unheld = {track.number: track for track in tracks}
         for case in self.open:
@@ -92,14 +92,14 @@ class Cases:
                 opened.append(self._open(track, now))
         return opened
 
-    def expire(self, now: float) -> list[Case]:
+    def expire(self, now: float) -> list[DroneAlert]:
         ended = sorted((c for c in self.open if c.ends_s <= now), key=lambda case: case.ends_s)
         self.open = [case for case in self.open if case.ends_s > now]
         return ended
 
-    def _open(self, track: Track, now: float) -> Case:
+    def _open(self, track: Track, now: float) -> DroneAlert:
         self.made += 1
-        case = Case(
+        case = DroneAlert(
             number=self.made,
             track=track.number,
             spot=track.spot,

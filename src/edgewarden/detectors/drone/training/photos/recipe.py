@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from edgewarden.detectors.drone.photos.album import read_album
 from edgewarden.detectors.drone.photos.images import PREPROCESSING
-from edgewarden.detectors.drone.photos.search import best_trial, search_distillation
-from edgewarden.detectors.drone.photos.students import Course, recipe_for
-from edgewarden.detectors.drone.photos.teacher import embed, fit_teacher
+from edgewarden.detectors.drone.training.photos.dataset import read_photo_set
+from edgewarden.detectors.drone.training.photos.search import best_trial, search_distillation
+from edgewarden.detectors.drone.training.photos.students import TrainingRun, recipe_for
+from edgewarden.detectors.drone.training.photos.teacher import embed, fit_teacher
 from edgewarden.errors import InputError
 from edgewarden.models.graph import Graph
 from edgewarden.models.model import Model
@@ -44,35 +44,37 @@ def train_on_photos(
             "For photos, --tune searches the alpha and temperature of soft distillation. "
             "Leave out --strategy, --alpha and --temperature."
         )
-    album = read_album(sources, recipe.side, intake)
-    split = album.split(options.seed)
+    dataset = read_photo_set(sources, recipe.side, intake)
+    split = dataset.split(options.seed)
     alpha = recipe.alpha if options.alpha is None else options.alpha
     temperature = options.temperature or recipe.temperature
     training: dict[str, Any] = {"epochs": recipe.epochs}
     teacher = None
     if strategy != "direct":
-        teacher = fit_teacher(embed(recipe.teacher, album.photos), split, options.seed)
+        teacher = fit_teacher(embed(recipe.teacher, dataset.photos), split, options.seed)
         if options.tune:
-            best = best_trial(search_distillation(recipe, album, split, teacher, options))
+            best = best_trial(search_distillation(recipe, dataset, split, teacher, options))
             alpha, temperature = best.alpha, best.temperature
         training["teacher"] = recipe.teacher
     if strategy == "soft":
         training |= {"alpha": alpha, "temperature": temperature}
-    course_split = split if recipe.stops_early else _also_training_on(split, "validation")
+    fit_split = split if recipe.stops_early else _also_training_on(split, "validation")
     if not hold_out:
-        course_split = _also_training_on(course_split, "test")
-    train = course_split.train
+        fit_split = _also_training_on(fit_split, "test")
+    train = fit_split.train
     scores = teacher.scores[train.x] if teacher else None
     targets = targets_for(strategy, train.y, scores, alpha, temperature)
-    student = recipe.train(Course(album, course_split, targets, options.seed))
-    train, validation, test = (replace(one, x=album.inputs[one.x]) for one in split.parts.values())
+    student = recipe.train(TrainingRun(dataset, fit_split, targets, options.seed))
+    train, validation, test = (
+        replace(one, x=dataset.inputs[one.x]) for one in split.parts.values()
+    )
     model = assemble(
         "drone",
         Fit(student.network, arch, strategy, training),
-        Split(train, validation, test, course_split.method),
+        Split(train, validation, test, fit_split.method),
         options.seed,
         {"preprocessing": PREPROCESSING, "side": recipe.side},
-        f"Trained on {len(album.photos):,} photos. It gives any image one of its labels.",
+        f"Trained on {len(dataset.photos):,} photos. It gives any image one of its labels.",
     )
     return model if hold_out else replace(model, origin=structs.replace(model.origin, test=None))
 

@@ -1,4 +1,4 @@
-"""How each architecture is trained on an album's photos."""
+"""How each architecture is trained on a photo set's photos."""
 
 import time
 from collections.abc import Callable
@@ -10,20 +10,20 @@ import torch
 from torch import nn
 
 from edgewarden.detectors import default_model_path
-from edgewarden.detectors.drone.photos import networks
-from edgewarden.detectors.drone.photos.album import Album
-from edgewarden.detectors.drone.photos.augmentation import StagedViews, Views
-from edgewarden.detectors.drone.photos.fine_tuning import (
+from edgewarden.detectors.drone.training.photos import networks
+from edgewarden.detectors.drone.training.photos.augmentation import StagedViews, Views
+from edgewarden.detectors.drone.training.photos.batches import ViewBatches
+from edgewarden.detectors.drone.training.photos.dataset import PhotoSet
+from edgewarden.detectors.drone.training.photos.fine_tuning import (
     HINT_SIDE,
     HintLoss,
     fit_head,
     rate_groups,
 )
-from edgewarden.detectors.drone.photos.lessons import Lessons
-from edgewarden.detectors.drone.photos.recollection import recalled_birds
-from edgewarden.detectors.drone.photos.student_network import SIDE, Student
+from edgewarden.detectors.drone.training.photos.student_network import SIDE, Student
+from edgewarden.detectors.drone.training.photos.synthetic_features import recalled_birds
+from edgewarden.detectors.drone.training.video.network import restored
 from edgewarden.detectors.drone.video.crops import COMPANION
-from edgewarden.detectors.drone.video.network import restored
 from edgewarden.errors import InputError
 from edgewarden.export.onnx.int8 import with_int8_weights
 from edgewarden.models.file import load_model
@@ -38,10 +38,10 @@ HEAD_VIEWS = 8  # of each photo, on which its last layer is solved
 
 
 @dataclass(frozen=True, eq=False)
-class Course:
+class TrainingRun:
     """One run of training. Targets are those of the split's training rows."""
 
-    album: Album
+    dataset: PhotoSet
     split: Split
     targets: Targets
     seed: int
@@ -55,9 +55,9 @@ class Trained:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class PhotoRecipe:
     side: int
-    fit: Callable[["Recipe", Course], tuple[Graph, list[Epoch]]]
+    fit: Callable[["PhotoRecipe", TrainingRun], tuple[Graph, list[Epoch]]]
     stops_early: bool  # if not, the validation photos can be trained on once any search is over
     epochs: int
     learning_rate: float
@@ -66,68 +66,68 @@ class Recipe:
     temperature: float
     crops: Graph | None = None  # the network for the student's close look, if not the default's
 
-    def train(self, course: Course) -> Trained:
+    def train(self, run: TrainingRun) -> Trained:
         started = time.perf_counter()
-        torch.manual_seed(course.seed)
-        return Trained(*self.fit(self, course), time.perf_counter() - started)
+        torch.manual_seed(run.seed)
+        return Trained(*self.fit(self, run), time.perf_counter() - started)
 
 
-def _fit_lddm(recipe: Recipe, course: Course) -> tuple[Graph, list[Epoch]]:
-    network = networks.lddm(len(course.album.classes))
-    views = Views(course.album.photos_at(course.split.train.x), recipe.side, course.seed)
-    curve = _run_epochs(network, Lessons(views, course.targets, recipe.side), recipe, course)
-    return _as_graph(network, course), curve
+def _fit_lddm(recipe: PhotoRecipe, run: TrainingRun) -> tuple[Graph, list[Epoch]]:
+    network = networks.lddm(len(run.dataset.classes))
+    views = Views(run.dataset.photos_at(run.split.train.x), recipe.side, run.seed)
+    curve = _run_epochs(network, ViewBatches(views, run.targets, recipe.side), recipe, run)
+    return _as_graph(network, run), curve
 
 
-def _fit_student(recipe: Recipe, course: Course) -> tuple[Graph, list[Epoch]]:
-    album, targets = course.album, course.targets
-    photos, labels = album.photos_at(course.split.train.x), course.split.train.y
-    views = StagedViews(photos, labels, album.classes, HINT_SIDE, course.seed)
-    lessons = Lessons(views, targets, recipe.side)
-    small, large = lessons.sample(SAMPLE_VIEWS)
+def _fit_student(recipe: PhotoRecipe, run: TrainingRun) -> tuple[Graph, list[Epoch]]:
+    dataset, targets = run.dataset, run.targets
+    photos, labels = dataset.photos_at(run.split.train.x), run.split.train.y
+    views = StagedViews(photos, labels, dataset.classes, HINT_SIDE, run.seed)
+    shown = ViewBatches(views, targets, recipe.side)
+    small, large = shown.sample(SAMPLE_VIEWS)
     crops = recipe.crops or load_model(default_model_path("drone")).companions[COMPANION]
     assert isinstance(crops, Graph)
-    student = Student(len(album.classes), restored(crops), small)
+    student = Student(len(dataset.classes), restored(crops), small)
     # A random head's gradients would spoil the rest.
-    fit_head(student, lessons.batches(0), targets, {})
+    fit_head(student, shown.batches(0), targets, {})
     groups, hints = rate_groups(student, recipe.learning_rate), HintLoss(student, large)
-    curve = _run_epochs(student, lessons, recipe, course, groups=groups, extra_loss=hints)
+    curve = _run_epochs(student, shown, recipe, run, groups=groups, extra_loss=hints)
     recalled = {}
-    if "bird" in album.classes:
-        recalled[album.classes.index("bird")] = recalled_birds(student, small, large)
-    batches = chain.from_iterable(map(lessons.batches, range(HEAD_VIEWS)))
+    if "bird" in dataset.classes:
+        recalled[dataset.classes.index("bird")] = recalled_birds(student, small, large)
+    batches = chain.from_iterable(map(shown.batches, range(HEAD_VIEWS)))
     fit_head(student, batches, targets, recalled)
-    return with_int8_weights(_as_graph(student, course)), curve
+    return with_int8_weights(_as_graph(student, run)), curve
 
 
 def _run_epochs(
-    network: nn.Module, lessons: Lessons, recipe: Recipe, course: Course, **more: Any
+    network: nn.Module, shown: ViewBatches, recipe: PhotoRecipe, run: TrainingRun, **more: Any
 ) -> list[Epoch]:
     network.to(memory_format=torch.channels_last)
-    validation = course.split.validation
+    validation = run.split.validation
     bar = track(range(recipe.epochs), "Training the photo network")
     next(bar)
     return fit_network(
         network,
-        lessons.batches,
-        Batch(course.album.inputs[validation.x], validation.y),
+        shown.batches,
+        Batch(run.dataset.inputs[validation.x], validation.y),
         epochs=recipe.epochs,
-        batches_per_epoch=lessons.batches_per_epoch,
+        batches_per_epoch=shown.batches_per_epoch,
         learning_rate=recipe.learning_rate,
-        alpha=course.targets.alpha,
-        temperature=course.targets.temperature,
+        alpha=run.targets.alpha,
+        temperature=run.targets.temperature,
         keep_best=recipe.stops_early,
         on_epoch=lambda _: next(bar, None),
         **more,
     )
 
 
-def _as_graph(network: nn.Module, course: Course) -> Graph:
-    return Graph(to_onnx(network, course.album.inputs), networks.count_parameters(network))
+def _as_graph(network: nn.Module, run: TrainingRun) -> Graph:
+    return Graph(to_onnx(network, run.dataset.inputs), networks.count_parameters(network))
 
 
 RECIPES = {
-    "student": Recipe(
+    "student": PhotoRecipe(
         side=SIDE,
         fit=_fit_student,
         stops_early=False,
@@ -137,7 +137,7 @@ RECIPES = {
         alpha=0.8,
         temperature=2.0,
     ),
-    "lddm": Recipe(
+    "lddm": PhotoRecipe(
         side=networks.LDDM_SIDE,
         fit=_fit_lddm,
         stops_early=True,
@@ -150,7 +150,7 @@ RECIPES = {
 }
 
 
-def recipe_for(arch: str) -> Recipe:
+def recipe_for(arch: str) -> PhotoRecipe:
     if arch not in RECIPES:
         raise InputError(f'Unknown architecture "{arch}" for photos. Choose student or lddm.')
     return RECIPES[arch]

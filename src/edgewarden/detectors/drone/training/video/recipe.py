@@ -7,6 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from edgewarden.detectors.drone.simulation.drawings import drawn_patches
+from edgewarden.detectors.drone.training.video.network import (
+    BATCH_ROWS,
+    BATCHES_PER_EPOCH,
+    fit_crops,
+)
+from edgewarden.detectors.drone.training.video.patches import clip_patches, placed_in_scenes
 from edgewarden.detectors.drone.video.crops import (
     CLASSES,
     CLUTTER,
@@ -15,11 +22,8 @@ from edgewarden.detectors.drone.video.crops import (
     DRONE,
     PATCH_PX,
 )
-from edgewarden.detectors.drone.video.drawn import drawn_patches
-from edgewarden.detectors.drone.video.evaluation import clip_metrics, judge_clips
+from edgewarden.detectors.drone.video.evaluation import clip_metrics, watch_clips
 from edgewarden.detectors.drone.video.labels import labelled_clips
-from edgewarden.detectors.drone.video.network import BATCH_ROWS, BATCHES_PER_EPOCH, fit_crops
-from edgewarden.detectors.drone.video.patches import clip_patches, placed_in_scenes
 from edgewarden.errors import InputError
 from edgewarden.export.onnx.int8 import with_int8_weights
 from edgewarden.models.graph import Graph
@@ -61,7 +65,7 @@ def train_on_clips(sources: Sequence[Source], options: TrainOptions, intake: Int
     tested = np.isin(patches.groups, split.test.groups)
     network = fit_patches(patches.take(~tested), options)
     held_out = set(split.test.groups.tolist())
-    outcomes = judge_clips(video_model(network), [c for c in clips if c.scene in held_out], intake)
+    outcomes = watch_clips(video_model(network), [c for c in clips if c.scene in held_out], intake)
     return CropFit(
         network,
         clip_metrics(outcomes),

@@ -14,8 +14,12 @@ import torch
 from PIL import Image
 from torch import nn
 
-from edgewarden.detectors.drone.photos.images import squash
-from edgewarden.detectors.drone.photos.networks import count_parameters, from_pixels, pretrained
+from edgewarden.detectors.drone.photos.images import resize
+from edgewarden.detectors.drone.training.photos.networks import (
+    count_parameters,
+    from_pixels,
+    pretrained,
+)
 from edgewarden.errors import InputError
 from edgewarden.models.model import Floats, softmax
 from edgewarden.output import whole_file
@@ -42,7 +46,7 @@ class Embeddings:
 
 @dataclass(frozen=True, eq=False)
 class Teacher:
-    scores: Floats  # (photos, classes), for the whole album
+    scores: Floats  # (photos, classes), for the whole set
     parameters: int
     curve: list[Epoch]
     seconds: float
@@ -67,7 +71,7 @@ def embed(name: str, photos: Sequence[Image.Image]) -> Embeddings:
     network.to(best_device())
     features, cached = [], 0
     for photo in track(photos, f"Running the teacher, {name}"):
-        pixels = squash(photo, side)
+        pixels = resize(photo, side)
         path = (
             cache_folder()
             / weights.hexdigest()[:16]

@@ -3,10 +3,10 @@
 import torch
 from torch.nn import functional
 
-from edgewarden.detectors.drone.photos.close_look import OPINION_WIDTH
 from edgewarden.detectors.drone.photos.images import Pixels
-from edgewarden.detectors.drone.photos.networks import pooling, pretrained
-from edgewarden.detectors.drone.photos.student_network import BACKBONE, Student
+from edgewarden.detectors.drone.training.photos.crop_branch import OPINION_WIDTH
+from edgewarden.detectors.drone.training.photos.networks import pooling, pretrained
+from edgewarden.detectors.drone.training.photos.student_network import BACKBONE, Student
 from edgewarden.training.torch_models import INFERENCE_ROWS, infer
 
 IMAGENET_BIRDS = torch.tensor([*range(7, 25), *range(80, 101), *range(127, 147)])

@@ -7,9 +7,9 @@ from drawn_photos import CLASSES, scenery, write_class_folders
 from PIL import Image, ImageEnhance, ImageOps
 
 import edgewarden
-from edgewarden.detectors.drone.photos.album import read_album
-from edgewarden.detectors.drone.photos.duplicates import group_near_duplicates
 from edgewarden.detectors.drone.photos.folders import label_by_folder
+from edgewarden.detectors.drone.training.duplicates import group_near_duplicates
+from edgewarden.detectors.drone.training.photos.dataset import read_photo_set
 from edgewarden.sources import Intake, find_sources
 
 
@@ -69,8 +69,8 @@ def test_damaged_and_blank_photos_are_reported_and_left_out(tmp_path):
     write_class_folders(tmp_path, each=2)
     (tmp_path / "bird/cut.png").write_bytes((tmp_path / "bird/0.png").read_bytes()[:200])
     Image.new("RGB", (50, 50)).save(tmp_path / "bird/black.png")
-    album = read_album(find_sources(tmp_path), 16, intake := Intake())
-    assert (album.inputs.shape, album.classes) == ((6, 16, 16, 3), CLASSES)
+    dataset = read_photo_set(find_sources(tmp_path), 16, intake := Intake())
+    assert (dataset.inputs.shape, dataset.classes) == ((6, 16, 16, 3), CLASSES)
     assert [note.rpartition("/")[2] for note in intake.account()] == [
         "black.png: a blank image.",
         "cut.png: a damaged or cut-off image.",
@@ -80,7 +80,7 @@ def test_damaged_and_blank_photos_are_reported_and_left_out(tmp_path):
 def test_one_class_is_too_few(tmp_path):
     write_class_folders(tmp_path, each=1)
     with pytest.raises(edgewarden.InputError, match="only bird"):
-        read_album(find_sources(tmp_path / "bird"), 16, Intake())
+        read_photo_set(find_sources(tmp_path / "bird"), 16, Intake())
 
 
 def test_evaluation_leaves_out_a_class_that_the_model_lacks(tmp_path):
@@ -92,11 +92,11 @@ def test_evaluation_leaves_out_a_class_that_the_model_lacks(tmp_path):
 
 def test_real_groups_agree_with_the_data_sets_own(data):
     sources = find_sources(data / "drone/photos")
-    album = read_album(sources, 16, Intake())
+    dataset = read_photo_set(sources, 16, Intake())
     with (data / "drone/photos.csv").open() as index:
         group_of = {row["file"]: row["split_group"] for row in csv.DictReader(index)}
     theirs = np.array([group_of[s.path.relative_to(s.folder).as_posix()] for s in sources])
     related = (theirs[:, None] == theirs) & ~np.eye(len(theirs), dtype=bool)
-    found = related & (album.groups[:, None] == album.groups)
+    found = related & (dataset.groups[:, None] == dataset.groups)
     assert found.any(axis=1).sum() > 0.9 * related.any(axis=1).sum()
-    assert np.bincount(album.groups).max() < 40
+    assert np.bincount(dataset.groups).max() < 40

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import edgewarden
-from edgewarden.detectors.drone.photos.close_look import CloseLook, Spotter
+from edgewarden.detectors.drone.training.photos.crop_branch import CropBranch, SaliencyCrop
+from edgewarden.detectors.drone.training.video.network import restored
 from edgewarden.detectors.drone.video.crops import COMPANION, CROP_PX
-from edgewarden.detectors.drone.video.network import restored
 from edgewarden.models.graph import Graph
 from edgewarden.training.torch_models import infer, to_onnx
 
@@ -28,7 +28,7 @@ def sky_with_disc(x, y, radius):
 @settings(max_examples=30)
 @given(st.integers(35, 125), st.integers(35, 125), st.integers(3, 14))
 def test_an_object_of_any_size_comes_out_centred_and_whole(x, y, radius):
-    crop = Spotter(SIDE)(sky_with_disc(x, y, radius)[None])[0][0, 0].numpy()
+    crop = SaliencyCrop(SIDE)(sky_with_disc(x, y, radius)[None])[0][0, 0].numpy()
     dark = np.argwhere(crop < 120)
     assert np.abs(dark.mean(axis=0) - CROP_PX / 2).max() < CROP_PX / 5
     assert 0 < dark.min() < dark.max() < CROP_PX - 1
@@ -38,7 +38,7 @@ def test_an_object_of_any_size_comes_out_centred_and_whole(x, y, radius):
 def test_an_object_in_clear_sky_beats_busier_ground():
     photo = sky_with_disc(60, 40, 4)
     photo[110:] = torch.tensor(np.random.default_rng(0).integers(256, size=(50, SIDE)))
-    crops, _ = Spotter(SIDE)(torch.stack([photo, sky_with_disc(60, 40, 4)]))
+    crops, _ = SaliencyCrop(SIDE)(torch.stack([photo, sky_with_disc(60, 40, 4)]))
     assert torch.allclose(crops[0], crops[1], atol=0.01)
 
 
@@ -47,14 +47,14 @@ def test_there_is_no_opinion_of_an_empty_sky(crop_graph):
         [sky_with_disc(-50, -50, 1), torch.zeros(SIDE, SIDE), sky_with_disc(80, 80, 5)]
     )
     opinions = infer(
-        CloseLook(SIDE, restored(crop_graph)), photos[:, None].repeat(1, 3, 1, 1).numpy()
+        CropBranch(SIDE, restored(crop_graph)), photos[:, None].repeat(1, 3, 1, 1).numpy()
     )
     assert np.abs(opinions[:2]).max() < 0.02
     assert opinions[2, -1] > 0.95
 
 
 def test_the_exported_search_finds_the_same_in_each_photo_of_a_batch(crop_graph):
-    look = CloseLook(SIDE, restored(crop_graph))
+    look = CropBranch(SIDE, restored(crop_graph))
     photos = torch.stack([sky_with_disc(30 + 20 * n, 120 - 15 * n, 3 + 2 * n) for n in range(5)])
     planes = photos[:, None].repeat(1, 3, 1, 1).numpy()
     expected = torch.from_numpy(infer(look, planes)).softmax(dim=1)

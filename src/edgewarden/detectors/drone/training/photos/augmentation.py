@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from edgewarden.detectors.drone.photos.cutouts import Cutout, cut_out
-from edgewarden.detectors.drone.photos.images import Pixels, squash
-from edgewarden.detectors.drone.photos.perched_birds import perched_bird
+from edgewarden.detectors.drone.photos.images import Pixels, resize
+from edgewarden.detectors.drone.training.photos.cutouts import Cutout, cut_out
+from edgewarden.detectors.drone.training.photos.perched_birds import perched_bird
 from edgewarden.models.model import Labels
 
 BILINEAR = Image.Resampling.BILINEAR
@@ -106,7 +106,7 @@ class StagedViews(Views):
         """A drawn bird stands for one of the photos of birds."""
         kind = self.random.choice(list(VIEW_SHARES), p=list(VIEW_SHARES.values()))
         if kind == "whole":
-            return row, self._mirror(squash(self.photos[row], self.side))
+            return row, self._mirror(resize(self.photos[row], self.side))
         if kind == "drawn bird" and len(self.birds):
             row = int(self.random.choice(self.birds))
             busiest = max((self._corner() for _ in range(8)), key=Image.Image.entropy)  # no sky

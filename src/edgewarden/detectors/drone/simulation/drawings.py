@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from edgewarden.detectors.drone.simulation.shapes import SHAPES, Random, paste, render
 from edgewarden.detectors.drone.video.crops import CLASSES, PATCH_PX, cut
 from edgewarden.detectors.drone.video.finder import Pixels, Spot
-from edgewarden.detectors.drone.video.shapes import SHAPES, Random, paste, render
 
 # Any smaller, a drawing is a smudge that says nothing true about its kind.
 SPAN_PX = (12, 48)

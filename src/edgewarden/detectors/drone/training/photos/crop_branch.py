@@ -9,9 +9,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from edgewarden.detectors.drone.training.video.network import CropNetwork
 from edgewarden.detectors.drone.video.crops import CLASSES, CROP_PX
 from edgewarden.detectors.drone.video.finder import CELL_PX
-from edgewarden.detectors.drone.video.network import CropNetwork
 
 LUMA = (0.299, 0.587, 0.114)
 RADII = (2, 4, 7, 12)  # cells; the widest encloses over half of the photo's width
@@ -26,7 +26,7 @@ MIN_PROBABILITY = 1e-4
 OPINION_WIDTH = len(CLASSES) + 1
 
 
-class Spotter(nn.Module):
+class SaliencyCrop(nn.Module):
     """Grey photos (rows, side, side) -> the best island's crop, and its salience."""
 
     def __init__(self, side: int) -> None:
@@ -82,12 +82,12 @@ class Spotter(nn.Module):
         return crops
 
 
-class CloseLook(nn.Module):
+class CropBranch(nn.Module):
     """RGB planes (rows, 3, side, side) -> class log-odds, which fade where nothing stands out."""
 
     def __init__(self, side: int, judge: CropNetwork) -> None:
         super().__init__()
-        self.side, self.spotter, self.judge = side, Spotter(side), judge
+        self.side, self.spotter, self.judge = side, SaliencyCrop(side), judge
         self.luma = _constant(torch.tensor([LUMA]))
 
     def spot(self, planes: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

@@ -8,7 +8,7 @@ from scipy.fft import dctn
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from edgewarden.detectors.drone.photos.images import squash
+from edgewarden.detectors.drone.photos.images import resize
 from edgewarden.models.model import Floats, Labels
 
 THUMBNAIL_SIDE = 32
@@ -44,7 +44,7 @@ def group_near_duplicates(photos: Sequence[Image.Image], labels: Labels) -> Labe
 
 def _colours(photo: Image.Image) -> Floats:
     """The root of the colour histogram, so that a dot product is the overlap of two."""
-    levels = squash(photo, THUMBNAIL_SIDE).reshape(-1, 3) // (256 // COLOUR_LEVELS)
+    levels = resize(photo, THUMBNAIL_SIDE).reshape(-1, 3) // (256 // COLOUR_LEVELS)
     counts = np.bincount(levels @ COLOUR_LEVELS ** np.arange(3), minlength=COLOUR_LEVELS**3)
     return np.sqrt(counts / len(levels), dtype=np.float32)
 

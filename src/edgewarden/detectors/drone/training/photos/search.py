@@ -9,11 +9,11 @@ import optuna
 import torch
 from torch import nn
 
-from edgewarden.detectors.drone.photos.album import Album
-from edgewarden.detectors.drone.photos.images import Pixels, squash
-from edgewarden.detectors.drone.photos.lessons import with_targets
-from edgewarden.detectors.drone.photos.students import Course, Recipe
-from edgewarden.detectors.drone.photos.teacher import Teacher
+from edgewarden.detectors.drone.photos.images import Pixels, resize
+from edgewarden.detectors.drone.training.photos.batches import with_targets
+from edgewarden.detectors.drone.training.photos.dataset import PhotoSet
+from edgewarden.detectors.drone.training.photos.students import PhotoRecipe, TrainingRun
+from edgewarden.detectors.drone.training.photos.teacher import Teacher
 from edgewarden.training.distillation import Targets, targets_for
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
@@ -26,18 +26,18 @@ PROXY_STEPS = 100
 
 
 @dataclass(frozen=True)
-class Trial:
+class DistillationTrial:
     alpha: float
     temperature: float
     validation_accuracy: float
 
 
 def search_distillation(
-    recipe: Recipe, album: Album, split: Split, teacher: Teacher, options: TrainOptions
-) -> list[Trial]:
+    recipe: PhotoRecipe, dataset: PhotoSet, split: Split, teacher: Teacher, options: TrainOptions
+) -> list[DistillationTrial]:
     """The trials, in order."""
     train, validation = split.train, split.validation
-    small = np.stack([squash(photo, PROXY_SIDE).ravel() for photo in album.photos])
+    small = np.stack([resize(photo, PROXY_SIDE).ravel() for photo in dataset.photos])
 
     def objective(trial: optuna.Trial) -> float:
         alpha = trial.suggest_float("alpha", 0, 1)
@@ -45,9 +45,9 @@ def search_distillation(
         targets = targets_for("soft", train.y, teacher.scores[train.x], alpha, temperature)
         if options.tune_on == "proxy":
             return _proxy_accuracy(small, split, targets, options.seed)
-        course = Course(album, split, targets, options.seed)
-        network = recipe.train(course).network
-        predicted = network.predict(album.inputs[validation.x])
+        run = TrainingRun(dataset, split, targets, options.seed)
+        network = recipe.train(run).network
+        predicted = network.predict(dataset.inputs[validation.x])
         return float(np.mean(predicted == validation.y))
 
     choices = (split.digest(), options.tune_on, recipe.teacher, recipe.side, recipe.epochs)
@@ -60,10 +60,13 @@ def search_distillation(
         storage=options.storage,
         sampler=lambda seed: optuna.samplers.GPSampler(seed=seed, n_startup_trials=RANDOM_TRIALS),
     )
-    return [Trial(t.params["alpha"], t.params["temperature"], t.value or 0.0) for t in trials]
+    return [
+        DistillationTrial(t.params["alpha"], t.params["temperature"], t.value or 0.0)
+        for t in trials
+    ]
 
 
-def best_trial(trials: list[Trial]) -> Trial:
+def best_trial(trials: list[DistillationTrial]) -> DistillationTrial:
     return max(trials, key=lambda trial: trial.validation_accuracy)
 
 

@@ -1,0 +1,1 @@
+"""Drawn airframes, birds and clutter, for simulated clips and for training."""

@@ -1,0 +1,1 @@
+"""Training both networks. Nothing that runs a model imports from here."""
