@@ -9,7 +9,6 @@ import polars as pl
 from edgewarden.detectors.lorawan.alerts.detector import FieldDetector
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.readers import read_records
-from edgewarden.detectors.lorawan.readers.labels import SPANS_FILE
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.lorawan.simulation import campaign
 from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
@@ -18,6 +17,7 @@ from edgewarden.detectors.lorawan.stream.network import Network
 from edgewarden.detectors.lorawan.training.recipe import as_examples, train_on
 from edgewarden.detectors.protocol import Detector, Predictions
 from edgewarden.errors import InputError
+from edgewarden.labels import have_spans
 from edgewarden.models.model import Floats, Model
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import table_extension, write_table
@@ -46,7 +46,7 @@ def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Example
 
 def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
     records = pl.concat(read_records(sources, intake, labels=True, in_memory=True))
-    marked = any(one.path and one.path.with_name(SPANS_FILE).is_file() for one in sources)
+    marked = have_spans(sources)
     labelled = not marked and records[LABEL].null_count() < records.height
     return train_on(records, labelled, options, intake, fit)
 

@@ -7,11 +7,11 @@ import polars as pl
 
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.readers.json_logs import holds_messages
-from edgewarden.detectors.lorawan.readers.labels import is_spans_file
 from edgewarden.detectors.lorawan.readers.tabular import COLUMNS, LABEL_COLUMN
 from edgewarden.detectors.lorawan.records import KIND, LABEL, SCHEMA, Kind
 from edgewarden.detectors.lorawan.stream.features import CLASSES
 from edgewarden.errors import InputError
+from edgewarden.labels import is_spans_file
 from edgewarden.models.model import Floats
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import LINE, Column, Table, UnsuitableError

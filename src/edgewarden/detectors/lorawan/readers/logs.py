@@ -15,6 +15,7 @@ from edgewarden.detectors.lorawan.readers.ordering import Timeline, oldest_first
 from edgewarden.detectors.lorawan.readers.tabular import check_roles, open_log, read_log
 from edgewarden.detectors.lorawan.records import LABEL, SCHEMA, Kind, conform
 from edgewarden.errors import InputError
+from edgewarden.labels import is_spans_file
 from edgewarden.sources import PLACES_SHOWN, Intake, Source
 from edgewarden.tables import Table, UnsuitableError, agree_on_dates
 from edgewarden.tables.parallel import in_parallel
@@ -50,8 +51,7 @@ class _Log:
         batches = read_json([source, *self.siblings], intake) if table is None else read_log(table)
         batches = with_sound_times(batches, source.name, intake, self.mended_lines)
         if codes is not None:
-            spans = labelling.spans_beside(source, intake)
-            batches = (labelling.with_labels(batch, codes, spans) for batch in batches)
+            batches = labelling.with_labels(batches, source, codes, intake)
         for batch, was_in_order in oldest_first(batches):
             counts = np.bincount(batch["kind"].to_physical().to_numpy())
             self.kinds.update(dict(zip(Kind, counts.tolist(), strict=False)))
@@ -107,7 +107,7 @@ def _open(
     logs: list[_Log] = []
     strays: dict[Source, UnsuitableError] = {}
     for source in sources:
-        if labelling.is_spans_file(source) and len(sources) > 1:
+        if is_spans_file(source) and len(sources) > 1:
             continue
         own = Intake(intake.columns, intake.date_order)
         try:
