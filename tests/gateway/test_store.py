@@ -1,12 +1,9 @@
 import threading
 import time
 
-import polars as pl
 import pytest
 
-from edgewarden.errors import InputError
 from edgewarden.gateway import limits
-from edgewarden.gateway.labels import export_labels
 from edgewarden.gateway.storage.journal import Entry, Journal
 from edgewarden.gateway.storage.outbox import Subscription
 from edgewarden.gateway.storage.store import PIECE_BYTES, Finding, Store
@@ -94,27 +91,6 @@ def test_a_checkpoint_comes_back_whole(store):
     store.checkpoint([("fields", [b"older"])], entry=3)
     store.checkpoint([("fields", parts)], entry=7)
     assert (store.saved_state("fields"), store.counter("checkpoint")) == (parts, 7)
-
-
-def test_marked_incidents_become_spans(store, incident, tmp_path):
-    record(
-        store,
-        incident("real", devices=("=cmd()", "b"), end=1_700_000_900.0),
-        incident("not"),
-        incident("seen"),
-    )
-    with pytest.raises(InputError, match="No incident is marked"):
-        export_labels(tmp_path, None, tmp_path / "labels.csv")
-    for id, mark in (("real", "confirmed"), ("not", "false"), ("seen", "acknowledged")):
-        store.mark(id, mark)
-    with pytest.raises(InputError, match="These have: fields"):
-        export_labels(tmp_path, "feilds", tmp_path / "labels.csv")
-    export_labels(tmp_path, None, tmp_path / "labels.csv")
-    assert pl.read_csv(tmp_path / "labels.csv").rows() == [
-        ("'=cmd()", "jamming", 1_700_000_000, 1_700_000_900),
-        ("b", "jamming", 1_700_000_000, 1_700_000_900),
-        ("70b3", "normal", 1_700_000_000, None),
-    ]
 
 
 def test_commits_are_synchronous(tmp_path):

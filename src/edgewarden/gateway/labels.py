@@ -1,14 +1,12 @@
 """The incidents that an operator confirmed or called false, as spans that `train` can read."""
 
+from collections.abc import Iterator
 from pathlib import Path
-
-import polars as pl
 
 from edgewarden.errors import InputError
 from edgewarden.gateway.storage.store import FILE_NAME, Store
-from edgewarden.tables import write_table
-
-_SCHEMA = {"device": pl.String, "label": pl.String, "start_s": pl.Float64, "end_s": pl.Float64}
+from edgewarden.incidents import Incident
+from edgewarden.labels import ATTACKER, NORMAL, UNKNOWN, Span, write_spans
 
 
 def export_labels(state: Path, feed: str | None, output: Path) -> int:
@@ -30,16 +28,31 @@ def export_labels(state: Path, feed: str | None, output: Path) -> int:
     if feed not in {None, *feeds}:
         raise InputError(f"Feed {feed} has no marked incident. These have: {', '.join(feeds)}.")
     spans = [
-        (
-            device,
-            incident.threat if stored.mark == "confirmed" else "normal",
-            incident.start,
-            incident.end,
-        )
+        span
         for stored in marked
         if feed in {None, stored.feed}
-        for incident in [stored.incident]
-        for device in incident.devices or [incident.subject]
+        for span in _spans(stored.incident, confirmed=stored.mark == "confirmed")
     ]
-    write_table(pl.DataFrame(spans, _SCHEMA, orient="row"), output)
+    write_spans(spans, output)
     return len(spans)
+
+
+def _spans(incident: Incident, confirmed: bool) -> Iterator[Span]:
+    label, times = incident.threat if confirmed else NORMAL, (incident.start, incident.end)
+    if not incident.devices and incident.scope != "device":
+        for gateway in incident.gateways or [incident.subject]:
+            yield Span(None, label, *times, gateway=gateway)
+        return
+    # An incident about one device may also list its attacker, relays and bystanders.
+    usual_victims = [incident.subject] if incident.scope == "device" else incident.devices
+    victims = set(incident.details.get("victims", usual_victims))
+    attackers = incident.details.get("attackers", [])
+    for device in sorted(
+        {*incident.devices, *victims, *attackers, *incident.details.get("relays", [])}
+    ):
+        if not confirmed or device in victims:
+            yield Span(device, label, *times)
+        elif device in attackers:
+            yield Span(device, label, *times, role=ATTACKER)
+        else:
+            yield Span(device, UNKNOWN, *times)
