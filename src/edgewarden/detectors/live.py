@@ -1,0 +1,58 @@
+"""How a detector reads live feeds. One that can has a module `live` with `INPUTS`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, Literal, cast
+
+import polars as pl
+
+from edgewarden.detectors.protocol import Detector
+from edgewarden.sources import Intake
+
+Transport = Literal["mqtt", "webhook", "serial", "udp", "file"]
+Arrival = tuple[str, bytes, float]  # topic, body, wall clock
+Rejection = tuple[int, str]  # a message's place among those read, and the cause
+
+
+class LiveReader(ABC):
+    """Turns one feed's messages into the records that `detect` would read from a log of them."""
+
+    # Whether a message counts as one record, however many rows it makes.
+    counts_messages = True
+
+    def __init__(self, feed: str, intake: Intake) -> None:  # noqa: B027
+        """`feed` is the feed's name, and `intake` has its settings."""
+
+    @abstractmethod
+    def read(self, arrivals: Sequence[Arrival]) -> tuple[pl.DataFrame, Sequence[Rejection]]:
+        """The records, in the order of their messages, and the messages that are malformed."""
+
+    def observe(self, detector: Detector) -> None:  # noqa: B027
+        """Called after the detector has judged more, for a reader whose replies depend on it."""
+
+    def reply(self, message: bytes) -> bytes | None:
+        """What to send back, where the transport can. This runs on the feed's thread."""
+        return None
+
+    def save(self) -> bytes:
+        return b""
+
+    def restore(self, state: bytes) -> None:  # noqa: B027
+        """Go on in the middle of a record."""
+
+
+@dataclass(frozen=True)
+class LiveInputs:
+    readers: Mapping[Transport, type[LiveReader]] = field(default_factory=dict)
+    topics: tuple[str, ...] = ()  # the default MQTT subscriptions
+    table_suffixes: frozenset[str] = frozenset()  # of text that `detect` reads but no feed can
+    # Frames for `Detector.feed`, from an address, its kind and the feed's name.
+    camera: Callable[[str, Literal["clip", "device", "stream"], str], Iterator[Any]] | None = None
+
+
+def live_inputs(detector: str) -> LiveInputs:
+    module = f"{__package__}.{detector}.live"
+    return cast(LiveInputs, import_module(module).INPUTS) if find_spec(module) else LiveInputs()
