@@ -1,3 +1,6 @@
+import struct
+
+import msgspec
 import numpy as np
 import polars as pl
 import pytest
@@ -6,6 +9,8 @@ import edgewarden
 from edgewarden import InputError, Intake
 from edgewarden.detectors.lorawan.paper.augmentation import augment
 from edgewarden.detectors.lorawan.paper.columns import FEATURES, own_features
+from edgewarden.detectors.lorawan.paper.detector import PaperDetector
+from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
 from edgewarden.sources import find_sources
 
@@ -110,3 +115,44 @@ def test_nan_and_infinity_are_refused_with_their_line(table, tmp_path, value):
     table.with_columns(table["rssi"].clone().scatter(5, value)).write_csv(tmp_path / "t.csv")
     with pytest.raises(InputError, match=r"t\.csv line 7: rssi is"):
         edgewarden.train("lorawan", tmp_path / "t.csv")
+
+
+def test_an_altitude_column_does_not_turn_a_log_into_the_papers_table(fleet, table):
+    log = fleet.with_columns(label=pl.lit("normal"), altitude_m=5.0, battery_percent=90.0)
+    assert own_features(find_sources(log), Intake()) is None
+    assert own_features(find_sources(table), Intake()) == FEATURES
+
+
+def test_training_says_which_features_it_chose(table):
+    edgewarden.train("lorawan", table, strategy="direct", intake=(intake := Intake()))
+    assert "by its rssi, altitude, battery_level" in intake.notes[0]
+
+
+def test_the_classes_are_those_of_the_labels(table):
+    two = table.filter(pl.col("label") != "jamming")
+    model = edgewarden.train("lorawan", two, strategy="direct")
+    assert model.classes == ("normal", "battery_depletion")
+    assert {one.threat for one in edgewarden.detect(model, two)} == {"battery_depletion"}
+
+
+def test_at_the_limit_only_a_device_with_no_evidence_makes_room(table, model):
+    (victim, start), *_ = table.filter(event_step=1).select("device", "time").rows()
+    records = pl.concat(read_records(find_sources(table.head(4000)), Intake()))
+    records = records.filter(pl.col("time") >= start)
+    whole, cut = (PaperDetector(model, Intake(max_devices=3)) for _ in range(2))
+    verdicts = whole.feed(records)
+    assert verdicts == [one for batch in records.iter_slices(97) for one in cut.feed(batch)]
+    assert victim in {one.subject for one in verdicts}
+    assert whole.device_count == 3 < whole.over_limit
+
+
+def test_an_episode_that_the_first_release_saved_goes_on(model):
+    # Its records, level and start for each threat, counts, flags, then the chart's 24 points.
+    device = struct.pack("<q4d4q2B6x24d48f", 1, 0, 8, 0, 5.0, 0, 4, 0, 4, 0, 1, *[0.5] * 72)
+    saved = {"episodes_version": 1, "rows": 9, "names": ["a"], "devices": device}
+    detector = PaperDetector(model, Intake())
+    detector.restore(msgspec.msgpack.encode(saved))
+    detector.restore(detector.save())
+    (ended,) = detector.forget("a", 20.0)
+    assert (ended.threat, ended.start, ended.ongoing) == ("battery_depletion", 5.0, False)
+    assert ended.evidence.startswith("4 of 4 uplinks")

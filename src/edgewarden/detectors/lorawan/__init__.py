@@ -48,6 +48,8 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
 
     if options.features is None:
         options = replace(options, features=own_features(sources, intake))
+        if options.features is None:
+            intake.note("The model judges each device against its own past, by streaming features.")
     on_columns = not set(options.features or ()) <= set(FEATURES)
     return _variant(on_columns).train(sources, options, intake, fit)
 

@@ -18,7 +18,7 @@ SEEDS, QUICK_SEEDS = 5, 2
 
 def paper_examples(sources: Sequence[Source], intake: Intake, seed: int) -> Examples:
     """A table that has the paper's columns and labels as it is; any other log, augmented."""
-    if own_features(sources, intake) == FEATURES:
+    if own_features(sources, intake, streams=False) == FEATURES:
         return paper.labelled_examples(sources, FEATURES, intake)
     table = paper.augmented(sources, SimulateOptions(seed=seed, label_noise=LABEL_NOISE), intake)
     intake.note(

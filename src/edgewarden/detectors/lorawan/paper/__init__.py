@@ -5,15 +5,15 @@ from pathlib import Path
 
 import polars as pl
 
-from edgewarden.detectors.lorawan.paper.augmentation import augment
+from edgewarden.detectors.lorawan.paper.augmentation import CLASSES, augment
 from edgewarden.detectors.lorawan.paper.columns import read_examples, read_uplinks
-from edgewarden.detectors.lorawan.paper.episodes import EpisodeDetector
+from edgewarden.detectors.lorawan.paper.detector import PaperDetector
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
-from edgewarden.detectors.lorawan.stream.features import CLASSES
 from edgewarden.detectors.protocol import Predictions, Recording
+from edgewarden.errors import InputError
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import table_extension, write_table
@@ -26,8 +26,8 @@ SETTINGS = {"input": "columns"}
 FLEET_DEVICES, FLEET_DAYS = 120, 2
 
 
-def start(model: Model, intake: Intake) -> EpisodeDetector:
-    return EpisodeDetector(model)
+def start(model: Model, intake: Intake) -> PaperDetector:
+    return PaperDetector(model, intake)
 
 
 def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
@@ -40,18 +40,25 @@ def predict(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator
 
 
 def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Examples:
-    return read_examples(sources, model.features, intake)
+    return read_examples(sources, model.features, intake, model.classes)
 
 
 def labelled_examples(
     sources: Sequence[Source], features: tuple[str, ...], intake: Intake
 ) -> Examples:
-    return read_examples(sources, features, intake).labelled(sources[0].name, intake)
+    rows = read_examples(sources, features, intake).labelled(sources[0].name, intake)
+    if len(rows.classes) == 1:
+        raise InputError(f"{sources[0].name} has no row labelled as an attack. Add some.")
+    return rows
 
 
 def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
     assert options.features
     rows = labelled_examples(sources, options.features, intake)
+    intake.note(
+        f"The model judges each uplink alone, by its {', '.join(options.features)}, as the "
+        "paper's does. It has no thresholds for --false-alarms to set."
+    )
     split = split_by_group(rows, options.seed, "device")
     return assemble("lorawan", fit(split, options), split, options.seed, SETTINGS)
 

@@ -9,9 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.records import LABEL, Kind
-from edgewarden.detectors.lorawan.stream.features import CLASSES
 from edgewarden.errors import InputError
 
+CLASSES = ("normal", "jamming", "battery_depletion")
 NORMAL, JAMMING, DEPLETION = range(3)
 
 ATTACK_SHARE = 0.05  # of the labels, for each attack
@@ -48,7 +48,7 @@ def augment(records: pl.DataFrame, seed: int, label_noise: float = 0.0) -> pl.Da
     length = each_device(EPISODE_RECORDS).astype(np.int64)
     stretch = np.unique(device * (rank.max() + 1) + rank // length, return_inverse=True)[1]
     true_share = max(ATTACK_SHARE - label_noise / 3, ATTACK_SHARE / 2) / (1 - label_noise)
-    truth = _deal_attacks(np.bincount(stretch), true_share, random)[stretch]
+    truth = _assign_attacks(np.bincount(stretch), true_share, random)[stretch]
     step = rank % length
 
     def each_episode(bounds: tuple[float, float]) -> NDArray[np.float64]:
@@ -84,7 +84,7 @@ def _place_in_group(groups: NDArray[np.int64]) -> NDArray[np.int64]:
     )
 
 
-def _deal_attacks(
+def _assign_attacks(
     sizes: NDArray[np.int64], share: float, random: np.random.Generator
 ) -> NDArray[np.int64]:
     """A class for each stretch of a device's records.

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
+from edgewarden.detectors.lorawan.description import DESCRIPTION
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.readers.json_logs import holds_messages
 from edgewarden.detectors.lorawan.readers.tabular import COLUMNS, LABEL_COLUMN
 from edgewarden.detectors.lorawan.records import KIND, LABEL, SCHEMA, Kind
-from edgewarden.detectors.lorawan.stream.features import CLASSES
 from edgewarden.errors import InputError
-from edgewarden.labels import is_spans_file
+from edgewarden.labels import NORMAL, is_spans_file
 from edgewarden.models.model import Floats
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import LINE, Column, Table, UnsuitableError
@@ -29,6 +29,7 @@ _KNOWN = {
     "battery": ("battery", "battery_percent"),
     "battery_level": ("battery", "battery_percent"),
 }
+_RECIPE_COLUMN = "event_step"  # only the paper's recipe writes it
 _NOT_FINITE = r"(?i)^[+-]?(nan|inf|infinity)$"
 
 
@@ -75,28 +76,39 @@ def read_uplinks(
         )
 
 
-def read_examples(sources: Sequence[Source], features: tuple[str, ...], intake: Intake) -> Examples:
+def read_examples(
+    sources: Sequence[Source],
+    features: tuple[str, ...],
+    intake: Intake,
+    classes: tuple[str, ...] | None = None,
+) -> Examples:
+    """Rows with a model's `classes`, or else with `normal` and the threats that the labels name."""
     batches = list(read_uplinks(sources, features, intake, labels=True))
     rows = pl.concat(uplinks.select("device", LABEL) for uplinks, _ in batches)
-    if unknown := sorted(set(rows[LABEL].drop_nulls().unique()) - set(CLASSES)):
+    present = set(rows[LABEL].drop_nulls().unique())
+    classes = classes or (NORMAL, *(t.name for t in DESCRIPTION.threats if t.name in present))
+    if unknown := sorted(present - set(classes)):
         raise InputError(
-            f'{sources[0].name} has the label "{unknown[0]}". Use {", ".join(CLASSES)}.'
+            f'{sources[0].name} has the label "{unknown[0]}". The model knows {", ".join(classes)}.'
         )
-    y = rows[LABEL].cast(pl.Enum(CLASSES)).to_physical().cast(pl.Int64).fill_null(UNLABELLED)
+    y = rows[LABEL].cast(pl.Enum(classes)).to_physical().cast(pl.Int64).fill_null(UNLABELLED)
     return Examples(
         x=np.concatenate([x for _, x in batches]),
         y=np.array(y),
         groups=rows["device"].rank("dense").to_numpy(),
         features=features,
-        classes=CLASSES,
+        classes=classes,
     )
 
 
-def own_features(sources: Sequence[Source], intake: Intake) -> tuple[str, ...] | None:
+def own_features(
+    sources: Sequence[Source], intake: Intake, streams: bool = True
+) -> tuple[str, ...] | None:
     """What to train on when none is named, or None for logs that suit the streaming features.
 
-    A labelled table with the paper's three columns gets those. One with no time or counter, from
-    which no stream can be followed, gets all its measurements.
+    A labelled table that the paper's recipe made gets the paper's three columns. So does one that
+    has them but no time or counter to follow a stream by; without them, it gets all it measures.
+    With `streams` false, times and counters make no difference.
     """
     table = next(_tables(sources, [*COLUMNS, LABEL_COLUMN], intake), None)
     if table is None or LABEL not in table.found:
@@ -104,10 +116,10 @@ def own_features(sources: Sequence[Source], intake: Intake) -> tuple[str, ...] |
     first = next(table.batches(), pl.DataFrame())
     filled = {column.name for column in first if column.null_count() < first.height}
     filled |= {"battery"} if "battery_percent" in filled else set()
+    if streams and filled >= {"time", "fcnt"} and _RECIPE_COLUMN not in table.names:
+        return None
     if filled >= {"rssi", "altitude", "battery"}:
         return FEATURES
-    if filled >= {"time", "fcnt"}:
-        return None
     taken = {"", LINE, *table.found.values()}
     others = [Column(name, "text") for name in dict.fromkeys(table.names) if name not in taken]
     cells = next(Table(table.source, others, Intake()).batches(), ())

@@ -11,14 +11,13 @@ import polars as pl
 
 from edgewarden.detectors.lorawan.radio import SNR_CEILING_DB, snr_floor_db
 from edgewarden.detectors.lorawan.records import LABEL, Kind
-from edgewarden.detectors.lorawan.stream.features import CLASSES
 from edgewarden.detectors.lorawan.stream.frames import COUNTER
 
-NORMAL, JAMMING, DEPLETION = CLASSES
+NORMAL, JAMMING, DEPLETION = "normal", "jamming", "battery_depletion"
 IS_UPLINK = pl.col("kind") == Kind.UPLINK.value
 REPEAT_AFTER_S = 5.0  # both receive windows, then the acknowledgement timeout
 JOIN_BEFORE_S = 6.0  # the join accept's delay
-FELT_DB = 3.0  # an uplink whose SNR falls less is not a victim
+VICTIM_FALL_DB = 3.0  # an uplink whose SNR falls less is not a victim
 LONGEST_STEP = 100  # a counter that moves further at once has restarted
 CHARGE_PER_FRAME = 1e-4  # 10,000 extra transmissions empty a small cell
 
@@ -72,7 +71,7 @@ def noise_jammer(
     jammed_db = pl.min_horizontal(snr, true_db.otherwise(snr) - rise_db).round(1)
     power_dbm = 10 * (10 ** (rssi / 10) + 10 ** ((noise_dbm + rise_db) / 10)).log10()
     there = (span.inside & at_gateway & snr.is_not_null()).fill_null(False)
-    changed = _labelled(records, there & (snr - jammed_db >= FELT_DB), JAMMING).with_columns(
+    changed = _labelled(records, there & (snr - jammed_db >= VICTIM_FALL_DB), JAMMING).with_columns(
         snr_db=pl.when(there).then(jammed_db).otherwise(snr),
         rssi_dbm=pl.when(there).then(power_dbm.round()).otherwise(rssi),
     )
@@ -107,7 +106,7 @@ def forced_uplinks(
 
 def retransmissions(records: pl.DataFrame, span: Span, repeats: int) -> pl.DataFrame:
     """Keep acknowledgements from a device, so that it sends every frame several times more."""
-    return _depleted(records, _echoes(_frames(records, span), repeats, REPEAT_AFTER_S), span)
+    return _depleted(records, _repeated(_frames(records, span), repeats, REPEAT_AFTER_S), span)
 
 
 def rejoins(records: pl.DataFrame, span: Span, attempts: int) -> pl.DataFrame:
@@ -115,7 +114,7 @@ def rejoins(records: pl.DataFrame, span: Span, attempts: int) -> pl.DataFrame:
     frames = _frames(records, span)
     if frames.is_empty():
         return records
-    joins = _echoes(frames, attempts, JOIN_BEFORE_S).with_columns(
+    joins = _repeated(frames, attempts, JOIN_BEFORE_S).with_columns(
         kind=pl.lit(Kind.JOIN.value, records["kind"].dtype), fcnt=pl.lit(None, pl.Int64)
     )
     fcnt, begun = pl.col("fcnt"), pl.col("time") > frames["time"][0] + REPEAT_AFTER_S
@@ -138,7 +137,7 @@ def _frames(records: pl.DataFrame, span: Span) -> pl.DataFrame:
     return records.filter(span.inside & IS_UPLINK).filter(new)
 
 
-def _echoes(frames: pl.DataFrame, count: int, every_s: float) -> pl.DataFrame:
+def _repeated(frames: pl.DataFrame, count: int, every_s: float) -> pl.DataFrame:
     """Copies that follow each frame, as many of `count` as fit before the next."""
     room_s = pl.col("time").diff().shift(-1).fill_null(np.inf)
     delays_s = [number * every_s for number in range(1, count + 1)]

@@ -1,4 +1,4 @@
-"""A simulated LoRaWAN fleet with no attack in it, and with the habits that mislead detectors.
+"""A simulated LoRaWAN fleet with no attack in it, and with the behaviour that misleads detectors.
 
 Links fade with the weather, sensors report in bursts, devices rejoin and repeat frames, cold
 nights pull batteries down, and gateways pass on damaged frames.
@@ -77,9 +77,9 @@ def _device(site: _Site, number: int) -> list[pl.DataFrame]:
         | _battery(site, times)
     )
     collided = rng.random(len(times)) < rng.beta(1.0, 14.0)
-    covered_db = _covered_db(site, times)
+    obstruction_db = _obstruction_db(site, times)
     for rank, gateway in enumerate(rng.permutation(site.gateways)[:2]):
-        level = snr_db - covered_db - rank * rng.uniform(4, 40) + _fading_db(site, times)
+        level = snr_db - obstruction_db - rank * rng.uniform(4, 40) + _fading_db(site, times)
         heard = (level > snr_floor_db(sf)) & ~collided
         power_dbm = NOISE_DBM + 10 * np.log10(1 + 10 ** (level / 10))
         shown_db = np.minimum(level, SNR_CEILING_DB + rng.normal(0, 1, len(times)))
@@ -96,8 +96,8 @@ def _send_times(site: _Site) -> Reals:
     period_s = rng.choice(PERIODS_S)
     beats = np.arange(rng.uniform(0, period_s), site.span_s, period_s)
     beats += rng.uniform(0, rng.choice([0.002, 0.05]) * period_s, len(beats))
-    habit = rng.random()
-    if habit < 0.75:
+    pattern = rng.random()
+    if pattern < 0.75:
         return beats
     bursts = rng.uniform(0, site.span_s, 1 + rng.poisson(site.span_s / (6 * HOUR_S)))
     sizes = rng.geometric(1 / rng.uniform(2, 16), len(bursts))
@@ -105,7 +105,7 @@ def _send_times(site: _Site) -> Reals:
         [at + np.cumsum(10 + rng.exponential(60, n)) for at, n in zip(bursts, sizes, strict=True)]
     )
     events = events[events < site.span_s]
-    return np.sort(np.concatenate([beats, events]) if habit < 0.88 else events)
+    return np.sort(np.concatenate([beats, events]) if pattern < 0.88 else events)
 
 
 def _fading_db(site: _Site, times: Reals) -> Reals:
@@ -115,7 +115,7 @@ def _fading_db(site: _Site, times: Reals) -> Reals:
     return np.asarray(slow + site.rng.normal(0, site.rng.uniform(1, 3), len(times)))
 
 
-def _covered_db(site: _Site, times: Reals) -> Reals:
+def _obstruction_db(site: _Site, times: Reals) -> Reals:
     """Now and then, snow or a parked lorry takes much of a device's signal for hours."""
     rng = site.rng
     depth_db = rng.uniform(5, 16) * (rng.random() < site.span_s / (20 * DAY_S))
