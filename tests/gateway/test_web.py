@@ -99,9 +99,9 @@ def test_an_operator_works_through_the_page_on_a_phone(serve, browser, traffic, 
     tab.goto(site.url)
     expect(tab.locator("#summary")).to_contain_text("All feeds up")
 
-    add(site, incident(subject=MARKUP, devices=(MARKUP,), evidence=MARKUP, severity="high"))
+    add(site, incident(title=MARKUP, subject=MARKUP, evidence=MARKUP, severity="high"))
     card = tab.locator("#open article", has_text=MARKUP)
-    expect(tab.locator("#open h3").first).to_have_text(f"Jamming: device {MARKUP}")
+    expect(tab.locator("#open h3").first).to_have_text(MARKUP)
     until(lambda: card.locator("img").evaluate("(picture) => picture.naturalWidth"))
     assert tab.evaluate("document.documentElement.scrollWidth") <= 375
 

@@ -41,11 +41,6 @@ function retireButton(feed, device) {
   });
 }
 
-function headline(incident) {
-  const scope = incident.detector === "sleep" ? "mote" : incident.scope;
-  return `${words(incident.threat)}: ${scope} ${incident.subject}`;
-}
-
 function markButton(incident, mark) {
   const pressed = incident.mark === mark;
   const made = button(MARKS[mark], () => act(`incidents/${incident.id}/mark`, "POST", { mark: pressed ? "" : mark }));
@@ -63,7 +58,7 @@ function story(incident) {
   return element("div", { className: "story" },
     element("div", { className: "words" },
       element("div", { className: "badges" },
-        element("h3", {}, headline(incident)),
+        element("h3", {}, incident.title),
         badge(incident.severity, incident.severity),
         incident.muted && badge("muted", "plain"),
       ),
@@ -93,7 +88,7 @@ function closedCard(incident) {
   const note = [moment(incident.end), incident.site, incident.mark].filter(Boolean).join(" · ");
   const id = `closed-${incident.id}`;
   return element("details", { className: "panel", id, open: part(id)?.open },
-    element("summary", {}, `${headline(incident)} `, element("span", { className: "faint" }, note)),
+    element("summary", {}, `${incident.title} `, element("span", { className: "faint" }, note)),
     element("article", {}, story(incident)),
   );
 }
@@ -108,7 +103,7 @@ function statusItem(name, state, tone, address, fault, ...more) {
 }
 
 function feedItem(feed) {
-  const figures = [counted(feed.records, feed.detector === "drone" ? "frame" : "record")];
+  const figures = [counted(feed.records, "record")];
   if (feed.devices) figures.push(counted(feed.devices, "device"));
   const dropped = Object.entries(feed.dropped)
     .filter(([, count]) => count)
