@@ -29,6 +29,18 @@ class PaperDetector:
         self.over_limit = 0
         self._load(Saved(0, [], np.zeros(0, DEVICE), {}))
 
+    def _load(self, saved: Saved) -> None:
+        self._rows = saved.rows  # the clock of a table that has no times
+        self._ids, self._next_reused = saved.ids, saved.next_reused
+        self._slots = {name: slot for slot, name in enumerate(saved.ids) if name is not None}
+        used, size = len(saved.ids), max(len(saved.ids), self._max_devices)
+        self._devices = np.zeros(size, DEVICE)  # untouched pages take no memory
+        self._cusums = np.zeros((size, len(self._threats)), CUSUM)
+        checkpoint.copy_fields(saved.devices, self._devices[:used])
+        for number, name in enumerate(self._threats):
+            if name in saved.cusums:
+                checkpoint.copy_fields(saved.cusums[name], self._cusums[:used, number])
+
     @property
     def device_count(self) -> int:
         return len(self._slots)
@@ -100,18 +112,6 @@ class PaperDetector:
 
     def restore(self, state: bytes) -> None:
         self._load(checkpoint.load(state, Saved, from_format_1))
-
-    def _load(self, saved: Saved) -> None:
-        self._rows = saved.rows  # the clock of a table that has no times
-        self._ids, self._next_reused = saved.ids, saved.next_reused
-        self._slots = {name: slot for slot, name in enumerate(saved.ids) if name is not None}
-        used, size = len(saved.ids), max(len(saved.ids), self._max_devices)
-        self._devices = np.zeros(size, DEVICE)  # untouched pages take no memory
-        self._cusums = np.zeros((size, len(self._threats)), CUSUM)
-        checkpoint.copy_fields(saved.devices, self._devices[:used])
-        for number, name in enumerate(self._threats):
-            if name in saved.cusums:
-                checkpoint.copy_fields(saved.cusums[name], self._cusums[:used, number])
 
     def _free_slot(self) -> int | None:
         """A new slot or, at the limit, that of a device with no evidence against it to lose."""

@@ -48,13 +48,14 @@ def with_labels(
     batches: Iterable[pl.DataFrame], source: Source, codes: dict[str, str], intake: Intake
 ) -> Iterator[pl.DataFrame]:
     """Give a log's records their class, or null: by its own column, or else by its spans."""
-    spans = source.path and read_spans(
-        source.path, Classes(_NAMES, _ALIASES | _PAPER_CODES), intake, identifier
-    )
+    classes = Classes(_NAMES, _ALIASES | codes)
+    spans = None
+    if source.path:
+        spans = read_spans(source.path, Classes(_NAMES, _ALIASES), intake, identifier)
     for batch in batches:
         labels: pl.Series | pl.Expr = pl.lit(None, pl.String)
         if LABEL in batch:
-            labels = Classes(_NAMES, _ALIASES | codes).parse(batch[LABEL], None, source.name)
+            labels = classes.parse(batch[LABEL], None, source.name)
         elif spans is not None and "time" in batch:
             labels = label_records(batch, spans)
         yield batch.with_columns(labels.alias(LABEL))
