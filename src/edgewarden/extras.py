@@ -5,12 +5,13 @@ from typing import Literal
 
 from edgewarden.errors import MissingExtraError
 
-Extra = Literal["gateway", "camera", "train", "deep"]
+Extra = Literal["gateway", "camera", "train", "postgres", "deep"]
 
 _PACKAGES: dict[Extra, tuple[str, ...]] = {
     "gateway": ("paho", "starlette", "uvicorn", "prometheus_client", "apprise", "serial"),
     "camera": ("PIL", "av", "cv2"),
     "train": ("sklearn", "optuna", "onnx", "matplotlib"),
+    "postgres": ("psycopg",),
     "deep": ("torch", "timm", "onnx", "optuna", "PIL"),
 }
 

@@ -1,9 +1,8 @@
 """An Optuna search, in this process alone or shared among workers through a database."""
 
-import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import optuna
@@ -14,11 +13,10 @@ from optuna.trial import FrozenTrial, Trial, TrialState
 
 from edgewarden.errors import InputError
 from edgewarden.progress import track
-from edgewarden.training.tuning.storage import Database
+from edgewarden.training.tuning.storage import SharedStorage
 
 Objective = Callable[[Trial], float]
 
-POLL_S = 1.0  # while waiting for other workers' trials
 _FINISHED = (TrialState.COMPLETE, TrialState.PRUNED)
 
 
@@ -36,39 +34,33 @@ def search(
 ) -> list[FrozenTrial]:
     """Maximise `objective`, trying `first` first. Returns the trials that ran to their end.
 
-    `trials` counts those of all workers, past and present, and each worker waits for the last.
+    `trials` counts those of all workers, past and present; a trial under way is finished.
     `fingerprint` stands for everything that a score depends on, and must be the same for all.
     """
     if trials < 1:
         raise InputError(f"--tune must be at least 1, not {trials}.")
+
+    def seeded(trial: Trial) -> float:
+        # A seed a trial, so that workers and resumed searches draw no repeats.
+        trial.study.sampler = sampler((seed + trial.number) % 2**32)
+        return objective(trial)
+
     with _quiet_optuna(), ExitStack() as stack:
-        database = Database(storage) if storage else None
-        turn = database.turn if database else nullcontext
-        if database:
-            stack.enter_context(database.in_use())
-        with turn():
+        shared = stack.enter_context(SharedStorage(storage).in_use()) if storage else None
+        with shared.setup_lock() if shared else nullcontext():
             study = optuna.create_study(
-                study_name=f"{database.prefix}: {name}" if database else name,
-                storage=database.storage if database else None,
+                study_name=f"{shared.prefix}: {name}" if shared else name,
+                storage=shared.storage if shared else None,
                 direction="maximize",
                 pruner=pruner or NopPruner(),
                 load_if_exists=True,
             )
             _join(study, fingerprint)
+            if first and not study.get_trials(False):
+                study.enqueue_trial(dict(first))
         for wanted in track(range(1, trials + 1), f"Tuning {name}"):
             while len(study.get_trials(False, _FINISHED)) < wanted:
-                with ExitStack() as running:
-                    with turn():
-                        # A seed a trial, so that workers and resumed searches draw no repeats.
-                        study.sampler = sampler((seed + len(study.get_trials(False))) % 2**32)
-                        trial = _claim(study, trials, first)
-                        if trial and database:
-                            running.enter_context(database.heartbeat(trial))
-                            trial.set_user_attr("beating", trial.number)
-                    if trial:
-                        _run(study, trial, objective)
-                    else:
-                        time.sleep(POLL_S)
+                _run_trial(study, seeded)
         completed = study.get_trials(states=[TrialState.COMPLETE])
     if not completed:
         raise InputError(f"No trial of {name} ran to its end. Raise --tune.")
@@ -86,29 +78,15 @@ def _join(study: optuna.Study, fingerprint: str) -> None:
     study.set_user_attr("fingerprint", fingerprint)
 
 
-def _claim(study: optuna.Study, trials: int, first: Mapping[str, Any] | None) -> Trial | None:
-    """A dead worker's trial or a new one, unless all that remain are in other workers' hands."""
-    optuna.storages.fail_stale_trials(study)
-    for other in study.get_trials(False, [TrialState.RUNNING]):
-        # Its worker died in the middle of its turn, before there was a heartbeat to miss.
-        if other.user_attrs.get("beating") != other.number:
-            study.tell(other.number, state=TrialState.FAIL)
-    begun = len(study.get_trials(False, (*_FINISHED, TrialState.RUNNING)))
-    if begun >= trials:
-        return None
-    if first and not begun and not study.get_trials(False, [TrialState.WAITING]):
-        study.enqueue_trial(dict(first))
-    return study.ask()
-
-
-def _run(study: optuna.Study, trial: Trial, objective: Objective) -> None:
+def _run_trial(study: optuna.Study, objective: Objective) -> None:
     """A worker that was taken for dead finds its trial closed, and drops it."""
-    with suppress(UpdateFinishedTrialError):
-        try:
-            value, state = objective(trial), TrialState.COMPLETE
-        except optuna.TrialPruned:
-            value, state = None, TrialState.PRUNED
-        study.tell(trial, value, state, skip_if_finished=True)
+    try:
+        study.optimize(objective, n_trials=1, catch=UpdateFinishedTrialError)
+    except (ValueError, AssertionError, UnboundLocalError) as error:
+        # When Optuna cannot record a trial's end, the last two hide the cause.
+        cause = error if isinstance(error, ValueError) else error.__context__ or error
+        if not str(cause).startswith("Cannot tell"):
+            raise cause from None
 
 
 @contextmanager
@@ -117,7 +95,6 @@ def _quiet_optuna() -> Iterator[None]:
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
-            warnings.filterwarnings("ignore", "Heartbeat of storage is supposed to be used with")
             yield
     finally:
         optuna.logging.set_verbosity(verbosity)

@@ -1,16 +1,16 @@
 """A PostgreSQL database that several workers share. No message from here holds its password."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Self
 
 import sqlalchemy
-from optuna import Trial
 from optuna.exceptions import StorageInternalError
 from optuna.storages import RDBStorage, RetryHeartbeatStaleTrialCallback
 from sqlalchemy.exc import ArgumentError, DBAPIError, SQLAlchemyError
 
 from edgewarden.errors import InputError
+from edgewarden.extras import require
 
 HEARTBEAT_S = 5
 GRACE_S = 30  # this long without a heartbeat, and the worker is taken for dead
@@ -20,10 +20,11 @@ _LOCK_KEY = int.from_bytes(b"edgeward")
 _DATABASE_ERRORS = (SQLAlchemyError, StorageInternalError)
 
 
-class Database:
+class SharedStorage:
     """`?search=NAME` in the URL keeps unrelated searches apart in one database."""
 
     def __init__(self, url_text: str) -> None:
+        require("postgres", "Sharing a search")
         url = _parse(url_text)
         self.prefix = " ".join(url.normalized_query.get("search", ["edgewarden"]))
         self.place = f"{url.host or ''}{f':{url.port}' if url.port else ''}/{url.database or ''}"
@@ -31,10 +32,10 @@ class Database:
         query = {"connect_timeout": str(CONNECT_TIMEOUT_S), **url.query}
         url = url.set(drivername="postgresql+psycopg", query=query)
         url = url.difference_update_query(["search"])
-        # With the tables made in turn, workers can start on an empty database all at once.
+        # With the tables made under a lock, workers can start on an empty database all at once.
         with self._errors_explained():
             self._locks = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
-            with self.turn():
+            with self.setup_lock():
                 self.storage = RDBStorage(
                     url.render_as_string(hide_password=False),
                     engine_kwargs={"pool_pre_ping": True},
@@ -44,8 +45,8 @@ class Database:
                 )
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        """One worker at a time. The server takes the turn back from one that dies or hangs."""
+    def setup_lock(self) -> Iterator[None]:
+        """One worker at a time. The server takes the lock back from one that dies or hangs."""
         with self._locks.connect() as connection:
             limit = f"SET LOCAL idle_in_transaction_session_timeout = '{2 * GRACE_S}s'"
             connection.exec_driver_sql(limit)
@@ -53,31 +54,10 @@ class Database:
             yield
 
     @contextmanager
-    def heartbeat(self, trial: Trial) -> Iterator[None]:
-        """Shows that this trial is in live hands. The first beat comes before the block."""
-        study_id = self.storage.get_study_id_from_name(trial.study.study_name)
-        trial_id = self.storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
-        ended = threading.Event()
-
-        def beat() -> None:
-            while not ended.wait(HEARTBEAT_S):
-                with suppress(*_DATABASE_ERRORS):  # the server may be back for the next
-                    self.storage.record_heartbeat(trial_id)
-
-        self.storage.record_heartbeat(trial_id)
-        thread = threading.Thread(target=beat)
-        thread.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            thread.join()
-
-    @contextmanager
-    def in_use(self) -> Iterator[None]:
+    def in_use(self) -> Iterator[Self]:
         try:
             with self._errors_explained():
-                yield
+                yield self
         finally:
             self.storage.engine.dispose()
 
