@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from edgewarden.models.dense import Dense
 from edgewarden.sources import Intake, find_sources
 from edgewarden.studies.lorawan import paper_examples
-from edgewarden.training.dense import Lesson, Run, Schedule, fit_dense
+from edgewarden.training.dense import Restart, Schedule, TrainingSet, fit_dense
 from edgewarden.training.distillation import Targets
 from edgewarden.training.fitting import Fit, assemble
 from edgewarden.training.metrics import macro_f1
@@ -24,10 +24,10 @@ EQUAL_F1 = 0.001
 
 
 def student_epoch(split: Split) -> None:
-    lesson = Lesson(split, Targets(split.train.y), Schedule(batch_rows=BATCH_ROWS))
+    data = TrainingSet(split, Targets(split.train.y), Schedule(batch_rows=BATCH_ROWS))
     random = np.random.default_rng(0)
-    run = Run(lesson, lesson.new_network((8,), random), 0.001, random)
-    x, y = (split.train.x - lesson.mean) / lesson.scale, split.train.y
+    run = Restart(data, data.new_network((8,), random), 0.001, random)
+    x, y = (split.train.x - data.mean) / data.scale, split.train.y
     scikit = MLPClassifier((8,), batch_size=BATCH_ROWS, max_iter=1, warm_start=True)
     network = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.ReLU(), torch.nn.Linear(8, 3))
     adam = torch.optim.Adam(network.parameters(), fused=True)

@@ -89,8 +89,8 @@ class BudgetFitter:
                 raise InputError(f"A {arch} cannot learn from soft targets. Use --strategy hard.")
 
     def __call__(self, split: Split, options: TrainOptions) -> Fit:
-        front = self.feature_extractor
-        feature_bytes = front.flash_bytes_for(split.train.features) if front else 0
+        extractor = self.feature_extractor
+        feature_bytes = extractor.flash_bytes_for(split.train.features) if extractor else 0
         search = _Search(split, options, self.asked, self.size_bytes, feature_bytes)
         self.tried, self.best = search.tried, search.run()
         sizes = {"budget_bytes": self.size_bytes, "flash_bytes": self.best.flash_bytes}
@@ -165,7 +165,7 @@ class _Search:
         dense = fit_dense(self.split, hidden, targets, schedule, self.options.seed)
         arch = f"mlp:{','.join(map(str, hidden))}" if hidden else "logistic"
         forms = dense, quantize(dense, self.ranges, self.split.train.x)
-        kept = [self.keep(form, arch, strategy, targets) for form in forms]
+        kept = [self.keep(form, arch, targets) for form in forms]
         return max(one.macro_f1 for one in kept if one.flash_bytes <= self.size_bytes)
 
     def tune_soft(self, hidden: tuple[int, ...], score: float) -> None:
@@ -213,7 +213,7 @@ class _Search:
                 arch, train.x, targets.labels, len(train.classes), settings, self.options.seed
             )
             assert isinstance(trees, Trees)
-            one = self.keep(trees, arch, strategy, targets, max_leaf_nodes=leaves)
+            one = self.keep(trees, arch, targets, max_leaf_nodes=leaves)
             fits = one.flash_bytes <= self.size_bytes
             if leaves == 2 or (fits and one.macro_f1 < best):
                 return
@@ -232,18 +232,12 @@ class _Search:
             temperature if asked.temperature is None else asked.temperature,
         )
 
-    def keep(
-        self, predictor: CPredictor, arch: str, strategy: Strategy, targets: Targets, **more: int
-    ) -> Candidate:
-        training: dict[str, object] = {**more}
-        if strategy != "direct":
-            training["teacher"] = self.options.teacher or DEFAULT_TEACHER
-        if strategy == "soft":
-            training |= {"alpha": targets.alpha, "temperature": targets.temperature}
+    def keep(self, predictor: CPredictor, arch: str, targets: Targets, **more: int) -> Candidate:
+        training = targets.record(self.options.teacher or DEFAULT_TEACHER) | more
         program = Program(predictor, integer=isinstance(predictor, Quantized))
         self.tried.append(
             Candidate(
-                Fit(predictor, arch, strategy, training),
+                Fit(predictor, arch, targets.strategy, training),
                 program.flash_bytes + self.feature_bytes,
                 validation_f1(predictor, self.split),
             )

@@ -42,10 +42,10 @@ def fit_dense(
     """Scaling comes from the training part alone, and the test part is never read."""
     narrow = 0 < min(hidden, default=0) <= NARROW_UNITS
     rate = schedule.learning_rate or (0.03 if max(hidden, default=0) <= NARROW_UNITS else 0.01)
-    lesson = Lesson(split, targets, schedule)
+    data = TrainingSet(split, targets, schedule)
     random = np.random.default_rng(seed)
     runs = [
-        Run(lesson, lesson.new_network(hidden, random), rate, random)
+        Restart(data, data.new_network(hidden, random), rate, random)
         for _ in range(schedule.starts or (8 if narrow else 1))
     ]
     for run in runs:
@@ -55,7 +55,7 @@ def fit_dense(
     return leader.best
 
 
-class Lesson:
+class TrainingSet:
     """The data as the kernels take it, shared by every start."""
 
     def __init__(self, split: Split, targets: Targets, schedule: Schedule) -> None:
@@ -93,41 +93,41 @@ class Lesson:
         return float(np.log(np.maximum(chances, SMALLEST_PROBABILITY)).mean())
 
 
-class Run:
+class Restart:
     """One start, which can be trained a few epochs at a time."""
 
     def __init__(
-        self, lesson: Lesson, network: Dense, rate: float, random: np.random.Generator
+        self, data: TrainingSet, network: Dense, rate: float, random: np.random.Generator
     ) -> None:
-        self.lesson, self.rate, self.random = lesson, rate, random
+        self.data, self.rate, self.random = data, rate, random
         self.best, self.best_score = network, -np.inf
         self.packed = network.packed.copy()
         self.moments = np.zeros((2, network.parameters), np.float32)
         self.steps = self.epochs = self.stale_epochs = 0
 
     def epoch(self) -> None:
-        lesson = self.lesson
-        for _ in range(lesson.passes):
+        data = self.data
+        for _ in range(data.passes):
             self.steps = run_epoch(
                 self.packed,
                 self.moments,
                 self.steps,
-                lesson.table,
-                self.random.permutation(len(lesson.table)),
-                lesson.batch_rows,
-                float(lesson.targets.alpha),
-                float(lesson.targets.temperature),
+                data.table,
+                self.random.permutation(len(data.table)),
+                data.batch_rows,
+                float(data.targets.alpha),
+                float(data.targets.temperature),
                 float(self.rate),
-                float(lesson.schedule.l2),
+                float(data.schedule.l2),
             )
         self.epochs += 1
 
     def train(self, until_epoch: int) -> None:
-        schedule = self.lesson.schedule
+        schedule = self.data.schedule
         while self.epochs < until_epoch and self.stale_epochs < schedule.patience:
             self.epoch()
             network = self.best.with_packed(self.packed)
-            score = self.lesson.score(network)
+            score = self.data.score(network)
             gained = score > self.best_score + MIN_GAIN
             self.stale_epochs = 0 if gained else self.stale_epochs + 1
             self.rate *= 1 if gained else schedule.cooling

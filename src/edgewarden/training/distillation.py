@@ -23,6 +23,14 @@ class Targets:
     soft: Floats | None = None  # (rows, classes), already at `temperature`
     alpha: float = 1.0
     temperature: float = 1.0
+    strategy: Strategy = "direct"
+
+    def record(self, teacher: str) -> dict[str, object]:
+        """How a student was taught, for the model file."""
+        record: dict[str, object] = {} if self.strategy == "direct" else {"teacher": teacher}
+        if self.strategy == "soft":
+            record |= {"alpha": self.alpha, "temperature": self.temperature}
+        return record
 
 
 def soften(probabilities: Floats, temperature: float) -> Floats:
@@ -44,5 +52,5 @@ def targets_for(
     if teacher_scores is None:
         raise ValueError(f"The {strategy} strategy needs a teacher's scores.")
     if strategy == "hard":
-        return Targets(teacher_scores.argmax(axis=1))
-    return Targets(truth, soften(teacher_scores, temperature), alpha, temperature)
+        return Targets(teacher_scores.argmax(axis=1), strategy=strategy)
+    return Targets(truth, soften(teacher_scores, temperature), alpha, temperature, strategy)

@@ -63,9 +63,7 @@ def fit(split: Split, options: TrainOptions) -> Fit:
     for strategy in track(strategies, f"Training {arch}"):
         targets = targets_for(strategy, split.train.y, scores, options.alpha, options.temperature)
         fitted = fit_arch(arch, split, targets, options)
-        taught = {} if strategy == "direct" else {"teacher": teacher}
-        soft = {"alpha": targets.alpha, "temperature": targets.temperature}
-        training = {**taught, **(soft if strategy == "soft" else {}), **fitted.training}
+        training = {**targets.record(teacher), **fitted.training}
         fits.append(replace(fitted, strategy=strategy, training=training))
     return max(fits, key=lambda one: validation_f1(one.predictor, split))
 

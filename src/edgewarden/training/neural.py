@@ -1,16 +1,16 @@
 """The sleep paper's ANN and LSTM: trained by PyTorch, run without it."""
 
-import copy
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import numpy as np
 import torch
 from sklearn.preprocessing import StandardScaler
 from torch import nn
-from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR
 
 from edgewarden.errors import InputError
 from edgewarden.models.dense import Dense
@@ -20,7 +20,7 @@ from edgewarden.progress import track
 from edgewarden.training.distillation import SMALLEST_PROBABILITY, Targets
 from edgewarden.training.examples import Examples
 from edgewarden.training.splits import Split
-from edgewarden.training.torch_models import best_device, distillation_loss, infer, to_onnx
+from edgewarden.training.torch_models import Batch, best_device, to_onnx, train
 from edgewarden.training.windows import window_steps
 
 Settings = Mapping[str, Any]
@@ -85,25 +85,25 @@ def _lstm(inputs: int, units: int, both_ways: bool) -> tuple[nn.LSTM, int]:
     return layer, units * (1 + both_ways)
 
 
-def build_ann(train: Examples, settings: Settings) -> nn.Sequential:
-    network, width = nn.Sequential(Standardise(train.x, 1)), train.x.shape[1]
+def build_ann(examples: Examples, settings: Settings) -> nn.Sequential:
+    network, width = nn.Sequential(Standardise(examples.x, 1)), examples.x.shape[1]
     for depth in range(settings["n_hidden_layers"]):
         network.append(nn.Linear(width, width := settings[f"units_{depth}"]))
         if settings["use_bn"]:
             network.append(nn.BatchNorm1d(width))
         network.extend([_ACTIVATIONS[settings["activation"]](), nn.Dropout(settings["dropout"])])
-    return network.append(nn.Linear(width, len(train.classes)))
+    return network.append(nn.Linear(width, len(examples.classes)))
 
 
-def build_lstm(train: Examples, settings: Settings) -> nn.Sequential:
+def build_lstm(examples: Examples, settings: Settings) -> nn.Sequential:
     """Rows that are not windows are sequences of one step."""
-    steps = window_steps(train.features)
-    recurrent = Recurrent(train.x.shape[1] // steps, steps, settings)
-    network, width = nn.Sequential(Standardise(train.x, steps), recurrent), recurrent.width
+    steps = window_steps(examples.features)
+    recurrent = Recurrent(examples.x.shape[1] // steps, steps, settings)
+    network, width = nn.Sequential(Standardise(examples.x, steps), recurrent), recurrent.width
     if settings["dense_units"]:
         dense = nn.Linear(width, width := settings["dense_units"])
         network.extend([dense, nn.ReLU(), nn.Dropout(settings["dense_drop"])])
-    return network.append(nn.Linear(width, len(train.classes)))
+    return network.append(nn.Linear(width, len(examples.classes)))
 
 
 def fit_neural(
@@ -165,44 +165,42 @@ def _train(
     settings: Settings,
     on_epoch: EpochReport | None,
 ) -> None:
-    device = best_device()
-    network.to(device)
-    x, labels = (torch.tensor(array, device=device) for array in (split.train.x, targets.labels))
+    network.to(device := best_device())
+    x, soft = split.train.x, targets.soft
     weights = None if class_weights is None else class_weights.to(device)
-    teacher = None
-    if targets.soft is not None:
-        soft = torch.tensor(targets.soft, device=device).clamp(min=SMALLEST_PROBABILITY)
-        teacher = targets.temperature * soft.log()
     hidden = [layer.weight for layer in network[:-1] if isinstance(layer, nn.Linear)]
-    optimizer = _OPTIMIZERS[settings["optimizer"]](network.parameters(), settings["lr"])
-    cosine = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, settings["epochs"])
     # Batches of nearly one size, as batch normalisation cannot learn from a last row alone.
-    batches = math.ceil(len(x) / settings["batch_size"])
+    steps, epochs = math.ceil(len(x) / settings["batch_size"]), settings["epochs"]
+    teacher = (
+        None if soft is None else targets.temperature * np.log(soft.clip(SMALLEST_PROBABILITY))
+    )
 
-    best_loss, best_epoch, best_state = math.inf, 0, None
-    for epoch in track(range(1, settings["epochs"] + 1), "Epochs"):
-        network.train()
-        for rows in torch.randperm(len(x)).tensor_split(batches):
-            taught = None if teacher is None else teacher[rows]
-            loss = distillation_loss(
-                network(x[rows]), labels[rows], taught, targets.alpha, targets.temperature, weights
-            )
-            if "l2" in settings:
-                loss = loss + settings["l2"] * sum(matrix.square().sum() for matrix in hidden)
-            optimizer.zero_grad()
-            torch.autograd.backward(loss)
-            optimizer.step()
-        if settings.get("lr_schedule") == "cosine":
-            cosine.step()
-        logits = torch.from_numpy(infer(network, split.validation.x))
-        validation_loss = functional.cross_entropy(logits, torch.tensor(split.validation.y)).item()
-        if on_epoch:
-            on_epoch(epoch, validation_loss)
-        if validation_loss < best_loss:
-            best_loss, best_epoch = validation_loss, epoch
-            best_state = copy.deepcopy(network.state_dict())
-        if epoch - best_epoch >= PATIENCE:
-            break
-    if best_state is None:
+    def batches() -> Iterator[Batch]:
+        for rows in np.array_split(torch.randperm(len(x)).numpy(), steps):
+            yield Batch(x[rows], targets.labels[rows], None if teacher is None else teacher[rows])
+
+    def loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        value = batch.loss(logits, targets.alpha, targets.temperature, weights)
+        if "l2" in settings:
+            value = value + settings["l2"] * sum(matrix.square().sum() for matrix in hidden)
+        return value
+
+    def rate_factor(step: int) -> float:
+        cosine = settings.get("lr_schedule") == "cosine"
+        return (1 + math.cos(math.pi * (step // steps) / epochs)) / 2 if cosine else 1.0
+
+    numbers = count(1)
+    curve = train(
+        network,
+        (batches() for _ in track(range(epochs), "Epochs")),
+        Batch(split.validation.x, split.validation.y),
+        loss,
+        LambdaLR(
+            _OPTIMIZERS[settings["optimizer"]](network.parameters(), settings["lr"]), rate_factor
+        ),
+        rank=lambda point: -point.validation_loss,
+        on_epoch=lambda point: on_epoch and on_epoch(next(numbers), point.validation_loss),
+        patience=PATIENCE,
+    )
+    if not math.isfinite(curve[0].validation_loss):
         raise InputError("No epoch had a finite loss. Look for extreme values in the features.")
-    network.load_state_dict(best_state)

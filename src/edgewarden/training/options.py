@@ -1,7 +1,7 @@
 """What a user may choose about training, simulating and studying. None means the default."""
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Literal
 
 from edgewarden.errors import InputError
 
@@ -56,23 +56,6 @@ class TrainOptions:
         _check_ranges(self)
 
 
-class TrainChoices(TypedDict, total=False):
-    """`TrainOptions` as keyword arguments."""
-
-    arch: str | None
-    features: tuple[str, ...] | None
-    strategy: Strategy | None
-    teacher: str | None
-    alpha: float | None
-    temperature: float | None
-    epochs: int | None
-    tune: int
-    tune_on: Literal["proxy", "student"]
-    storage: str | None
-    false_alarms: float | None
-    seed: int
-
-
 @dataclass(frozen=True, kw_only=True)
 class SimulateOptions:
     recipe: str | None = None
@@ -84,17 +67,6 @@ class SimulateOptions:
 
     def __post_init__(self) -> None:
         _check_ranges(self)
-
-
-class SimulateChoices(TypedDict, total=False):
-    """`SimulateOptions` as keyword arguments."""
-
-    recipe: str | None
-    devices: int | None
-    duration_s: float | None
-    period_s: float | None
-    label_noise: float
-    seed: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 OPSET = 18
 WARM_UP_SHARE = 0.1  # Adam's first steps are large enough to wreck pretrained weights
@@ -26,6 +27,18 @@ class Batch(NamedTuple):
     labels: NDArray[Any]
     teacher_logits: NDArray[Any] | None = None
     teacher_inputs: NDArray[Any] | None = None  # for an `extra_loss`
+
+    def loss(
+        self,
+        logits: torch.Tensor,
+        alpha: float,
+        temperature: float,
+        class_weights: torch.Tensor | None = None,
+    ) -> torch.Tensor:
+        labels = torch.as_tensor(self.labels, device=logits.device).long()
+        soft = self.teacher_logits
+        teacher = None if soft is None else torch.as_tensor(soft, device=logits.device).float()
+        return distillation_loss(logits, labels, teacher, alpha, temperature, class_weights)
 
 
 @dataclass(frozen=True)
@@ -95,40 +108,66 @@ def fit_network(
     accuracy, not the last. `groups` gives parts of the network their own learning rates.
     `extra_loss` is called after each forward pass, and its result is added to the loss.
     """
-    device = best_device()
-    network.to(device)
+    network.to(best_device())
     optimizer = torch.optim.AdamW(
         groups or network.parameters(), learning_rate, weight_decay=weight_decay, fused=True
     )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
+    schedule = LambdaLR(
         optimizer, lambda step: _rate_factor((step + 1) / (epochs * batches_per_epoch + 1))
     )
+
+    def loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        value = batch.loss(logits, alpha, temperature)
+        return value + extra_loss(batch) if extra_loss else value
+
+    def rank(point: Epoch) -> tuple[float, float]:
+        return point.validation_accuracy, -point.validation_loss
+
+    each_epoch = map(batches, range(epochs))
+    return train(
+        network, each_epoch, validation, loss, schedule, rank if keep_best else None, on_epoch
+    )
+
+
+def train(
+    network: nn.Module,
+    epochs: Iterable[Iterable[Batch]],
+    validation: Batch,
+    loss: Callable[[torch.Tensor, Batch], torch.Tensor],
+    schedule: LRScheduler,
+    rank: Callable[[Epoch], Any] | None,
+    on_epoch: Callable[[Epoch], object] | None = None,
+    patience: float = math.inf,
+) -> list[Epoch]:
+    """The training loop. `schedule` holds the optimiser, and steps after each batch.
+
+    With a `rank`, it ends on the weights of the epoch that ranks highest, and stops early once
+    `patience` epochs have not bettered that one.
+    """
+    device = next(network.parameters()).device
     curve: list[Epoch] = []
     best_weights = None
-    for epoch in range(epochs):
+    for batches in epochs:
         network.train()
         total_loss, correct, rows = 0.0, 0, 0
-        for batch in batches(epoch):
+        for batch in batches:
             logits = network(torch.as_tensor(batch.inputs, device=device))
-            labels = torch.as_tensor(batch.labels, device=device).long()
-            soft = batch.teacher_logits
-            teacher = None if soft is None else torch.as_tensor(soft, device=device).float()
-            loss = distillation_loss(logits, labels, teacher, alpha, temperature)
-            if extra_loss:
-                loss = loss + extra_loss(batch)
-            optimizer.zero_grad()
-            torch.autograd.backward(loss)
-            optimizer.step()
+            value = loss(logits, batch)
+            schedule.optimizer.zero_grad()
+            torch.autograd.backward(value)
+            schedule.optimizer.step()
             schedule.step()
-            total_loss += loss.item() * len(labels)
-            correct += int((logits.argmax(dim=1) == labels).sum())
-            rows += len(labels)
+            total_loss += value.item() * len(logits)
+            correct += int((logits.argmax(dim=1).cpu().numpy() == batch.labels).sum())
+            rows += len(logits)
         curve.append(Epoch(total_loss / rows, correct / rows, *_validate(network, validation)))
-        best = max(curve, key=lambda point: (point.validation_accuracy, -point.validation_loss))
-        if keep_best and best is curve[-1]:
-            best_weights = copy.deepcopy(network.state_dict())
         if on_epoch:
             on_epoch(curve[-1])
+        stale_epochs = len(curve) - 1 - curve.index(max(curve, key=rank)) if rank else 0
+        if rank and not stale_epochs:
+            best_weights = copy.deepcopy(network.state_dict())
+        if stale_epochs >= patience:
+            break
     if best_weights:
         network.load_state_dict(best_weights)
     network.cpu().eval()

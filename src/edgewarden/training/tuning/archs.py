@@ -15,7 +15,7 @@ from edgewarden.training.fitting import CLASSICAL_ARCHS, NEURAL_ARCHS, hidden_la
 from edgewarden.training.metrics import macro_f1
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
-from edgewarden.training.tuning.folds import Fold, group_folds, lessons
+from edgewarden.training.tuning.folds import Fold, fold_splits, group_folds
 from edgewarden.training.tuning.search import search
 from edgewarden.training.tuning.spaces import PAPER_SETTINGS, draw_settings
 
@@ -83,7 +83,7 @@ def best_settings(
                 raise TrialPruned
 
         scores: list[float] = []
-        for part, taught in lessons(split, targets, folds):
+        for part, taught in fold_splits(split, targets, folds):
             # A network is judged as it learns, on its first fold; the others, after each fold.
             if scores and arch not in NEURAL_ARCHS:
                 report(len(scores), float(np.mean(scores)))
@@ -93,10 +93,9 @@ def best_settings(
             scores.append(macro_f1(part.test.y, labels, len(part.test.classes)))
         return float(np.mean(scores))
 
-    strategy = _strategy(split, targets)
     trials = search(
         objective,
-        name=arch if strategy == "direct" else f"{arch} {strategy}",
+        name=arch if targets.strategy == "direct" else f"{arch} {targets.strategy}",
         trials=options.tune,
         fingerprint=_fingerprint(split, folds, fixed, options),
         seed=options.seed,
@@ -115,12 +114,6 @@ def pruner_for(arch: str) -> pruners.BasePruner:
     if arch == "svm":
         return pruners.SuccessiveHalvingPruner(min_resource=1)  # folds
     return pruners.MedianPruner()
-
-
-def _strategy(split: Split, targets: Targets) -> str:
-    if targets.soft is not None:
-        return "soft"
-    return "direct" if np.array_equal(targets.labels, split.train.y) else "hard"
 
 
 def _fingerprint(

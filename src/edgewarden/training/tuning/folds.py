@@ -26,7 +26,7 @@ def group_folds(train: Examples, count: int, seed: int) -> list[Fold]:
     return [fold for fold in folds if len(fold[1]) and len(np.unique(train.y[fold[0]])) > 1]
 
 
-def lessons(
+def fold_splits(
     split: Split, targets: Targets, folds: Sequence[Fold]
 ) -> Iterator[tuple[Split, Targets]]:
     """Each fold as a split whose test part is the fold's own. With no folds, validation scores."""
