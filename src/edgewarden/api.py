@@ -8,7 +8,7 @@ to name columns, and to see afterwards what was left out.
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 import numpy as np
 import polars as pl
@@ -25,9 +25,7 @@ from edgewarden.text import counted
 from edgewarden.training.fitting import fit
 from edgewarden.training.metrics import measure
 from edgewarden.training.options import (
-    SimulateChoices,
     SimulateOptions,
-    TrainChoices,
     TrainOptions,
 )
 
@@ -42,6 +40,11 @@ ModelLike = Model | FileName
 
 
 def load(model: ModelLike) -> Model:
+    """Open a model.
+
+    Args:
+        model: A `*.ewm` file, or a detector's name for its default model.
+    """
     if isinstance(model, Model):
         return model
     if isinstance(model, str) and model.lower() in DETECTORS:
@@ -55,6 +58,12 @@ def load(model: ModelLike) -> Model:
 
 
 def save(model: Model, path: FileName) -> None:
+    """Write a model file, which appears whole or not at all.
+
+    Args:
+        model: What `train` or `load` returned.
+        path: The file to write, by custom `*.ewm`.
+    """
     save_model(model, Path(path))
 
 
@@ -68,7 +77,12 @@ def detect(
 ) -> list[Incident]:
     """The incidents in recorded input, as they stood at its end, in the order raised.
 
-    `report` is a page to write. `annotate` is a clip, or a folder of them, to write with tracks.
+    Args:
+        model: A model, a model file, or a detector's name.
+        inputs: Files, folders or data frames.
+        report: A web page to write.
+        annotate: A clip, or a folder of clips, to write with the tracks drawn.
+        intake: Reading options. Afterwards it says what was left out, and what could be judged.
     """
     model, intake, sources = load(model), intake or Intake(), find_sources(inputs)
     if report is not None:
@@ -116,7 +130,13 @@ def predictions(model: Model, inputs: Any, intake: Intake) -> Iterator[pl.DataFr
 
 
 def predict(model: ModelLike, inputs: Any, *, intake: Intake | None = None) -> pl.DataFrame:
-    """A row per record or image: `device` and `time` or `file`, then `label` and `scores`."""
+    """A row per record or image: `device` and `time` or `file`, then `label` and `scores`.
+
+    Args:
+        model: A model, a model file, or a detector's name.
+        inputs: Files, folders or data frames; or a 2-D array of the model's features.
+        intake: Reading options. Afterwards it says what was left out.
+    """
     model = load(model)
     if _is_matrix(inputs):
         return _labelled(model, Predictions(pl.DataFrame(), model.scores(inputs)))
@@ -126,7 +146,14 @@ def predict(model: ModelLike, inputs: Any, *, intake: Intake | None = None) -> p
 def evaluate(
     model: ModelLike, data: Any, labels: Any = None, *, intake: Intake | None = None
 ) -> Metrics:
-    """Metrics on labelled input, or on a 2-D array of features with class names or indices."""
+    """Measure a model on labelled input.
+
+    Args:
+        model: A model, a model file, or a detector's name.
+        data: Labelled files, folders or data frames; or a 2-D array of the model's features.
+        labels: With an array, each row's class, by name or index.
+        intake: Reading options. Afterwards it says what was left out.
+    """
     model, intake = load(model), intake or Intake()
     if labels is not None or _is_matrix(data):
         scores = model.scores(data)
@@ -146,9 +173,30 @@ def train(
     budget: str | None = None,
     budget_plot: FileName | None = None,
     intake: Intake | None = None,
-    **choices: Unpack[TrainChoices],
+    **choices: Any,
 ) -> Model:
-    """Train a model. With a `budget` such as "2KB", the best one that fits in that much flash."""
+    """Train a model, and measure it on a part of the data that training never saw.
+
+    Args:
+        detector: The detector's name.
+        data: Files, folders or data frames.
+        budget: A size such as "2KB", to get the best model that fits in that much flash.
+        budget_plot: With a budget, a web page to write that shows every model tried.
+        intake: Reading options. Afterwards it says what was left out.
+        **choices: Any of these.
+            arch: The architecture, such as "mlp:8" or "tree".
+            features: The columns or features to learn from.
+            strategy: "direct", "hard" or "soft" distillation. By default the best validated.
+            teacher: The teacher's architecture, or for photos a timm name.
+            alpha: The weight of the ground truth in soft distillation.
+            temperature: The temperature of soft distillation.
+            epochs: The most epochs to train for.
+            tune: How many Optuna trials to search the settings with.
+            tune_on: For photos, whether a "proxy" or the real "student" scores a trial.
+            storage: A PostgreSQL URL through which several workers share the search.
+            false_alarms: The incidents a day to allow on this data.
+            seed: The same seed gives the same model.
+    """
     options, sources = TrainOptions(**choices), find_sources(data)
     if budget is None:
         return plugin(detector).train(sources, options, intake or Intake(), fit)
@@ -170,9 +218,23 @@ def simulate(
     *,
     base: Any = None,
     intake: Intake | None = None,
-    **choices: Unpack[SimulateChoices],
+    **choices: Any,
 ) -> str:
-    """Write labelled attacks, on the traffic in `base` if given. Returns a line about them."""
+    """Write labelled attacks, and return a line about them.
+
+    Args:
+        detector: The detector's name.
+        output: The file to write. Its extension chooses the format.
+        base: Your own traffic, to put the attacks into.
+        intake: Reading options for `base`.
+        **choices: Any of these.
+            recipe: Which attacks to make.
+            devices: The size of the fleet.
+            duration_s: The length of the recording.
+            period_s: The time between a mote's reports.
+            label_noise: The share of rows that get a random label.
+            seed: The same seed gives the same file.
+    """
     sources = [] if base is None else find_sources(base)
     check_writable(Path(output), sources)
     options = SimulateOptions(**choices)
@@ -189,7 +251,17 @@ def export_model(
     name: str | None = None,
     intake: Intake | None = None,
 ) -> "Exported":
-    """Write the model as C99 or ONNX, and check that it answers as Python does."""
+    """Write the model as C99 or ONNX, and check that it answers as Python does.
+
+    Args:
+        model: A model, a model file, or a detector's name.
+        output: The folder for C, or the file for ONNX.
+        to: "c" or "onnx".
+        int8: Whether to store the weights as 8-bit integers.
+        data: Real input to check the export on, and to calibrate int8 with.
+        name: The prefix of the C symbols and files.
+        intake: Reading options for `data`.
+    """
     from edgewarden import export
 
     model, examples = load(model), None

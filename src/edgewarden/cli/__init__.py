@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from edgewarden.cli import demo, detect, export, learn, watch
+from edgewarden.cli import demo, detect, export, simulate, study, train, watch
 from edgewarden.cli.printing import complain, errors
 from edgewarden.errors import InputError
 from edgewarden.progress import shown_on
@@ -25,12 +25,12 @@ for command in (
     detect.detect,
     watch.watch,
     watch.labels,
-    learn.simulate,
-    learn.train,
+    simulate.simulate,
+    train.train,
     detect.evaluate,
     detect.predict,
     export.export,
-    learn.study,
+    study.study,
     detect.info,
 ):
     app.command()(command)

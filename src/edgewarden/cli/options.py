@@ -10,6 +10,7 @@ from typer import Argument, BadParameter, Option
 
 from edgewarden.cli.printing import remark
 from edgewarden.defaults import DEFAULT_PLATFORM
+from edgewarden.detectors import DETECTORS
 from edgewarden.errors import InputError
 from edgewarden.text import printable
 
@@ -23,14 +24,16 @@ def _file_name(text: str) -> Path:
     return Path(text)
 
 
+_DETECTORS = f"{', '.join(DETECTORS[:-1])} or {DETECTORS[-1]}"
+
 OutputFile = Annotated[
     Path, Option("--output", "-o", metavar="FILE", parser=_file_name, help="The file to write.")
 ]
 ModelName = Annotated[
     str,
-    Argument(metavar="MODEL", help="A model file, or lorawan, sleep or drone for its default."),
+    Argument(metavar="MODEL", help=f"A model file, or {_DETECTORS} for its default."),
 ]
-DetectorName = Annotated[str, Argument(metavar="DETECTOR", help="lorawan, sleep or drone.")]
+DetectorName = Annotated[str, Argument(metavar="DETECTOR", help=f"{_DETECTORS}.")]
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files (also .gz), folders, or -.")]
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Files (also .gz), folders, or -.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]
@@ -44,6 +47,18 @@ DateOrder = Annotated[
     Option(case_sensitive=False, help="How to read 01/02/2024, where the file cannot tell."),
 ]
 Platform = Annotated[str, Option(metavar="NAME", help="The motes' power profile.")]
+Teacher = Annotated[
+    str | None, Option(metavar="NAME", help="The teacher: an arch, or for photos a timm name.")
+]
+Epochs = Annotated[int | None, Option(metavar="N", help="The most epochs to train for.")]
+TuneOn = Annotated[
+    Literal["proxy", "student"],
+    Option(help="For photos: score a trial by logistic regression, or by the real student."),
+]
+Storage = Annotated[
+    str | None,
+    Option(metavar="URL", help="Share the search through PostgreSQL. PGPASSWORD is honoured."),
+]
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
