@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-deep lint bench
 
 demo: .venv/.camera
 	$(BIN)/edgewarden demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n auto --dist loadfile -m "not deep"
 
-lint: .venv/.dev
+# The tests that need PyTorch, which takes 5 GB to install.
+test-deep: .venv/.dev .venv/.deep
+	$(BIN)/pytest -n auto --dist loadfile -m deep
+
+lint: .venv/.dev .venv/.deep
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -23,6 +23,8 @@ from gateway_rig import Page, attacked_traffic
 from manual import PAGES, ROOT, blocks, command_lines, quoted_commands
 from servers import PATIENCE_S, Mosquitto, camera, free_port, self_signed, until
 
+pytest.importorskip("torch")
+
 import edgewarden
 from edgewarden.detectors.drone.training.photos import teacher
 from edgewarden.detectors.drone.training.photos.networks import pretrained
@@ -34,6 +36,8 @@ from edgewarden.gateway.power_report import Report
 from edgewarden.gateway.storage.store import Finding, Store
 from edgewarden.studies.sleep import experiments
 from edgewarden.training.options import StudyOptions, TrainOptions
+
+pytestmark = pytest.mark.deep
 
 SERIAL_PORT = "dev/serial/by-id/usb-FTDI_MTM-CM5000MSP-if00-port0"
 VARIABLES = {

@@ -16,7 +16,17 @@ X = SPLIT.test.x
 
 
 @pytest.fixture(
-    scope="module", params=["mlp:8", "logistic", "tree", "forest", "knn", "svm", "ann", "int8"]
+    scope="module",
+    params=[
+        "mlp:8",
+        "logistic",
+        "tree",
+        "forest",
+        "knn",
+        "svm",
+        "int8",
+        pytest.param("ann", marks=pytest.mark.deep),
+    ],
 )
 def model(request):
     arch = "mlp:8" if request.param == "int8" else request.param

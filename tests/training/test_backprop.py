@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
+
+pytest.importorskip("torch")
+
 import torch
 from samples import blob_split
 from torch.nn import functional
 
 from edgewarden.training.backprop import add_gradient
-from edgewarden.training.dense import Lesson, Run, Schedule
+from edgewarden.training.dense import Restart, Schedule, TrainingSet
 from edgewarden.training.distillation import targets_for
+
+pytestmark = pytest.mark.deep
 
 
 def autograd_loss(network, tensors, x, targets, row_weights):
@@ -35,16 +40,16 @@ def test_gradient_matches_autograd(hidden, strategy):
     random, split = np.random.default_rng(0), blob_split(rows=300)
     teacher = random.dirichlet([1, 1, 1], len(split.train)).astype(np.float32)
     targets = targets_for(strategy, split.train.y, teacher, alpha=0.3, temperature=4)
-    lesson = Lesson(split, targets, Schedule(class_weights=(1, 2, 5)))
-    network = lesson.new_network(hidden, random)
+    data = TrainingSet(split, targets, Schedule(class_weights=(1, 2, 5)))
+    network = data.new_network(hidden, random)
     gradient = np.zeros_like(network.packed)
     rows = random.permutation(len(split.train))
     add_gradient(
-        network.packed, lesson.table, rows, targets.alpha, float(targets.temperature), gradient
+        network.packed, data.table, rows, targets.alpha, float(targets.temperature), gradient
     )
 
     tensors = as_tensors(network)
-    autograd_loss(network, tensors, split.train.x, targets, lesson.table[:, 3]).backward()
+    autograd_loss(network, tensors, split.train.x, targets, data.table[:, 3]).backward()
     ours = network.with_packed(gradient)
     for (weights, biases), our_weights, our_biases in zip(
         tensors, ours.weights, ours.biases, strict=True
@@ -56,9 +61,9 @@ def test_gradient_matches_autograd(hidden, strategy):
 def test_steps_match_torch_adam():
     split = blob_split(rows=300)
     targets = targets_for("direct", split.train.y)
-    lesson = Lesson(split, targets, Schedule(batch_rows=1000))
-    network = lesson.new_network((8,), np.random.default_rng(0))
-    run, tensors = Run(lesson, network, 0.01, np.random.default_rng(0)), as_tensors(network)
+    data = TrainingSet(split, targets, Schedule(batch_rows=1000))
+    network = data.new_network((8,), np.random.default_rng(0))
+    run, tensors = Restart(data, network, 0.01, np.random.default_rng(0)), as_tensors(network)
     adam = torch.optim.Adam([tensor for layer in tensors for tensor in layer], lr=0.01)
     for _ in range(20):
         run.epoch()

@@ -2,6 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
+pytest.importorskip("torch")
+
 import torch
 from samples import uneven_examples, uneven_split
 
@@ -13,6 +16,8 @@ from edgewarden.training.splits import split_by_group
 from edgewarden.training.torch_models import infer
 from edgewarden.training.tuning.spaces import PAPER_SETTINGS
 from edgewarden.training.windows import window_features
+
+pytestmark = pytest.mark.deep
 
 ANN = PAPER_SETTINGS["ann"] | {"units_0": 16, "units_1": 8, "batch_size": 64, "lr": 0.01}
 LSTM = PAPER_SETTINGS["lstm"] | {"units_1": 8, "units_2": 6, "dense_units": 8, "lr": 0.02}

@@ -1,11 +1,16 @@
 import numpy as np
 import pytest
+
+pytest.importorskip("torch")
+
 import torch
 from torch import nn
 
 from edgewarden.models.graph import Graph
 from edgewarden.models.model import softmax
 from edgewarden.training.torch_models import Batch, distillation_loss, fit_network, infer, to_onnx
+
+pytestmark = pytest.mark.deep
 
 
 @pytest.mark.parametrize(("alpha", "temperature"), [(1, 3), (0, 1), (0.183, 8)])

@@ -85,6 +85,7 @@ def test_a_correlation_ratio_is_the_share_of_variance_between_classes():
     assert tables.correlation_ratios(x, np.array([0, 0, 2, 2])).tolist() == [1, 0, 0, 0.5]
 
 
+@pytest.mark.deep
 def test_an_interrupted_study_resumes_and_writes_every_table(sources, small, tmp_path, monkeypatch):
     fits, student_saw = [], []
     fit_settings, fit_student = experiments.fit_settings, experiments.fit_student
@@ -122,6 +123,7 @@ def test_an_interrupted_study_resumes_and_writes_every_table(sources, small, tmp
     assert not (tmp_path / ".unfinished").exists()
 
 
+@pytest.mark.deep
 def test_a_tuned_study_of_one_run_says_what_it_left_out(sources, small, tmp_path, monkeypatch):
     monkeypatch.setattr(study, "installed", lambda extra: False)
     study.run(sources[:1], tmp_path, StudyOptions(quick=True, tune=2), Intake())

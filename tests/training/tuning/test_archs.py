@@ -55,7 +55,11 @@ def test_a_search_beats_settings_that_overfit_and_never_reads_the_test_part():
 
 @pytest.mark.parametrize(
     ("arch", "strategy", "groups", "folds"),
-    [("mlp:4", "soft", 20, 3), ("ann", None, 20, 3), ("tree", "hard", 3, 0)],
+    [
+        ("mlp:4", "soft", 20, 3),
+        pytest.param("ann", None, 20, 3, marks=pytest.mark.deep),
+        ("tree", "hard", 3, 0),
+    ],
 )
 def test_tuning_works_for_students_and_networks_and_one_training_group(
     arch, strategy, groups, folds
