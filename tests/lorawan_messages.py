@@ -104,4 +104,5 @@ def lines(messages):
 
 
 def read(inputs, intake=None, **options):
-    return pl.concat(read_records(find_sources(inputs), intake or Intake(), **options))
+    intake = intake or Intake()
+    return pl.concat(read_records(find_sources(inputs, intake), intake, **options))

@@ -149,17 +149,20 @@ class Source:
             yield rest.replace(b"\r", b"\n")
 
 
-def find_sources(inputs: Any) -> list[Source]:
-    """Expand a path, a folder, `-`, a Polars or pandas frame, or a list of them."""
+def find_sources(inputs: Any, intake: Intake | None = None) -> list[Source]:
+    """Expand a path, a folder, `-`, a Polars or pandas frame, or a list of them.
+
+    What is passed over in a folder, such as hidden files, is counted in `intake`.
+    """
     many: Iterable[Any] = inputs if isinstance(inputs, list | tuple) else [inputs]
-    sources = [source for one in many for source in _expand(one)]
+    sources = [source for one in many for source in _expand(one, intake or Intake())]
     if not sources:
         raise InputError("No input was given. Name a file or a folder.")
     # A file named twice, as by a folder and a pattern, would double its records.
     return list({(s.path.resolve() if s.path else id(s)): s for s in sources}.values())
 
 
-def _expand(one: Any) -> list[Source]:
+def _expand(one: Any, intake: Intake) -> list[Source]:
     if isinstance(one, Source):
         return [one]
     if not isinstance(one, str | os.PathLike):
@@ -174,14 +177,28 @@ def _expand(one: Any) -> list[Source]:
     if not path.is_dir():
         with path.open("rb") as pipe:
             return [_spooled(str(path), pipe)]
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not any(p.startswith(".") for p in file.relative_to(path).parts)
-    )
+    files = sorted(_files_under(path, intake, set()))
     if not files:
         raise InputError(f"The folder {path} holds no files.")
     return [Source(str(file), file, folder=path) for file in files]
+
+
+def _files_under(folder: Path, intake: Intake, seen: set[Path]) -> Iterator[Path]:
+    """Links are followed, but to each folder only once."""
+    seen.add(folder.resolve())
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from error
+    for entry in entries:
+        if entry.name.startswith("."):
+            intake.skip("hidden files and folders", str(entry))
+        elif entry.is_file():
+            yield entry
+        elif not entry.is_dir():
+            intake.skip("broken links and special files", str(entry))
+        elif entry.resolve() not in seen:
+            yield from _files_under(entry, intake, seen)
 
 
 def _spooled(name: str, pipe: IO[bytes]) -> Source:

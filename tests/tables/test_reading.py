@@ -12,7 +12,16 @@ from hypothesis import strategies as st
 
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
-from edgewarden.tables import LINE, Column, containers, delimited, read_table, write_table
+from edgewarden.tables import (
+    LINE,
+    Column,
+    containers,
+    delimited,
+    faults,
+    read_table,
+    workbooks,
+    write_table,
+)
 
 COLUMNS = [
     Column("time", "time", ("date time",)),
@@ -190,12 +199,31 @@ def test_what_is_no_table_is_refused_with_the_cause(read, content, cause):
 
 
 def test_a_workbook_that_unpacks_past_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(containers, "MAX_WORKBOOK_BYTES", 1 << 20)
+    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", 1 << 20)
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * (2 << 20))
     with pytest.raises(InputError, match="unpacks to over 1 MB"):
         read(packed.getvalue())
+
+
+@pytest.mark.parametrize(("sheet", "cell"), [(0, "XFD1048576"), (0, "AZ900000"), (1, "XFD9999")])
+def test_a_stray_cell_is_refused_before_it_takes_the_memory(read, tmp_path, sheet, cell):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheets = book.add_worksheet(), book.add_worksheet()
+        sheets[0].write_column(0, 0, ["device", "a"])
+        sheets[0].write_blank("XFD1000000", None, book.add_format({"bold": True}))
+        sheets[sheet].write(cell, "x")
+    column = cell.rstrip("0123456789")
+    with pytest.raises(InputError, match=f"column {column} and row {cell.removeprefix(column)}"):
+        read(tmp_path / "t.xlsx")
+
+
+@pytest.mark.parametrize("start", ["time,device,snr\n1,a,1\n", '{"time": 1, "device": "a"}\n'])
+def test_an_input_that_is_nearly_all_faults_is_refused_early(read, monkeypatch, start):
+    monkeypatch.setattr(faults, "MAX_FAULTS", 50)
+    with pytest.raises(InputError, match=r"line \d{2,3}: \d+ records so far are unusable"):
+        read(start + "{}\n" * 5000)
 
 
 def test_text_is_not_a_formula_in_a_written_csv(tmp_path):
@@ -221,36 +249,6 @@ def test_a_written_table_reads_back_the_same_in_blocks_of_any_size(
     schema = {"time": pl.Float64, "device": pl.String, "snr": pl.Float64}
     write_table(pl.DataFrame(rows, schema, orient="row"), tmp_path / f"t{extension}")
     assert read(tmp_path / f"t{extension}").select(*schema).rows() == rows
-
-
-TIMES = st.datetimes(datetime(1969, 1, 1), datetime(2101, 1, 1)).map(datetime.isoformat)
-ZONES = st.sampled_from(["", "Z", "+05:30", "-04:00"])
-ODD = st.sampled_from(["", "-", "1.", ".5", "1e3", " 1", "1,2", '"1"', "9" * 20, "2023-02-29"])
-CELLS = st.tuples(
-    st.builds(str.__add__, TIMES, ZONES),
-    st.text("abé -", max_size=12),
-    st.decimals(-1e9, 1e9, places=4).map(str),
-    st.integers(-1, 2**32).map(str),
-)
-
-
-@given(st.lists(CELLS, min_size=1, max_size=6), st.none() | st.tuples(st.integers(0, 3), ODD))
-def test_the_scanner_reads_what_the_general_reader_does(read, monkeypatch, rows, fault):
-    rows = [list(row) for row in rows]
-    if fault:
-        rows[-1][fault[0]] = fault[1]
-    text = CLEAN + "".join(",".join(row) + "\n" for row in rows)
-    results = []
-    for scan_bytes in (1 << 30, 8):
-        monkeypatch.setattr(delimited, "SCAN_BYTES", scan_bytes)
-        intake = Intake()
-        results.append((read(text, intake).rows(), intake.account()))
-    assert results[0] == results[1]
-
-
-def test_the_scanner_takes_no_repeated_header_for_text(read, monkeypatch):
-    monkeypatch.setattr(delimited, "SCAN_BYTES", 8)
-    assert read(CLEAN * 2, columns=[Column("device", "text")])["device"].to_list() == [*"abab"]
 
 
 @given(st.text('ab1,;"\n\r\0\t.-/: '))

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgewarden.tables.numbers import parse_numbers
-from edgewarden.tables.scanning import scan
 from edgewarden.tables.times import parse_times
 
 MOMENTS = st.datetimes(datetime(2000, 1, 1), datetime(2060, 1, 1), timezones=st.just(UTC))
@@ -66,10 +65,8 @@ def test_negative_numbers_and_what_is_no_number():
     assert parse_numbers(cells).to_list() == [-3] * 4 + [None] * 5
 
 
-@given(st.lists(st.tuples(MOMENTS, st.decimals(-1e9, 1e9, places=6), st.text("ab")), min_size=1))
-def test_the_scanner_takes_plain_rows_and_reads_them_exactly(rows):
-    block = "".join(f"{moment.isoformat()},{number},x,{text}\n" for moment, number, text in rows)
-    columns = scan(block.encode(), ",", 4, len(rows), {0: "time", 1: "number", 3: "text"})
-    assert list(zip(*columns.values(), strict=True)) == [
-        (moment.replace(tzinfo=None), float(number), text or None) for moment, number, text in rows
-    ]
+@given(st.lists(MOMENTS, min_size=1), st.sampled_from("T "), st.sampled_from(["", "Z", "+00:00"]))
+def test_iso_times_are_read_to_the_microsecond(moments, separator, zone):
+    cells = [moment.replace(tzinfo=None).isoformat(separator) + zone for moment in moments]
+    seconds = parse_times(pl.Series([*cells, "2023-11-15T03:43:20.5+05:30"]))
+    assert seconds.to_list() == [*(moment.timestamp() for moment in moments), 1700000000.5]

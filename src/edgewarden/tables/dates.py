@@ -2,50 +2,39 @@
 
 import re
 from collections.abc import Collection
-from datetime import date
+from contextlib import suppress
+from datetime import date, datetime
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
 DateOrder = Literal["dmy", "mdy"]
 ORDERS: dict[DateOrder, str] = {"dmy": "day first", "mdy": "month first"}
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_YEAR_FIRST = re.compile(r"(\d{4})\D{1,2}(\d\d?)\D{1,2}(\d\d?)\D?|(\d{4})(\d\d)(\d\d)")
-_YEAR_LAST = re.compile(r"(\d\d?)[-/. ] ?(\d\d?)[-/. ] ?(\d{4}|\d\d)")
-_MONTH_NAME = re.compile(rf"\b({'|'.join(_MONTHS)})[a-z]*")
+_FORMATS = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y", "%b %d %y")
+_ORDERED_FORMATS = {"dmy": ("%d %m %Y", "%d %m %y"), "mdy": ("%m %d %Y", "%m %d %y")}
+_PART = re.compile(r"\d+|(?<![a-z])(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _EPOCH = date(1970, 1, 1).toordinal()
-# Two-digit years up to this one are in the 2000s, as in POSIX.
-_LAST_SHORT_YEAR = 68
 # Read the wrong way round, neighbouring days lie a month apart. A longer gap tells no more.
 _MONTH_DAYS = 31
 # A few dates that are only valid the other way round are typing errors, not another order.
 _OUTVOTED = 10
 
 
+@lru_cache(maxsize=4096)
 def epoch_day(text: str, order: DateOrder | None) -> int | None:
     """Days since 1970, or None for what is not a date or needs an order that is not given.
 
     >>> [epoch_day(text, "dmy") for text in ("1970-01-03", "3/1/70", "Sat, 3 Jan 1970")]
     [2, 2, 2]
     """
-    text = text.lower()
-    if found := _YEAR_FIRST.fullmatch(text):
-        year, month, day = (part for part in found.groups() if part)
-    elif found := _YEAR_LAST.fullmatch(text):
-        first, second, year = found.groups()
-        if order is None and int(first) != int(second):
-            return None
-        day, month = (first, second) if order == "dmy" else (second, first)
-    elif (found := _MONTH_NAME.search(text)) and len(parts := re.findall(r"\d{1,4}", text)) == 2:
-        month = str(_MONTHS.index(found[1]) + 1)
-        day, year = sorted(parts, key=lambda part: len(part) == 4)
-    else:
-        return None
-    century = 0 if len(year) > 2 else 2000 if int(year) <= _LAST_SHORT_YEAR else 1900
-    try:
-        return date(century + int(year), int(month), int(day)).toordinal() - _EPOCH
-    except ValueError:
-        return None
+    if order is None:
+        return None if needs_order(text) else epoch_day(text, "dmy")
+    parts = " ".join(_PART.findall(text.lower()))
+    for form in (*_ORDERED_FORMATS[order], *_FORMATS):
+        with suppress(ValueError):
+            return datetime.strptime(parts, form).toordinal() - _EPOCH
+    return None
 
 
 def needs_order(text: str) -> bool:

@@ -5,241 +5,186 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from edgewarden.tables.columns import LINE
-from edgewarden.tables.parallel import in_parallel
+from edgewarden.tables.faults import Faults
 
 SEPARATORS = ",;\t|"
+HEAD_BYTES = 1 << 16
 MAX_TITLE_LINES = 50
 MAX_COLUMNS = 4096
 SAMPLE_ROWS = 200
 # A quote that is still open this many lines later belongs to a cut line, not to a long cell.
 MAX_CELL_LINES = 20
-# Below this size, the compiled scanner would not repay the time to load it.
-SCAN_BYTES = 1 << 20
 
 _QUOTED = re.compile(rb'"[^"\n]*"')
 _TOTALS = re.compile(rb'(?i)\W*(grand )?(totals?|sum|average|mean):?"?\s*[,;\t|]')
 _NUMBER = re.compile(r"\s*-?[\d.,]*\s*")
 
-Skip = Callable[[str, int], None]  # cause, line
+Score = Callable[[Sequence[str]], int]
 
 
 class Layout(NamedTuple):
     """How a text holds its table."""
 
-    score: int
     separator: str
     names: list[str]
     header_line: int  # 0 if the names are not in the text
-    width: int  # cells in a row, which may end in empty ones that have no name
     header: bytes  # as written
-    sample: list[str]  # the first cells of each column, a line each
+    width: int  # cells in a row, which may end in empty ones that have no name
+    samples: list[list[str]]  # the first cells of each column
 
 
-def find_layout(
-    head: bytes, score: Callable[[Sequence[str]], int], unnamed: Sequence[str]
-) -> Layout:
+def find_layout(head: bytes, score: Score, unnamed: Sequence[str]) -> Layout:
     """Take as the header the line and separator that `score` likes best, then the widest."""
-    text = _unix(head.removeprefix(codecs.BOM_UTF8)).decode(errors="replace")
-    lines = text.split("\n", MAX_TITLE_LINES + SAMPLE_ROWS)[: MAX_TITLE_LINES + SAMPLE_ROWS]
-    best, best_rank = (0, ",", [""]), (0, 0)
-    for separator in SEPARATORS:
-        for index, line in enumerate(lines[:MAX_TITLE_LINES]):
-            if separator != "," and separator not in line:
-                continue
-            cells = [cell.strip() for cell in _cells(line, separator)]
-            named = len(cells) - cells.count("")
+    lines = _unix(head[:HEAD_BYTES].removeprefix(codecs.BOM_UTF8)).decode(errors="replace")
+    texts = lines.split("\n")[: MAX_TITLE_LINES + SAMPLE_ROWS]
+    (header_line, separator, names), best_rank = (0, ",", [""]), (0, 0)
+    for mark in SEPARATORS:
+        for index, line in enumerate(texts[:MAX_TITLE_LINES]):
+            cells = [cell.strip() for cell in _cells([line], mark)[0] or ()]
+            named = len(cells) - cells.count("") if mark == "," or mark in line else 0
             # Rows of data are no wider than their header, so they need not be scored.
-            if named > best_rank[1] or index < 3 or not any(map(_NUMBER.fullmatch, cells)):
-                rank = (score(cells[:MAX_COLUMNS]), named)
-                if rank > best_rank:
-                    best, best_rank = (index + 1, separator, cells), rank
-    header_line, separator, names = best
-    if (
-        unnamed
-        and len(names) >= len(unnamed)
-        and all(map(_NUMBER.fullmatch, names[: len(unnamed)]))
-    ):
+            is_data = index >= 3 and named <= best_rank[1] and any(map(_NUMBER.fullmatch, cells))
+            if named and not is_data and (rank := (score(cells[:MAX_COLUMNS]), named)) > best_rank:
+                (header_line, separator, names), best_rank = (index + 1, mark, cells), rank
+    if 0 < len(unnamed) <= len(names) and all(map(_NUMBER.fullmatch, names[: len(unnamed)])):
         header_line, names = 0, list(unnamed)
     names = [name.removeprefix("#").strip() for name in names]
     while names and not names[-1]:
         names.pop()
-    rows = [_cells(line, separator) for line in lines[header_line:][:SAMPLE_ROWS]]
+    rows = [_cells([line], separator)[0] or [] for line in texts[header_line:][:SAMPLE_ROWS]]
     rows = [row for row in rows if len(row) >= len(names)]
     widths = Counter(
         len(row) for row in rows if not (header_line and "".join(row[len(names) :]).strip())
     )
     width = widths.most_common(1)[0][0] if widths else len(names)
-    header = lines[header_line - 1].encode() + b"\n" if header_line else b"\0\n"
-    sample = ["\n".join(cells) for cells in zip(*rows, strict=False)] or [""] * len(names)
-    return Layout(best_rank[0], separator, names, header_line, width, header, sample)
+    header = texts[header_line - 1].encode() + b"\n" if header_line else b"\0\n"
+    samples = [[row[at] for row in rows] for at in range(len(names))]
+    return Layout(separator, names, header_line, header, width, samples)
 
 
 def read_rows(
-    blocks: Iterable[bytes],
+    blocks: Callable[[], Iterable[bytes]],
     layout: Layout,
     positions: Mapping[str, int],
-    plain: Mapping[str, str],
-    skip: Skip,
+    numeric: Collection[str],
+    faults: Faults,
 ) -> Iterator[pl.DataFrame]:
-    """The wanted columns of each block, and LINE."""
-    wanted = {position: plain.get(role, "text") for role, position in positions.items()}
-    for (block, first_line, rows), columns in in_parallel(
-        lambda body: (body, _scanned(body[0], layout, body[2], wanted)),
-        _bodies(blocks, layout.header_line),
-    ):
+    """The wanted columns of each block, and LINE. `numeric` ones are floats if all can be."""
+    first_line = layout.header_line + 1
+    for body in _bodies(blocks(), layout.header_line):
+        rows = count_lines(body)
         lines: Any = np.arange(first_line, first_line + rows)
-        if columns is None and _is_regular(block, layout, rows):
-            columns = _parsed(block, layout, rows, wanted)
-        if columns is None:
-            block, lines = _mend(block, first_line, layout, skip)
-            columns = _parsed(block, layout, len(lines), wanted) if lines else None
-        if columns is not None:
-            named = (columns[position].alias(role) for role, position in positions.items())
-            yield pl.DataFrame([*named, pl.Series(LINE, lines)])
+        frame = (
+            _parse(body, layout, positions, numeric) if _is_regular(body, layout, rows) else None
+        )
+        if frame is None or frame.height != rows:
+            repaired, lines = _repair(body, first_line, layout, faults)
+            frame = _parse(repaired, layout, positions, numeric) if lines else None
+        if frame is not None:
+            yield frame.hstack([pl.Series(LINE, lines)])
+        first_line += rows
+
+
+def count_lines(block: bytes) -> int:
+    """The line ends in a block, counted ten times faster than `bytes.count` does."""
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
 def _unix(text: bytes) -> bytes:
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    if '"' not in line:
-        return line.split(separator)
+def _cells(lines: Sequence[str], separator: str) -> tuple[list[str] | None, int]:
+    """The first row in these lines and how many it takes, or None if a quote is left open."""
+    if '"' not in lines[0]:
+        return lines[0].split(separator), 1
+    texts = (line + "\n" for line in lines)
+    reader = csv.reader(texts, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=True))
+        return next(reader), reader.line_num
     except csv.Error:
-        return []
+        return None, 1
 
 
-def _bodies(blocks: Iterable[bytes], header_line: int) -> Iterator[tuple[bytes, int, int]]:
-    """Blocks of whole rows below the header, each with its first line and its count of lines."""
-    line, carried = 1, b""
-    for index, raw in enumerate(blocks):
-        block = carried + _unix(raw if index else raw.removeprefix(codecs.BOM_UTF8))
-        block += b"" if block.endswith(b"\n") else b"\n"
-        if line <= header_line:
-            *above, block = block.split(b"\n", header_line + 1 - line)
-            line += len(above)
-        carried = _open_cell(block)
-        if body := block[: len(block) - len(carried)]:
-            yield body, line, (count := count_lines(body))
-            line += count
+def _bodies(blocks: Iterable[bytes], header_line: int) -> Iterator[bytes]:
+    """Blocks of whole rows below the header. A row with an open quote waits for the next block."""
+    above, carried = header_line, b""
+    for raw in blocks:
+        *titles, block = (carried + _unix(raw)).split(b"\n", above)
+        above, carried = above - len(titles), b""
+        block += b"\n" if block[-1:] not in b"\n" else b""
+        if b'"' in block and block.count(b'"') % 2:
+            tail = block.rsplit(b"\n", MAX_CELL_LINES)[-MAX_CELL_LINES:]
+            opens = [index for index, line in enumerate(tail) if line.count(b'"') % 2]
+            carried = b"\n".join(tail[opens[0] :]) if opens else b""
+        if not above and len(block) > len(carried):
+            yield block[: len(block) - len(carried)]
     if carried:
-        yield carried, line, count_lines(carried)
-
-
-def count_lines(block: bytes) -> int:
-    """The line ends in a block, counted ten times faster than `bytes.count` does."""
-    text, step = np.frombuffer(block, np.uint8), 1 << 16  # in steps that stay in the cache
-    pieces = (text[at : at + step] for at in range(0, len(text), step))
-    return sum(int(np.count_nonzero(piece == ord("\n"))) for piece in pieces)
-
-
-def _open_cell(block: bytes) -> bytes:
-    """The end of a block from the row on in which a quoted cell is left open, if any."""
-    if b'"' not in block or block.count(b'"') % 2 == 0:
-        return b""
-    tail = block.rsplit(b"\n", MAX_CELL_LINES)[-MAX_CELL_LINES:]
-    opens = [index for index, line in enumerate(tail) if line.count(b'"') % 2]
-    return b"\n".join(tail[opens[0] :]) if opens else b""
-
-
-def _skeleton(block: bytes, separator: str) -> bytes:
-    """The separators and line ends that structure a block, and any quote left open."""
-    marks = f'{separator}\n"'.encode()
-    skeleton = block.translate(None, bytes(byte for byte in range(256) if byte not in marks))
-    return _QUOTED.sub(b"", skeleton.replace(b'""', b"")) if b'"' in skeleton else skeleton
+        yield carried
 
 
 def _is_regular(block: bytes, layout: Layout, rows: int) -> bool:
     """Whether each line is one whole row. Polars would fill a cut row with nulls, unasked."""
-    row = f"{layout.separator * (layout.width - 1)}\n".encode()
+    marks = f'{layout.separator}\n"'.encode()
+    skeleton = block.translate(None, bytes(byte for byte in range(256) if byte not in marks))
+    if b'"' in skeleton and f'{layout.separator} "'.encode() not in block:
+        skeleton = _QUOTED.sub(b"", skeleton.replace(b'""', b""))
     return (
         layout.width > 1
-        and _skeleton(block, layout.separator) == row * rows
-        and not (b'"' in block and f'{layout.separator} "'.encode() in block)
-        and not _ends_in_totals(block)
+        and skeleton == f"{layout.separator * (layout.width - 1)}\n".encode() * rows
+        and not _TOTALS.match(block, block.rfind(b"\n", 0, -1) + 1)
         and layout.header not in block
     )
 
 
-def _ends_in_totals(block: bytes) -> bool:
-    return bool(_TOTALS.match(block, block.rfind(b"\n", 0, -1) + 1))
-
-
-def _mend(block: bytes, first_line: int, layout: Layout, skip: Skip) -> tuple[bytes, list[int]]:
+def _repair(
+    block: bytes, first_line: int, layout: Layout, faults: Faults
+) -> tuple[bytes, list[int]]:
     """Write a block again as regular rows, and give the line on which each began."""
     separator, named, header = layout.separator, len(layout.names), layout.header.decode()
-    lines = block.decode(errors="replace").split("\n")[:-1]
-    mended, kept, taken = io.StringIO(), [], 0
-    writer = csv.writer(mended, delimiter=separator, lineterminator="\n")
+    lines = block.decode(errors="replace").split("\n")
     last = next((i for i in reversed(range(len(lines))) if lines[i].strip(f' "{separator}')), 0)
+    repaired, kept, taken = io.StringIO(), [], 0
+    writer = csv.writer(repaired, delimiter=separator, lineterminator="\n")
     for index, line in enumerate(lines):
-        if index < taken or not line.strip(f' \t"`{separator}'):
+        is_header = (line + "\n").lstrip("\ufeff") == header  # files joined end to end
+        if index < taken or is_header or not line.strip(f' \t"`{separator}'):
             continue
-        if (line + "\n").lstrip("\ufeff") == header:  # files joined end to end
-            continue
+        cells, used = _cells(lines[index : index + MAX_CELL_LINES], separator)
         if index == last and _TOTALS.match(line.encode()):
-            skip("a row of totals", first_line + index)
-            continue
-        if '"' not in line and line.count(separator) == layout.width - 1:
-            mended.write(line + "\n")
-            kept.append(first_line + index)
-            continue
-        reader = csv.reader(
-            (text + "\n" for text in lines[index : index + MAX_CELL_LINES]),
-            delimiter=separator,
-            skipinitialspace=True,
-            strict=True,
-        )
-        try:
-            cells = next(reader)
-        except csv.Error:
-            skip("a quote that is not closed", first_line + index)
-            continue
-        if len(cells) < named or any(map(str.strip, cells[layout.width :])):
+            faults.add("a row of totals", first_line + index)
+        elif cells is None:
+            faults.add("a quote that is not closed", first_line + index)
+        elif len(cells) < named or any(map(str.strip, cells[layout.width :])):
             amount = "fewer" if len(cells) < named else "more"
-            skip(f"{amount} cells than the table has columns", first_line + index)
-            continue
-        writer.writerow((cells + [""] * layout.width)[: layout.width])
-        kept.append(first_line + index)
-        taken = index + reader.line_num
-    return mended.getvalue().encode(), kept
+            faults.add(f"{amount} cells than the table has columns", first_line + index)
+        else:
+            writer.writerow((cells + [""] * layout.width)[: layout.width])
+            kept.append(first_line + index)
+            taken = index + used
+    return repaired.getvalue().encode(), kept
 
 
-def _scanned(
-    block: bytes, layout: Layout, rows: int, wanted: Mapping[int, str]
-) -> dict[int, pl.Series] | None:
-    if len(block) < SCAN_BYTES or _ends_in_totals(block):
-        return None
-    # A repeated header stops the scanner at a number or a time, but is as good as any other text.
-    if set(wanted.values()) == {"text"} and layout.header in block:
-        return None
-    from edgewarden.tables.scanning import scan
-
-    return scan(block, layout.separator, layout.width, rows, wanted)
-
-
-def _parsed(
-    block: bytes, layout: Layout, rows: int, wanted: Mapping[int, str]
-) -> dict[int, pl.Series] | None:
-    numeric = {position for position, holds in wanted.items() if holds == "number"}
+def _parse(
+    block: bytes, layout: Layout, positions: Mapping[str, int], numeric: Collection[str]
+) -> pl.DataFrame | None:
+    floats = {positions[role] for role in numeric}
     try:
         frame = pl.read_csv(
             block,
             has_header=False,
             separator=layout.separator,
-            schema={str(i): pl.Float64 if i in numeric else pl.String for i in range(layout.width)},
-            columns=sorted(wanted),
+            schema={str(i): pl.Float64 if i in floats else pl.String for i in range(layout.width)},
+            columns=sorted(set(positions.values())),
             encoding="utf8" if block.isascii() else "utf8-lossy",
         )
     except pl.exceptions.PolarsError:
-        return _parsed(block, layout, rows, dict.fromkeys(wanted, "text")) if numeric else None
-    return {position: frame[str(position)] for position in wanted} if len(frame) == rows else None
+        return _parse(block, layout, positions, ()) if numeric else None
+    return pl.DataFrame([frame[str(at)].alias(role) for role, at in positions.items()])

@@ -1,31 +1,33 @@
 """The records of a JSON file: one a line, pretty-printed, in an array, or in a wrapper's list."""
 
 import codecs
+import json
 import re
-from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
-import msgspec
-import numpy as np
-from numpy.typing import NDArray
-
-from edgewarden.errors import InputError
 from edgewarden.sources import MAX_LINE_BYTES, Source
 
-# A record is a line, or an object inside so many others: 1 in {"events": [...]}.
-Depth = int | Literal["line"]
-Texts = list[tuple[int, bytes]]  # each with its line
-
-# Small enough to stay in the processor's cache, and for one bad line to slow little else down.
-BLOCK_BYTES = 1 << 18
-MAX_WRAPPERS = 2  # as in {"data": {"uplinks": [...]}}
+BLOCK_BYTES = 1 << 18  # stays in the processor's cache, and one bad line slows little else down
+SAMPLE_OBJECTS = 100
 NOT_JSON = "not valid JSON"
 
-_PREAMBLE = rb"\A(?:\xef\xbb\xbf|\s|//[^\n]*\n|```[^\n]*\n)*"
-_STARTS_AS_JSON = re.compile(_PREAMBLE + rb"(?:\{|\[\s*[{\]])")
-_SPANS_LINES = re.compile(_PREAMBLE + rb'(?:\[\s*[{\]]|\{[ \t]*[\r\n]\s*")')
+_STARTS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf|\s|//[^\n]*\n|```[^\n]*\n)*(?:\{|\[\s*[{\]])")
+# A brace with the indentation that follows it, or with its first key. Records of one depth open
+# alike, which is how the next one is found after a wrapper or a cut record. A key's value is none.
+_OPENING = re.compile(r'(?<!:)(?<!: )\{(?:\s*\n[ \t]*"|\s*"[^"\n]*")')
+_SIBLING = re.compile(r"[\s,\[\]]*(?=\{)")
+_REST_OF_LINE = re.compile(r"[ \t,]*[\r\n]")
 _NOT_A_NUMBER = re.compile(rb'":\s*(?:NaN|-?Infinity)')
-_FIELDS = msgspec.json.Decoder(dict[str, Any])
+_DECODER = json.JSONDecoder()
+
+
+class JsonLayout(NamedTuple):
+    """How a file holds its records."""
+
+    score: int  # of its best record
+    openings: frozenset[str]  # empty if each record has a line of its own
 
 
 def starts_as_json(head: bytes) -> bool:
@@ -37,82 +39,63 @@ def without_nan(text: bytes) -> bytes:
     return _NOT_A_NUMBER.sub(b'":null', text)
 
 
-def fields_of(text: bytes) -> dict[str, Any] | None:
-    """A decoded object, or None if the text is not one."""
+def find_json_layout(head: bytes, score: Callable[[dict[str, Any]], int]) -> JsonLayout:
+    """Take as records the objects that `score` likes best, wherever they are nested."""
+    text, found = head.decode(errors="replace"), []
+    for opening in islice(_OPENING.finditer(text), SAMPLE_OBJECTS):
+        if decoded := object_at(text, opening.start()):
+            fields, end = decoded
+            alone = "\n" not in text[opening.start() : end] and _REST_OF_LINE.match(text, end)
+            found.append((score(fields), opening[0], bool(alone)))
+    best = max((points for points, *_ in found), default=0)
+    records = [(opening, alone) for points, opening, alone in found if 2 * points > best]
+    on_lines = 2 * sum(alone for _, alone in records) >= len(records)
+    return JsonLayout(best, frozenset(() if on_lines else (opening for opening, _ in records)))
+
+
+def object_at(text: str, start: int = 0) -> tuple[Any, int] | None:
+    """The JSON that starts here and where it ends, or None if it is not valid."""
     try:
-        return _FIELDS.decode(text)
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return None if (mended := without_nan(text)) == text else fields_of(mended)
+        return _DECODER.raw_decode(text, start)
+    except (ValueError, RecursionError):
+        return None
 
 
-def object_on(line: bytes) -> bytes:
-    """A line without what a logger puts before an object, such as its topic, or a comma after."""
-    return line[max(line.find(b"{"), 0) :].rstrip(b", \t\r")
-
-
-def candidates(head: bytes) -> Iterator[tuple[Depth, Iterator[dict[str, Any]]]]:
-    """Each depth at which a file may keep its records, outermost first, and the first objects."""
-
-    def decoded(pieces: Iterable[Texts]) -> Iterator[dict[str, Any]]:
-        return filter(None, (fields_of(text) for texts in pieces for _, text in texts))
-
-    if _SPANS_LINES.match(head):
-        yield 0, decoded(_objects([head], 0, ""))
-    elif b"{" in head:
-        yield "line", decoded(_lines([head.removeprefix(codecs.BOM_UTF8)]))
-    for depth in range(1, MAX_WRAPPERS + 1) if starts_as_json(head) else ():
-        yield depth, decoded(_objects([head], depth, ""))
-
-
-def records_at(depth: Depth, source: Source) -> Iterator[Texts]:
-    """The text of each record, valid or not, a block at a time."""
-    if depth == "line":
-        return _lines(source.blocks(BLOCK_BYTES))
-    return _objects(source.chunks(BLOCK_BYTES), depth, source.name)
-
-
-def _lines(blocks: Iterable[bytes]) -> Iterator[Texts]:
+def json_records(source: Source, layout: JsonLayout) -> Iterator[tuple[int, bytes]]:
+    """The line and the text of each record, valid or not."""
+    if layout.openings:
+        yield from _nested_records(source, layout.openings)
+        return
     first = 1
-    for lines in map(bytes.splitlines, blocks):
-        yield [(at, object_on(line)) for at, line in enumerate(lines, first) if line.strip()]
-        first += len(lines)
+    for block in source.blocks(BLOCK_BYTES):
+        yield from line_records(block, first)
+        first += block.count(b"\n")
 
 
-def _objects(chunks: Iterable[bytes], depth: int, name: str) -> Iterator[Texts]:
-    line, rest, level = 1, b"", 0  # `rest` starts on this line, inside `level` objects
-    for chunk in chunks:
-        text, done, found = rest + chunk, 0, []
-        braces, levels = _braces(text, level)
-        inside = levels > depth
-        edges = braces[np.diff(inside, prepend=False)].tolist()
-        for start, end in zip(edges[::2], edges[1::2], strict=False):
-            line += text.count(b"\n", done, start)
-            # A wrapper's own fields, such as "paging": {...}, are no records.
-            if not (depth and text[done:start].rstrip().endswith(b":")):
-                found.append((line, text[start : end + 1]))
-            done = start
-        outside = np.flatnonzero(~inside)
-        keep = int(braces[outside[-1]]) + 1 if len(outside) else 0
-        level = int(levels[outside[-1]]) if len(outside) else level
-        line += text.count(b"\n", done, keep)
-        rest = text[keep:]
-        if len(rest) > MAX_LINE_BYTES:
-            raise InputError(
-                f"{name} line {line}: this object is not closed within {MAX_LINE_BYTES >> 20} MB, "
-                "the limit for a record. Check its braces and quotes."
-            )
-        yield found
-    if (start := rest.find(b"{")) >= 0:  # the file was cut off
-        yield [(line + rest.count(b"\n", 0, start), rest[start:])]
+def line_records(block: bytes, first: int) -> Iterator[tuple[int, bytes]]:
+    """Lines without what a logger puts before an object, such as its topic, or a comma after."""
+    for number, line in enumerate(block.split(b"\n"), first):
+        if text := line[max(line.find(b"{"), 0) :].rstrip(b"[], \t\r"):
+            yield number, text
 
 
-def _braces(text: bytes, level: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The places of the braces outside strings, and how many objects are open after each."""
-    if b"\\" in text:
-        text = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")
-    codes = np.frombuffer(text, np.uint8)
-    quotes = np.flatnonzero(codes == ord('"'))
-    braces = np.flatnonzero((codes == ord("{")) | (codes == ord("}")))
-    braces = braces[np.searchsorted(quotes, braces) % 2 == 0]
-    levels = level + np.cumsum(np.where(codes[braces] == ord("{"), 1, -1))
-    return braces, levels - np.minimum.accumulate(np.minimum(levels, 0))  # a stray } closes nothing
+def _nested_records(source: Source, openings: frozenset[str]) -> Iterator[tuple[int, bytes]]:
+    opening = re.compile(f"(?={'|'.join(map(re.escape, openings))})")
+    chunks = codecs.iterdecode(source.chunks(BLOCK_BYTES), "utf-8", "replace")
+    text, at, line, after_record = "", 0, 1, False
+    while True:
+        while len(text) - at < 2 * MAX_LINE_BYTES and (chunk := next(chunks, "")):
+            text, at = text[at:] + chunk, 0
+        limit = at + MAX_LINE_BYTES
+        found = (after_record and _SIBLING.match(text, at)) or opening.search(
+            text, at, limit + 1024
+        )
+        if not found and limit >= len(text):
+            return
+        start = found.end() if found else limit
+        line += text.count("\n", at, start)
+        decoded = found and object_at(text, start)
+        at, after_record = decoded[1] if decoded else start + bool(found), bool(decoded)
+        if found:
+            yield line, text[start:at].encode()
+            line += text.count("\n", start, at)

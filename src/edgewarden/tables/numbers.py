@@ -37,6 +37,14 @@ def decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
     return None if commas == points else "," if commas > points else "."
 
 
+def mark_of_whole_numbers(cells: Iterable[str]) -> DecimalMark | None:
+    """In a counter, the comma of 31,786 can only part thousands, whatever other columns do."""
+    for found in re.finditer(f"(?m){AMBIGUOUS}", "\n".join(cells)):
+        if not found[0].endswith("000"):
+            return "." if "," in found[0] else ","
+    return None
+
+
 def parse_numbers(cells: pl.Series, mark: DecimalMark | None = ".") -> pl.Series:
     """Read a column as Float64. What is not a finite number becomes null.
 
@@ -49,12 +57,12 @@ def parse_numbers(cells: pl.Series, mark: DecimalMark | None = ".") -> pl.Series
         cells = as_text(cells)
         numbers = cells.cast(pl.Float64, strict=False)
         if mark == "," or numbers.null_count() > cells.null_count():
-            numbers = _spelt_out(cells, numbers, mark)
+            numbers = _formatted(cells, numbers, mark)
     unreal = (numbers >= math.inf) | (numbers <= -math.inf)  # Polars orders NaN above all
     return numbers.set(unreal, None) if unreal.any() else numbers
 
 
-def _spelt_out(cells: pl.Series, plain: pl.Series, mark: DecimalMark | None) -> pl.Series:
+def _formatted(cells: pl.Series, plain: pl.Series, mark: DecimalMark | None) -> pl.Series:
     """Add to the `plain` numbers those with separators, units or another way to be negative."""
     doubtful = plain.is_null()
     if mark == ",":

@@ -2,25 +2,26 @@
 
 import re
 import shlex
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 
 import polars as pl
 
 from edgewarden.errors import InputError
-from edgewarden.sources import PLACES_SHOWN, Intake, Source
+from edgewarden.sources import Intake, Source
+from edgewarden.tables import numbers, times
 from edgewarden.tables.columns import LINE, Column, match, position_of, unit_of
-from edgewarden.tables.containers import UnsuitableError, open_container
+from edgewarden.tables.containers import open_container
 from edgewarden.tables.dates import ORDERS, DateOrder, continuous_order, needs_order, proven_order
-from edgewarden.tables.habits import Habit, habits
-from edgewarden.tables.numbers import AMBIGUOUS, BLANKS, parse_numbers
-from edgewarden.tables.text import as_text, spellings, tidy
-from edgewarden.tables.times import CLOCK_ALONE, parse_times, written_dates
+from edgewarden.tables.faults import Faults, UnsuitableError
+from edgewarden.tables.text import as_text, translate
 
 _NAMES_SHOWN = 20
 _DATE = Column("date of the time", "text", ("date", "day", "local date"))
 _YEAR_LAST = re.compile(r"\s*\d\d?[-/. ] ?\d\d?[-/. ] ?\d\d")
 _DATE_AND_CLOCK = re.compile(r"\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}[T ,]+\d\d?:\d\d")
+_SECONDS = re.compile(r"\d+(?:[.,]\d{3})*(?:[.,]\d+)?")  # but not a date such as 23.01.24
 _EXCEL_DAY_ZERO = "1899-12-31 "  # the date of a cell that holds only a time of day
 
 
@@ -44,6 +45,7 @@ class Table:
         self.source, self._intake, self._can_rename = source, intake, renamed is None
         self._container = open_container(source, lambda n: len(match(columns, n, chosen)), unnamed)
         self.names = self._container.names
+        self._faults = Faults(intake, f"{source.name} {self._container.row_word}")
         self._positions = match(columns, self.names, chosen)
         for column in columns:
             if column.holds == "time" and not column.required and self._is_blank(column.role):
@@ -60,10 +62,7 @@ class Table:
                 raise self.missing(column.role)
         self._times = [column.role for column in self._columns if column.holds == "time"]
         self._pair_date_with_clock()
-        samples = {role: self.sample(role) for role in self.found}
-        self._habits = habits(self._columns, self.found, samples, self._container.separator)
-        if _DATE.role in self._positions:
-            self._habits[self._times[0]] = Habit("text")
+        self._marks = self._decimal_marks()
         self.date_order: DateOrder | None = intake.date_order
         self.dates_settled = intake.date_order is not None
 
@@ -79,68 +78,90 @@ class Table:
             f"\nFound: {self._listing()}. {step}"
         )
 
-    def unit(self, role: str) -> str:
-        """The unit in the name of a role's column, in lower case, or ""."""
-        return unit_of(self.found[role])
-
     def sample(self, role: str) -> list[str]:
         """The first cells of a role's column, as text."""
-        return self._container.sample(self._positions[role])
+        return self._container.samples[self._positions[role]]
 
     def dated_column(self) -> str | None:
         """The name of the first column without a role that starts with a date and time of day."""
         for position, name in enumerate(self.names):
             spare = position not in self._positions.values()
-            if spare and _DATE_AND_CLOCK.match("".join(self._container.sample(position)[:1])):
+            if spare and _DATE_AND_CLOCK.match("".join(self._container.samples[position][:1])):
                 return name
         return None
 
     def distinct(self, role: str) -> set[str]:
         """The different cells of a role's column, which takes a pass over the table."""
-        frames = self._container.frames({role: self._positions[role]}, {}, _unreported)
-        return {text for cells in frames for text in spellings(tidy(cells[role]))}
+        frames = self._look_ahead({role: self._positions[role]})
+        return {text for cells in frames for text in translate(cells[role].unique()).drop_nulls()}
+
+    def has_local_times(self) -> bool:
+        """Whether the first time column is written without a zone, and so may not be UTC."""
+        sample = self.sample(self._times[0]) if self._times else []
+        return times.lacks_zone(next(filter(None, sample), "")) or times.are_serial_days(sample)
 
     def place(self, line: int) -> str:
         """A row's place, for a message."""
-        return f"{self.source.name} {self._container.row_word} {line}"
+        return f"{self._faults.prefix} {line}"
 
     def skip(self, cause: str, lines: pl.Series) -> None:
         """Count the rows on these lines as left out."""
-        shown = lines.head(PLACES_SHOWN)
-        for index, line in enumerate(shown):
-            self._intake.skip(cause, self.place(line), 1 if index else len(lines) - len(shown) + 1)
+        self._faults.add_all(cause, lines)
 
-    def batches(self, *, coded: bool = False) -> Iterator[pl.DataFrame]:
+    def batches(self, *, raw_text: bool = False) -> Iterator[pl.DataFrame]:
         """The columns that were found, under their roles, and LINE. Times are epoch seconds.
 
-        A row whose first time column cannot be read is skipped. If `coded`, text comes as
-        Enums, which `translate` maps at little cost.
+        A row whose first time column cannot be read is skipped. `raw_text` leaves text as it was
+        saved, for a caller that will `translate` it anyway.
         """
         agree_on_dates([self], self._intake)
-        plain = {role: habit.plain for role, habit in self._habits.items()}
-        for cells in self._container.frames(
-            self._positions,
-            plain,
-            lambda cause, line: self._intake.skip(cause, self.place(line)),
-        ):
+        texts = [c.role for c in self._columns if c.holds == "text" and not c.required]
+        numeric = [
+            role
+            for role, mark in self._marks.items()
+            if mark != "," and not (role in self._times and self._is_written(role))
+        ]
+        for cells in self._container.frames(self._positions, numeric, self._faults):
             if (batch := self._understand(cells)).height:
-                texts = (column.role for column in self._columns if column.holds == "text")
-                yield batch if coded else batch.cast(dict.fromkeys(texts, pl.String))
+                self._faults.good_rows += batch.height
+                yield batch if raw_text else batch.with_columns(translate(batch[r]) for r in texts)
 
     def unordered_dates(self) -> set[str]:
         """The dates whose meaning hangs on an order, up to the batch that proves one."""
         positions = {role: self._positions[role] for role in self._times}
         if _DATE.role in self._positions:
             positions[self._times[0]] = self._positions[_DATE.role]
-        samples = (cell for at in positions.values() for cell in self._container.sample(at))
+        samples = (cell for at in positions.values() for cell in self._container.samples[at])
         dates: set[str] = set()
         if any(map(_YEAR_LAST.match, samples)):
-            for cells in self._container.frames(positions, {}, _unreported):
+            for cells in self._look_ahead(positions):
                 for role in positions:
-                    dates.update(written_dates(as_text(cells[role])))
+                    dates.update(times.written_dates(as_text(cells[role])))
                 if proven_order(dates):
                     break
         return dates
+
+    def _look_ahead(self, positions: Mapping[str, int]) -> Iterator[pl.DataFrame]:
+        """Faults met here are counted later, when the rows are read."""
+        return self._container.frames(positions, (), Faults(Intake(), good_rows=sys.maxsize))
+
+    def _is_written(self, role: str) -> bool:
+        return not _SECONDS.fullmatch(next(filter(None, self.sample(role)), ""))
+
+    def _decimal_marks(self) -> dict[str, numbers.DecimalMark | None]:
+        """The decimal mark of each column that may hold numbers, as the first rows show it."""
+        columns = [column for column in self._columns if column.holds != "text"]
+        shown = numbers.decimal_mark(
+            cell
+            for column in columns
+            for cell in self.sample(column.role)
+            if column.holds != "time" or _SECONDS.fullmatch(cell)
+        )
+        # Between semicolons a lone comma is a decimal mark, and so is a lone point.
+        mark = shown or ("either" if self._container.separator == ";" else None)
+        whole = (column.role for column in columns if column.holds == "whole")
+        own = {role: numbers.mark_of_whole_numbers(self.sample(role)) for role in whole}
+        return {column.role: own.get(column.role) or mark for column in columns}
 
     def _is_blank(self, role: str) -> bool:
         if role not in self._positions or any(self.sample(role)):
@@ -157,7 +178,7 @@ class Table:
         if not self._times:
             return
         first = (cell.removeprefix(_EXCEL_DAY_ZERO) for cell in self.sample(self._times[0])[:10])
-        if any(re.match(CLOCK_ALONE, cell) for cell in first):
+        if any(re.match(times.CLOCK_ALONE, cell) for cell in first):
             self._positions |= match([_DATE], self.names, {})
 
     def _understand(self, cells: pl.DataFrame) -> pl.DataFrame:
@@ -183,29 +204,27 @@ class Table:
         return batch
 
     def _parse(self, column: Column, cells: pl.DataFrame) -> pl.Series:
-        raw, habit = cells[column.role], self._habits[column.role]
+        raw, role = cells[column.role], column.role
         if column.holds == "text":
-            return tidy(raw)
+            return translate(raw) if column.required else as_text(raw)
         if column.holds == "time":
-            numbers = parse_times(raw, self.date_order, habit.mark, habit.unit)
+            serial = times.SERIAL_DAYS if times.are_serial_days(self.sample(role)) else ""
+            unit = unit_of(self.found[role]) or serial
+            values = times.parse_times(raw, self.date_order, self._marks[role], unit)
         else:
-            numbers = parse_numbers(raw, habit.mark)
-        if not raw.dtype.is_numeric() and numbers.null_count() > raw.null_count():
+            values = numbers.parse_numbers(raw, self._marks[role])
+        if not raw.dtype.is_numeric() and values.null_count() > raw.null_count():
             text = as_text(raw).str.strip_chars()
-            unread = numbers.is_null() & ~text.str.to_lowercase().is_in(BLANKS)
-            if (unclear := (unread & text.str.contains(AMBIGUOUS)).arg_true()).len():
+            unread = values.is_null() & ~text.str.to_lowercase().is_in(numbers.BLANKS)
+            if (unclear := (unread & text.str.contains(numbers.AMBIGUOUS)).arg_true()).len():
                 raise InputError(
                     f"{self.place(cells[LINE][unclear[0]])}: the comma in {text[unclear[0]]} may "
                     "be a decimal mark or part thousands. Save the numbers without commas."
                 )
-            if not column.required and column.role not in self._times[:1]:
-                cause = f"unreadable {column.role} cells, whose rows were kept"
+            if not column.required and role not in self._times[:1]:
+                cause = f"unreadable {role} cells, whose rows were kept"
                 self.skip(cause, cells[LINE].filter(unread))
-        return numbers
-
-
-def _unreported(cause: str, line: int) -> None:
-    """Faults met while looking ahead are counted later, when the rows are read."""
+        return values
 
 
 def _says_something(cells: pl.DataFrame) -> pl.Expr:

@@ -17,48 +17,19 @@ def as_text(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String, strict=False)
 
 
-def coded(cells: pl.Series) -> pl.Series:
-    """A column as an Enum of its own different cells."""
-    if isinstance(cells.dtype, pl.Enum):
-        return cells
-    cells = as_text(cells)
-    return cells.cast(pl.Enum(cells.unique().drop_nulls()))
-
-
-def spellings(cells: pl.Series) -> pl.Series:
-    """The different cells of a coded column, in the order of their codes."""
-    assert isinstance(cells.dtype, pl.Enum)
-    return cells.dtype.categories
-
-
 def translate(
-    cells: pl.Series, meaning: Callable[[str], Any], dtype: Any, *, kept: str | None = None
+    cells: pl.Series, meaning: Callable[[str], Any] = str, dtype: Any = pl.String
 ) -> pl.Series:
-    """Apply a function to a column's text. Null, and text that matches `kept`, stay.
+    """Apply a function to a column's text, without the spaces and escapes that saving adds.
 
-    >>> translate(pl.Series(["on", None, "off"]), lambda text: text == "on", pl.Boolean).to_list()
+    >>> translate(pl.Series([" on", "", "off"]), lambda text: text == "on", pl.Boolean).to_list()
     [True, None, False]
     """
-    cells = coded(cells)
-    texts = spellings(cells)
-    if kept is None:
-        return _recoded(cells, pl.Series(list(map(meaning, texts.to_list())), dtype=dtype))
-    others = (~texts.str.contains(kept)).arg_true()
-    meanings = pl.Series(list(map(meaning, texts[others].to_list())), dtype=dtype)
-    return _recoded(cells, texts.clone().scatter(others, meanings))
-
-
-def tidy(cells: pl.Series) -> pl.Series:
-    """Coded text without the spaces, escapes and ways of composing accents that saving adds."""
-    cells = coded(cells)
-    texts = spellings(cells)
-    if not texts.str.contains(r"^$|^[ ']| $|[^ -~]").any():
+    cells = as_text(cells)
+    distinct = cells.unique().drop_nulls()
+    plain = distinct.str.normalize("NFC").str.strip_chars(" \t\n\0\xa0\ufeff")
+    texts = plain.str.replace(f"^'('*{FORMULA_START})", "$1").to_list()
+    meanings = pl.Series(cells.name, [meaning(text) if text else None for text in texts], dtype)
+    if meanings.equals(distinct, check_dtypes=True):
         return cells
-    plain = texts.str.normalize("NFC").str.strip_chars(" \t\n\0\xa0\ufeff")
-    return _recoded(
-        cells, coded(plain.str.replace(f"^'('*{FORMULA_START})", "$1").replace("", None))
-    )
-
-
-def _recoded(cells: pl.Series, meanings: pl.Series) -> pl.Series:
-    return meanings.alias(cells.name)[cells.to_physical().cast(pl.UInt32)]
+    return meanings.gather(cells.cast(pl.Enum(distinct)).to_physical())

@@ -1,5 +1,9 @@
 """Times as epoch seconds, from numbers, native types and text. A time with no zone is UTC."""
 
+import re
+from collections.abc import Sequence
+
+import numpy as np
 import polars as pl
 
 from edgewarden.tables.dates import DateOrder, epoch_day
@@ -7,8 +11,13 @@ from edgewarden.tables.numbers import DecimalMark, parse_numbers
 from edgewarden.tables.text import as_text
 
 SERIAL_DAYS = "days since 1900"
+# A spreadsheet's date without its format, here from 2009 to 2036. A log on its own clock does not
+# start in this range and give seconds to five decimals.
+_SERIAL = re.compile(r"4\d{4}(?:[.,](\d+))?")
+_SERIAL_DECIMALS = 5
 _SERIAL_EPOCH = 25_569
 _DAY_S = 86_400
+_ISO_8601 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
 _CLOCK = (
     r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>(?:[0-5]\d|60)(?:[.,]\d+)?))?"
     r" ?(?:(?P<half>[ap])(?:\.?m\.?|\b))? ?(?P<zone>[a-z]{1,4})? ?"
@@ -42,15 +51,16 @@ def parse_times(
     if cells.dtype.is_numeric():
         return _epoch_seconds(parse_numbers(cells), unit)
     cells = as_text(cells)
-    # Each spelling is tried on what the faster ones left. The first cell picks the fastest.
+    first = str(cells.first(ignore_nulls=True))
+    # Each spelling is tried on what the faster ones left.
     readers = [
-        rfc3339_seconds,
+        lambda rest: _utc_seconds(rest, first),
+        lambda rest: _seconds(rest.str.to_datetime("%+", time_unit="us", strict=False)),
         lambda rest: _epoch_seconds(parse_numbers(rest, mark), unit),
         lambda rest: _written_seconds(rest, order),
     ]
-    first = cells.first(ignore_nulls=True)
-    if isinstance(first, str) and first[10:11] != "T":
-        readers.insert(0, readers.pop(2 if ":" in first else 1))
+    if not _ISO_8601.match(first):
+        readers = readers[:1:-1] if ":" in first else readers[2:]
     seconds = readers[0](cells)
     for reader in readers[1:]:
         if seconds.null_count() == cells.null_count():
@@ -60,9 +70,15 @@ def parse_times(
     return seconds.alias(cells.name)
 
 
-def rfc3339_seconds(cells: pl.Series) -> pl.Series:
-    """Read times as machines write them, with any number of fraction digits."""
-    return _seconds(cells.str.to_datetime("%+", time_unit="us", strict=False, cache=False))
+def are_serial_days(sample: Sequence[str]) -> bool:
+    serials = [_SERIAL.fullmatch(cell) for cell in sample if cell]
+    return all(serials) and any(len(s[1] or "") >= _SERIAL_DECIMALS for s in serials if s)
+
+
+def lacks_zone(cell: str) -> bool:
+    """Whether this is a time of day that may be local."""
+    clock = re.search(rf"(?i){_CLOCK}$", cell.strip())
+    return clock is not None and not (clock["zone"] or clock["sign"])
 
 
 def written_dates(cells: pl.Series) -> list[str]:
@@ -74,6 +90,16 @@ def _seconds(microseconds: pl.Series) -> pl.Series:
     # Polars would multiply by 1e-6, which does not give the float nearest to the time.
     seconds = microseconds.to_physical().to_numpy() / 1e6
     return pl.Series(microseconds.name, seconds, nan_to_null=True)
+
+
+def _utc_seconds(cells: pl.Series, first: str) -> pl.Series:
+    """ISO 8601 in UTC. Polars reads a format of fixed width twice as fast as one with fractions."""
+    form = f"%Y-%m-%d{first[10]}%H:%M:"
+    minute = cells.str.head(17).str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    rest = cells.str.slice(17).str.strip_suffix("Z" if first.endswith("Z") else "+00:00")
+    second = rest.cast(pl.Float64, strict=False).to_numpy()
+    microseconds = np.where((second >= 0) & (second < 61), np.floor(second * 1e6 + 1e-4), np.nan)
+    return pl.Series((minute.to_physical().to_numpy() + microseconds) / 1e6, nan_to_null=True)
 
 
 def _epoch_seconds(numbers: pl.Series, unit: str) -> pl.Series:

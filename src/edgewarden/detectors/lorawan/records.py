@@ -52,6 +52,9 @@ SCHEMA = pl.Schema(
     }
 )
 
+# Whether a record's device is known only by its address, which the next join will change.
+IS_ADDRESS = (pl.col("device") == pl.col("address")).fill_null(False)
+
 # The column of class names that follows the schema's when labels are asked for.
 LABEL = "label"
 

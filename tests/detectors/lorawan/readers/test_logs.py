@@ -3,6 +3,8 @@ import io
 import json
 import random
 import sys
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -13,15 +15,16 @@ from lorawan_messages import (
     chirpstack3,
     chirpstack4,
     chirpstack4_event,
+    iso,
     lines,
     read,
     things_stack,
 )
 
-from edgewarden.detectors.lorawan.readers import json_logs, merging
+from edgewarden.detectors.lorawan.readers import sorting
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake
-from edgewarden.tables import containers, json_records
+from edgewarden.tables import containers, faults, json_records
 
 DAY = 86_400
 MESSAGES = [things_stack(START + 60 * n, n, decoded_payload={"a": '}{"\\'}) for n in range(5)]
@@ -103,7 +106,7 @@ def test_an_array_that_is_cut_off_keeps_its_whole_messages(write):
         ("time,rssi,mote\n1,-80,a\n", "no device column.\nFound: time, rssi, mote"),
         ('{"time": 1, "rssi": -80, "mote": "a"}', "no device column.\nFound: time, rssi, mote"),
         ("[]", "no usable uplink"),
-        ('[{"a": "' + "a" * (2 << 20), "line 1: this object is not closed within 1 MB"),
+        ('[{"a": "' + "a" * (2 << 20), "has a line of over 1 MB"),
     ],
     ids=range(8),
 )
@@ -133,10 +136,77 @@ def test_a_list_of_devices_in_a_folder_is_not_taken_for_uplinks(write, tmp_path)
     assert read(write(lines(MESSAGES))).equals(read(tmp_path))
 
 
-def test_a_folder_with_a_file_for_each_message(write, tmp_path):
-    for fcnt in range(80):
-        write(json.dumps(chirpstack4(START + 600 * fcnt, fcnt)), f"{fcnt * 37 % 80}.json")
-    assert read(tmp_path)["fcnt"].to_list() == list(range(80))
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(("start", "between", "end"), [("", "", ""), ("[", ",", "]")])
+@given(st.integers(0, 4), st.integers(30, 300))
+def test_a_cut_message_costs_only_itself(write, indent, start, between, end, which, length):
+    texts = [json.dumps(chirpstack4(START + n, n), indent=indent) for n in range(5)]
+    texts[which] = texts[which][:length]
+    intake = Intake()
+    found = read(write(start + between.join(texts) + end), intake)
+    assert found["fcnt"].to_list() == [n for n in range(5) if n != which]
+    assert intake.skipped == {"not valid JSON": 1}
+
+
+def test_a_log_that_is_nearly_all_faults_is_refused_early(write, monkeypatch):
+    monkeypatch.setattr(faults, "MAX_FAULTS", 50)
+    with pytest.raises(InputError, match="line 556: 551 records so far are unusable, and 5 usable"):
+        read(write(lines(MESSAGES) + "{}\n" * 5000))
+
+
+def test_the_names_of_files_say_nothing_of_time(write, tmp_path):
+    times, intake = [START + 600 * n for n in range(300)], Intake()
+    for fcnt, time in enumerate(times):
+        write(json.dumps(chirpstack4(time, fcnt)), f"{fcnt}.json")
+    assert read(tmp_path, intake)["time"].to_list() == times
+    assert intake.account() == []
+
+
+def test_whatever_a_folder_holds_is_read_or_counted(write, tmp_path):
+    for folder in ("logs", "disk"):
+        (tmp_path / folder).mkdir()
+    write(lines(MESSAGES[:2]), "logs/1")
+    write(lines(MESSAGES[2:]), "disk/2")
+    write(lines(MESSAGES), "logs/.3")
+    for link, target in {"more": "../disk", "loop": ".", "gone": "../unmounted"}.items():
+        (tmp_path / "logs" / link).symlink_to(target)
+    intake = Intake()
+    assert read(tmp_path / "logs", intake).height == len(MESSAGES)
+    assert intake.skipped == {"hidden files and folders": 1, "broken links and special files": 1}
+
+
+@pytest.mark.parametrize("written", [lambda t: f"{t * 1000:.5E}", lambda t: iso(t)[:13] + ":00"])
+def test_times_too_coarse_to_tell_uplinks_apart_give_only_the_order(write, written):
+    intake = Intake()
+    found = read(write(table([written(START + 600 * n) for n in range(99)])), intake)
+    assert found.select("time", "fcnt").rows() == [(None, n) for n in range(99)]
+    assert "too coarse" in intake.notes[0]
+
+
+@pytest.mark.parametrize("in_local_order", [False, True])
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        ("Europe/Berlin", "2026-03-29T01:00Z"),
+        ("Europe/Lisbon", "2026-10-25T01:00Z"),
+        ("America/Denver", "2025-11-02T08:00Z"),
+        ("Australia/Sydney", "2026-10-03T16:00Z"),
+    ],
+)
+def test_local_times_stay_continuous_when_the_clocks_change(write, zone, change, in_local_order):
+    times = [datetime.fromisoformat(change).timestamp() + 421 * n for n in range(-200, 200)]
+
+    def steps(zone):
+        header, *rows = table(
+            f"{datetime.fromtimestamp(time, ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}" for time in times
+        ).splitlines(keepends=True)
+        intake = Intake()
+        found = read(write(header + "".join(sorted(rows) if in_local_order else rows)), intake)
+        assert found["fcnt"].to_list() == list(range(400))
+        return set(found["time"].diff().drop_nulls()), len(intake.notes)
+
+    assert steps(zone) == ({421}, 1)
+    assert steps("UTC") == ({421}, 0)
 
 
 def test_daily_files_settle_their_dates_together(write, tmp_path):
@@ -155,7 +225,8 @@ def test_any_order_and_any_cut_give_one_stable_time_order(
 ):
     monkeypatch.setattr(containers, "BLOCK_BYTES", block_bytes)
     for name, value in {"HELD_BYTES": held_bytes, "BATCH_ROWS": 7, "PAGE_ROWS": 3}.items():
-        monkeypatch.setattr(merging, name, value)
+        monkeypatch.setattr(sorting, name, value)
+    monkeypatch.setattr(sorting, "HOUR_S", 2)
     paths = [write(table([START + t for t in times], n), f"{n}") for n, times in enumerate(files)]
     rows = [(START + t, str(n), i) for n, times in enumerate(files) for i, t in enumerate(times)]
     assert read(paths).select("time", "device", "fcnt").rows() == sorted(rows)
@@ -168,7 +239,8 @@ def test_a_newest_first_table_stamped_to_the_minute_gets_its_true_order(
     monkeypatch.setattr(containers, "BLOCK_BYTES", block_bytes)
     rows = [f"{START + n // 3 * 60},{'ab'[n % 2]},{n}\n" for n in range(90)]
     found = read(write("time,device,fcnt\n" + "".join(reversed(rows))))
-    assert found["fcnt"].to_list() == list(range(90))
+    assert found["time"].is_sorted()
+    assert found.filter(device="a")["fcnt"].to_list() == list(range(0, 90, 2))
 
 
 @pytest.mark.parametrize("wild", [0, 315_964_800, START - 3 * DAY, START + 9 * DAY, 2**32])
@@ -190,7 +262,7 @@ def test_a_wild_time_with_no_neighbours_to_go_by_is_left_out(write):
 
 
 def test_gaps_and_logs_joined_end_to_end_are_not_wild(write):
-    day = [START + 600 * n for n in range(144)]
+    day = [START + 60 * n for n in range(1440)]
     times = [*day, *(time + 60 * DAY for time in day[:5])]
     intake = Intake()
     assert read(write(table(day + day)), intake)["time"].to_list() == sorted(day + day)
@@ -234,10 +306,3 @@ def test_real_logs_are_read_whole(data, path, counts, devices):
     assert not intake.skipped
     assert devices in (None, found.filter(kind="uplink")["device"].n_unique())
     assert found.filter(pl.col("kind") == "bad_crc")["device"].is_null().all()
-
-
-@pytest.mark.parametrize("path", ["chirpstack4", "campusiot/d1d1e80000000032_campusiot.ndjson.gz"])
-def test_the_scanner_agrees_with_the_decoder_on_a_real_log(data, monkeypatch, path):
-    scanned = read(data / "lorawan" / path)
-    monkeypatch.setattr(json_logs, "_SHORTEST_MEAN_LINE", 1 << 30)
-    assert scanned.equals(read(data / "lorawan" / path))

@@ -17,17 +17,13 @@ from lorawan_messages import (
     frame,
     helium,
     iso,
-    lines,
-    read,
     semtech,
     things_stack,
 )
 
-from edgewarden.detectors.lorawan.readers import Message, json_logs, read_messages
+from edgewarden.detectors.lorawan.readers import Message, read_messages
 from edgewarden.detectors.lorawan.readers.battery import from_codec
-from edgewarden.detectors.lorawan.readers.servers.chirpstack_columns import read_uplinks
 from edgewarden.detectors.lorawan.records import SCHEMA
-from edgewarden.sources import Intake
 
 FORMATS = [chirpstack4, chirpstack3, things_stack, console, helium, semtech]
 
@@ -223,45 +219,3 @@ def test_any_messages_give_the_same_records_one_by_one_as_together(texts):
 def test_any_bytes_are_taken_or_rejected(body, topic):
     reading = read_messages([Message(body, topic), Message(json.dumps(helium()).encode())])
     assert reading.records["device"][-1] == EUI
-
-
-LORA = {"bandwidth": 125, "spreadingFactor": 11}
-UPLINKS = {
-    4: [
-        chirpstack4(object={"Bat": 3.3, "battery": 80, "t": 1}, confirmed=True),
-        chirpstack4(rxInfo=[{"gatewayId": "A0B1C2D3", "rssi": -80}, {"snr": -3}], object={"a": 1}),
-    ],
-    3: [
-        chirpstack3(object={"vdd": 3300}, _timestamp=START * 1000, data="00ff00"),
-        chirpstack3(
-            objectJSON='{"battery": 50}',
-            confirmedUplink=True,
-            rxInfo=[{"gatewayID": GATEWAY, "time": None}, *chirpstack3()["rxInfo"]],
-            txInfo={"frequency": 904500000, "loRaModulationInfo": LORA},
-        ),
-    ],
-}
-
-
-@pytest.mark.parametrize("version", UPLINKS)
-@settings(max_examples=60)
-@given(data=st.data())
-def test_the_scanner_reads_what_the_decoder_does(tmp_path, monkeypatch, version, data):
-    texts = data.draw(st.lists(altered(st.sampled_from(UPLINKS[version])), min_size=4, max_size=12))
-    (tmp_path / "log").write_text(lines(UPLINKS[version]) + "\n".join(texts) + "\n")
-    results = []
-    for scan_bytes in (1 << 30, 8):
-        monkeypatch.setattr(json_logs, "SCAN_BYTES", scan_bytes)
-        intake = Intake()
-        results.append((read(tmp_path / "log", intake).rows(), intake.account()))
-    assert results[0] == results[1]
-
-
-@pytest.mark.parametrize("version", UPLINKS)
-def test_the_scanner_takes_plain_uplinks_and_leaves_the_rest(version):
-    first, last = UPLINKS[version]
-    nested = first | {"object": {"battery": {"value": 3}}}
-    block = lines([first, chirpstack4_event(margin=1), nested, last])
-    uplinks = read_uplinks(block.encode(), 4, version)
-    assert uplinks.records.equals(records(first, last))
-    assert [line for line, _ in uplinks.others] == [1, 2]

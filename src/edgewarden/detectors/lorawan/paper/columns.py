@@ -7,7 +7,7 @@ import polars as pl
 
 from edgewarden.detectors.lorawan.description import DESCRIPTION
 from edgewarden.detectors.lorawan.readers import read_records
-from edgewarden.detectors.lorawan.readers.json_logs import holds_messages
+from edgewarden.detectors.lorawan.readers.json_logs import message_layout
 from edgewarden.detectors.lorawan.readers.tabular import COLUMNS, LABEL_COLUMN
 from edgewarden.detectors.lorawan.records import KIND, LABEL, SCHEMA, Kind
 from edgewarden.errors import InputError
@@ -134,7 +134,7 @@ def _tables(sources: Sequence[Source], columns: list[Column], intake: Intake) ->
     """The tables among the sources, for a look that adds nothing to the user's account."""
     for source in sources:
         try:
-            if not holds_messages(source, intake) and not is_spans_file(source):
+            if not message_layout(source, intake) and not is_spans_file(source):
                 yield Table(source, columns, Intake(intake.columns, intake.date_order))
         except UnsuitableError:
             continue

@@ -110,8 +110,7 @@ def _plain(name: str) -> str:
     return _PUNCTUATION.sub("", name.lower().replace("%", "pct"))
 
 
-def is_of_use(key: str) -> bool:
-    """Whether a codec's key names a battery or an altitude."""
+def _is_of_use(key: str) -> bool:
     return bool(_OF_USE.fullmatch(_plain(key)))
 
 
@@ -120,13 +119,13 @@ def _keys_of_use(keys: frozenset[str]) -> tuple[tuple[str, Unit | None], ...]:
     """The battery keys with their units, and the altitude keys with None."""
     return tuple(
         (key, None if _ALTITUDE.fullmatch(_plain(key)) else unit_named(key))
-        for key in sorted(filter(is_of_use, keys))
+        for key in sorted(filter(_is_of_use, keys))
     )
 
 
 def _prefixed(key: str, inner: dict[str, Any]) -> dict[str, Any]:
     """Let {"battery": {"voltage": 3}} read as {"batteryvoltage": 3}."""
-    return {key + name: value for name, value in inner.items()} if is_of_use(key) else inner
+    return {key + name: value for name, value in inner.items()} if _is_of_use(key) else inner
 
 
 def _number(text: str) -> float | None:

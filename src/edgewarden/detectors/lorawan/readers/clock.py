@@ -1,7 +1,6 @@
 """Wild timestamps: a gateway without a GPS fix says 1980, and one with a bad fix says anything."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -25,10 +24,6 @@ NEIGHBOURS = 20  # on each side
 WINDOW = 2 * NEIGHBOURS + 1
 JITTER_S = 60  # gateways that share a log deliver this late
 ORDERED_SHARE = 0.9
-# A stray is one of very few times that lie many days, and many usual gaps, outside the rest.
-STRAY_GAP_DAYS = 7
-STRAY_TIMES = 3
-STRAY_SPACINGS = 100
 
 
 def with_sound_times(
@@ -112,32 +107,3 @@ def _spikes(times: Times) -> NDArray[np.bool_]:
     far = np.zeros(len(distinct), bool)
     far[near] = np.abs(distinct[near] - middle) > np.maximum(JUMP_S, JUMP_SPREADS * (high - low))
     return np.asarray(far[np.cumsum(is_new) - 1])
-
-
-class Calendar:
-    """Counts each day's different times, to find strays that have no neighbours to expose them."""
-
-    def __init__(self) -> None:
-        self._times: Counter[int] = Counter()
-
-    def add(self, ordered: Times) -> None:
-        start = 0
-        while start < len(ordered):
-            day = ordered[start] // DAY_S
-            end = max(start + 1, int(np.searchsorted(ordered, (day + 1) * DAY_S)))
-            self._times[int(day)] += 1 + int(np.count_nonzero(np.diff(ordered[start:end])))
-            start = end
-
-    def span(self) -> tuple[float, float]:
-        """The times between which everything but strays lies."""
-        days = np.array(sorted(self._times), float)
-        counts = np.array([self._times[day] for day in sorted(self._times)])
-        few = min(STRAY_TIMES, counts.sum() / 10)
-        before = np.cumsum(counts)[:-1]  # times before each gap
-        gaps = np.diff(days)
-        early, late = before <= few, counts.sum() - before <= few
-        spacing = gaps[~early & ~late].sum() / max(counts.sum(), 1)
-        wide = gaps > max(STRAY_GAP_DAYS, STRAY_SPACINGS * spacing)
-        first = days[1:][wide & early].max(initial=-np.inf)
-        last = days[:-1][wide & late].min(initial=np.inf)
-        return first * DAY_S, (last + 1) * DAY_S

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import polars as pl
 
-from edgewarden.detectors.lorawan.readers.servers import Gathering
+from edgewarden.detectors.lorawan.readers.servers import RecordBuilder
 
 
 class Message(NamedTuple):
@@ -29,14 +29,14 @@ def read_messages(messages: Sequence[Message]) -> Reading:
     >>> reading.records.select("time", "device", "fcnt").rows(), reading.rejected
     ([(5.0, '0000a1', 7)], [(0, 'not valid JSON')])
     """
-    gathering, rejected = Gathering(), []
+    builder, rejected = RecordBuilder(), []
     for index, message in enumerate(messages):
-        cause = gathering.add(message.body, index)
+        cause = builder.add(message.body, index)
         if cause is not None and _may_be_protobuf(message):
-            cause = _add_protobuf(gathering, message, index)
+            cause = _add_protobuf(builder, message, index)
         if cause is not None:
             rejected.append((index, cause))
-    records, indices = gathering.take()
+    records, indices = builder.take()
     if records["time"].has_nulls():
         arrivals = pl.Series([message.arrived for message in messages], dtype=pl.Float64)
         records = records.with_columns(pl.col("time").fill_null(arrivals.gather(indices)))
@@ -48,7 +48,7 @@ def _may_be_protobuf(message: Message) -> bool:
     return bool(message.topic) and not declared_json and not message.body.startswith(b"{")
 
 
-def _add_protobuf(gathering: Gathering, message: Message, index: int) -> str | None:
+def _add_protobuf(builder: RecordBuilder, message: Message, index: int) -> str | None:
     from chirpstack_api import gw, integration
     from google.protobuf import json_format
     from google.protobuf.message import DecodeError
@@ -74,4 +74,4 @@ def _add_protobuf(gathering: Gathering, message: Message, index: int) -> str | N
         fields = json_format.MessageToDict(decoded)
     except (DecodeError, json_format.Error, ValueError, RecursionError):
         return "neither JSON nor ChirpStack 4's protobuf"
-    return gathering.add(msgspec.json.encode(fields), index)
+    return builder.add(msgspec.json.encode(fields), index)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
@@ -10,19 +11,18 @@ import polars as pl
 
 from edgewarden.detectors.lorawan.readers import labels as labelling
 from edgewarden.detectors.lorawan.readers.clock import with_sound_times
-from edgewarden.detectors.lorawan.readers.json_logs import holds_messages, read_json
-from edgewarden.detectors.lorawan.readers.ordering import Timeline, oldest_first
+from edgewarden.detectors.lorawan.readers.json_logs import message_layout, read_json
+from edgewarden.detectors.lorawan.readers.ordering import LogMerger
 from edgewarden.detectors.lorawan.readers.tabular import check_roles, open_log, read_log
 from edgewarden.detectors.lorawan.records import LABEL, SCHEMA, Kind, conform
 from edgewarden.errors import InputError
 from edgewarden.labels import is_spans_file
 from edgewarden.sources import PLACES_SHOWN, Intake, Source
 from edgewarden.tables import Table, UnsuitableError, agree_on_dates
+from edgewarden.tables.json_records import JsonLayout
 from edgewarden.tables.parallel import in_parallel
 
-# Past this many files, tiny ones are read together, which is ten times as fast.
-_MANY_FILES = 50
-_TINY_BYTES = 1 << 13
+_TINY_BYTES = 1 << 13  # such files are read together, which is ten times as fast
 _KIND_NAMES = {
     Kind.JOIN: "joins",
     Kind.STATUS: "status events",
@@ -41,21 +41,24 @@ class _Log:
     source: Source
     intake: Intake
     table: Table | None  # None for a server's messages
-    siblings: list[Source] = field(default_factory=list)  # more files of one message or so
+    # These are many where a collector saves each message by itself.
+    files: list[tuple[Source, JsonLayout]] = field(default_factory=list)
     kinds: Counter[Kind] = field(default_factory=Counter)
     mended_lines: list[tuple[int, int]] = field(default_factory=list)  # first line, count
 
-    def batches(self, codes: dict[str, str] | None) -> Iterator[tuple[pl.DataFrame, bool]]:
-        """Batches as `oldest_first` gives them, labelled if there are `codes` for labels."""
+    def batches(self, codes: dict[str, str] | None) -> Iterator[pl.DataFrame]:
+        """Records in the order of the file, labelled if there are `codes` for labels."""
         table, source, intake = self.table, self.source, self.intake
-        batches = read_json([source, *self.siblings], intake) if table is None else read_log(table)
+        batches = read_json(self.files, intake) if table is None else read_log(table)
+        if len(self.files) > 1:  # the order of their names says nothing of time
+            batches = (batch.sort("time", maintain_order=True) for batch in batches)
         batches = with_sound_times(batches, source.name, intake, self.mended_lines)
         if codes is not None:
             batches = labelling.with_labels(batches, source, codes, intake)
-        for batch, was_in_order in oldest_first(batches):
+        for batch in batches:
             counts = np.bincount(batch["kind"].to_physical().to_numpy())
             self.kinds.update(dict(zip(Kind, counts.tolist(), strict=False)))
-            yield batch, was_in_order
+            yield batch
 
 
 def read_records(
@@ -81,16 +84,16 @@ def read_records(
     agree_on_dates(tables, intake)
     codes = labelling.label_codes(tables, intake) if labels else None
 
-    def begun(log: _Log) -> Iterator[tuple[pl.DataFrame, bool]]:
+    def begun(log: _Log) -> Iterator[pl.DataFrame]:
         batches = log.batches(codes)
         return chain(list(islice(batches, 1)), batches)
 
-    with Timeline(intake, in_memory) as timeline:
+    with closing(LogMerger(intake, in_memory)) as merger:
         for log, batches in zip(logs, in_parallel(begun, logs), strict=True):
-            for batch, was_in_order in batches:
-                timeline.add(batch, was_in_order, log.source.name)
+            merger.add(batches, log.source.name)
         _give_account(logs, intake)
-        for batch in timeline.batches():
+        local_times = all(log.table and log.table.has_local_times() for log in logs)
+        for batch in merger.batches(local_times):
             absent = (pl.lit(None, pl.Float64).alias(name) for name in extra if name not in batch)
             batch = conform(batch.with_columns(absent) if extra else batch)
             yield batch[[*SCHEMA, *[LABEL] * labels, *extra]]
@@ -111,18 +114,17 @@ def _open(
             continue
         own = Intake(intake.columns, intake.date_order)
         try:
-            table = (
-                None if holds_messages(source, own) else open_log(source, own, needs, extra, labels)
-            )
+            layout = message_layout(source, own)
+            table = None if layout else open_log(source, own, needs, extra, labels)
         except UnsuitableError as error:
             if source.folder is None:
                 raise
             strays[source] = error
             continue
-        if table is None and len(logs) >= _MANY_FILES and _are_siblings(logs[-1], source):
-            logs[-1].siblings.append(source)
-        else:
+        if not (layout and logs and _are_siblings(logs[-1], source)):
             logs.append(_Log(source, own, table))
+        if layout:
+            logs[-1].files.append((source, layout))
     if not logs:
         likeliest = sorted(strays, key=lambda source: source.suffix != ".csv")
         raise strays[likeliest[0]] if strays else InputError("Only labels were given, and no log.")

@@ -3,102 +3,93 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Self
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors.lorawan.readers.clock import Calendar, direction
-from edgewarden.detectors.lorawan.readers.merging import Sorter, in_order_of
-from edgewarden.detectors.lorawan.records import Kind
+from edgewarden.detectors.lorawan.radio import DAY_S, MINUTE_S
+from edgewarden.detectors.lorawan.readers.clock import direction
+from edgewarden.detectors.lorawan.readers.daylight_saving import without_clock_changes
+from edgewarden.detectors.lorawan.readers.sorting import Sorter, by_time
+from edgewarden.detectors.lorawan.records import Kind, conform
 from edgewarden.sources import Intake
 
+# A stray is one of very few times that lie many days, and many usual gaps, outside the rest.
+STRAY_TIMES, STRAY_GAP_DAYS, STRAY_SPACINGS = 3, 7, 100
+# Times coarser than a minute are of no use once this share of a device's uplinks have the same.
+TIED_SHARE = 0.01
 _LAST_PRINTABLE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
-_MAX_TIED_ROWS = 1 << 18
 
 
-def oldest_first(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[pl.DataFrame, bool]]:
-    """Sort each batch of one file, and tell whether it ran forwards as it came.
-
-    A newest-first batch is turned round first, so that rows of one time get their true order.
-    """
-    heading = None  # of the file, from its first batch in which time moves
-    for batch in _whole_ties(batches):
-        if "time" not in batch:
-            yield batch, True
-            continue
-        times = batch["time"].to_numpy()
-        own = direction(times)
-        if heading is None and times.min() < times.max():
-            heading = own
-        yield (
-            in_order_of("time", batch.reverse() if heading == -1 else batch),
-            own == 1 and heading != -1,
-        )
-
-
-def _whole_ties(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """The same rows, cut so that those of one time stay in one batch, if they fit in one."""
-    held = None
-    for batch in batches:
-        if held is not None and "time" in held and "time" in batch and held.height < _MAX_TIED_ROWS:
-            others = np.flatnonzero(batch["time"].to_numpy() != held["time"][-1])
-            if tied := int(others[0]) if len(others) else batch.height:
-                held, batch = pl.concat([held, batch.head(tied)], how="diagonal"), batch.slice(tied)
-        if batch.height:
-            if held is not None:
-                yield held
-            held = batch
-    if held is not None:
-        yield held
-
-
-class Timeline:
-    """Collects sorted batches, and gives them back as one stream."""
+class LogMerger:
+    """Collects the batches of any number of files, and gives them back as one stream."""
 
     def __init__(self, intake: Intake, in_memory: bool) -> None:
         self._intake = intake
         self._timed, self._timeless = Sorter(in_memory), Sorter(in_memory)
-        self._calendar = Calendar()
+        self._times_by_day: Counter[float] = Counter()
         self._timeless_rows: Counter[str] = Counter()
-        self._has_timed_uplink = False
-        self._ties_disturbed = False
+        self._has_timed_uplink = self._ties_disturbed = False
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._timed.close()
         self._timeless.close()
 
-    def add(self, batch: pl.DataFrame, was_in_order: bool, name: str) -> None:
-        if "time" not in batch:
-            self._timeless_rows[name] += batch.height
-            self._timeless.add(batch.with_columns(time=0.0))
-            return
-        times = batch["time"].to_numpy()
-        if not self._has_timed_uplink:
-            self._has_timed_uplink = (batch["kind"] == Kind.UPLINK.value).any()
-        self._ties_disturbed |= not was_in_order and np.array_equal(times, np.floor(times))
-        self._calendar.add(times)
-        self._timed.add(batch)
+    def add(self, batches: Iterable[pl.DataFrame], name: str) -> None:
+        """Take one file. Newest first, it is turned round, so that ties get their true order."""
+        heading = None  # from its first batch in which time moves
+        for batch in batches:
+            if "time" not in batch:
+                rows = np.arange(batch.height, dtype=float) + self._timeless_rows.total()
+                self._timeless.add(batch.with_columns(time=rows))
+                self._timeless_rows[name] += batch.height
+                continue
+            own = direction(times := batch["time"].to_numpy())
+            heading = own if heading is None and times.min() < times.max() else heading
+            if own != 1 or heading == -1:
+                self._ties_disturbed |= np.array_equal(times, np.floor(times))
+            self._has_timed_uplink |= (batch["kind"] == Kind.UPLINK.value).any()
+            ordered = by_time(batch.reverse() if heading == -1 else batch)
+            times = ordered["time"].to_numpy()
+            days = pl.Series(np.floor(times[np.diff(times, prepend=np.nan) != 0] / DAY_S))
+            self._times_by_day.update({run["value"]: run["len"] for run in days.rle()})
+            self._timed.add(ordered)
 
-    def batches(self) -> Iterator[pl.DataFrame]:
+    def batches(self, local_times: bool) -> Iterator[pl.DataFrame]:
+        """Records in time order. Where times are absent or too coarse, they have no time column."""
         if not self._has_timed_uplink:
-            yield from (batch.drop("time") for batch in self._timeless.batches())
-            return
+            return (batch.drop("time") for batch in self._timeless.batches())
         for name, rows in self._timeless_rows.items():
             self._intake.skip("records with no time, among others that have one", name, rows)
-        span = self._calendar.span()
-        merged = self._timed.batches()
-        for batch in _whole_ties(merged) if self._ties_disturbed else merged:
+        merged = self._without_strays()
+        first = next(merged)
+        merged = chain([first], merged)
+        if step_s := _coarse_step_s(first):
+            self._intake.note(
+                f"The times move in steps of {step_s / MINUTE_S:,.0f} minutes or more, which is "
+                "too coarse to judge rates or silence, so only the order was used. Export them to "
+                "the second."
+            )
+            return (_counters_rising(batch).drop("time") for batch in merged)
+        merged = without_clock_changes(merged, self._intake) if local_times else merged
+        return map(_counters_rising, merged) if self._ties_disturbed else merged
+
+    def _without_strays(self) -> Iterator[pl.DataFrame]:
+        days, counts = np.array(sorted(self._times_by_day.items())).T
+        few, before = min(STRAY_TIMES, counts.sum() / 10), np.cumsum(counts)[:-1]
+        gaps, early, late = np.diff(days), before <= few, counts.sum() - before <= few
+        spacing = gaps[~early & ~late].sum() / counts.sum()
+        wide = gaps > max(STRAY_GAP_DAYS, STRAY_SPACINGS * spacing)
+        first_s = days[1:][wide & early].max(initial=-np.inf) * DAY_S
+        end_s = (days[:-1][wide & late].min(initial=np.inf) + 1) * DAY_S
+        for batch in self._timed.batches():
             times = batch["time"].to_numpy()
-            start, end = times.searchsorted(span).tolist()
+            start, end = times.searchsorted((first_s, end_s)).tolist()
             for strays in filter(len, (times[:start], times[end:])):
                 self._intake.skip("records dated far from all others", _day(strays[0]), len(strays))
             if start < end:
-                batch = batch.slice(start, end - start)
-                yield _counters_rising(batch) if self._ties_disturbed and "fcnt" in batch else batch
+                yield batch.slice(start, end - start)
 
 
 def _day(time: float) -> str:
@@ -106,11 +97,27 @@ def _day(time: float) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d}" if printable else f"{time:g} s"
 
 
+def _coarse_step_s(records: pl.DataFrame) -> float | None:
+    """The finest step of times that cannot tell a device's uplinks apart, as whole hours cannot."""
+    steps = np.diff(records["time"].to_numpy())
+    step_s = float(steps[steps > 0].min(initial=np.inf))
+    if not MINUTE_S < step_s < np.inf:
+        return None
+    uplinks = conform(records).filter(pl.col("kind") == Kind.UPLINK.value)
+    frames = uplinks.unique(["time", "device", "gateway", "fcnt", "rssi_dbm"])
+    if uplinks["fcnt"].count():
+        frames = uplinks.unique(["time", "device", "fcnt"]).with_columns(gateway=None)
+    tied = frames.height - frames.n_unique(["time", "device", "gateway"])
+    return step_s if tied > TIED_SHARE * frames.height else None
+
+
 def _counters_rising(records: pl.DataFrame) -> pl.DataFrame:
     """Put each device's records of one time in the order of their counters.
 
     A table stamped to the minute and then sorted or reversed has lost that order.
     """
+    if "fcnt" not in records:
+        return records
     keys = records.select("time", "device", "fcnt").with_row_index("row")
     slots = keys.sort("time", "device", maintain_order=True)["row"].to_numpy()
     rows = np.empty_like(slots)

@@ -1,9 +1,7 @@
 """What LoRaWAN itself fixes: identifiers, the frame header, data rates, and possible values."""
 
-import base64
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,13 +11,11 @@ from edgewarden.detectors.lorawan.records import SCHEMA, Kind
 HEADER_BYTES = 13  # around an application's payload: MHDR, FHDR without options, FPort, MIC
 # The frame types of MHDR, by code. Downlinks and proprietary frames are OTHER.
 FRAME_KINDS = {0: Kind.JOIN, 2: Kind.UPLINK, 4: Kind.UPLINK, 6: Kind.JOIN}
-CONFIRMED_UP = 4
-PLAIN_ID = r"^[0-9a-f]+$"  # which `identifier` leaves as it is
+UPLINK_CODES, CONFIRMED_UP = (2, 4), 4
 
 # Shorter words, such as A1 or BED, are names.
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{6,})|([0-9a-f]{2}(?:[-: ][0-9a-f]{2}){3,7})", re.IGNORECASE)
 _MODULATION = re.compile(r"SF\s*(\d\d?)\W*(?:BW\s*(\d{3,4}))?", re.IGNORECASE)
-_JOIN_REQUEST_BYTES = 23
 _US915_HZ = (902e6, 915e6)
 
 # A value outside its range is a stand-in for "unknown", such as -1, or a faulty gateway's.
@@ -43,18 +39,6 @@ _SCALES = {"frequency_hz": ((1e7, 1e3), (1e4, 1e6)), "bandwidth_hz": ((7e3, 1e3)
 _CHANNEL_STEP_HZ = 100  # the finest that a channel plan can state; float32 MHz is off by less
 
 
-class Frame(NamedTuple):
-    """What the unencrypted header of a frame tells."""
-
-    kind: Kind
-    size_bytes: int | None = None
-    device: str | None = None
-    address: str | None = None
-    fcnt: float | None = None
-    port: float | None = None
-    confirmed: bool | None = None
-
-
 @lru_cache(maxsize=1 << 14)
 def identifier(text: str | None) -> str | None:
     """An id as the input gives it, but hex in lower case and in one piece.
@@ -71,21 +55,6 @@ def identifier(text: str | None) -> str | None:
 def base64_bytes(text: str) -> int:
     """The length of what this base64 holds."""
     return len(text.rstrip("=")) * 3 // 4
-
-
-def read_frame(encoded: str) -> Frame:
-    """Read the header of a whole frame, given in base64."""
-    frame = base64.b64decode(encoded.rstrip("=") + "==", altchars=b"-_")
-    code = frame[0] >> 5 if frame and not frame[0] & 0b11 else None  # major version 0 only
-    if code == 0 and len(frame) == _JOIN_REQUEST_BYTES:
-        return Frame(Kind.JOIN, len(frame), device=frame[16:8:-1].hex())
-    if code is None or FRAME_KINDS.get(code) != Kind.UPLINK or len(frame) < HEADER_BYTES - 1:
-        return Frame(Kind.OTHER, len(frame))
-    address = frame[4:0:-1].hex()
-    port_at = 8 + (frame[5] & 0x0F)
-    port = frame[port_at] if port_at < len(frame) - 4 else None
-    fcnt = int.from_bytes(frame[6:8], "little")
-    return Frame(Kind.UPLINK, len(frame), address, address, fcnt, port, code == CONFIRMED_UP)
 
 
 @lru_cache(maxsize=64)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers import standard
@@ -88,7 +87,7 @@ _EXTRA = "extra column "
 _IGNORED = "ignored"  # a row that is no reception and no event, such as a downlink that was sent
 _ROW_KINDS = (*(kind.value for kind in Kind), _IGNORED)
 _ROW_KIND = pl.Enum(_ROW_KINDS)
-_OF_A_DEVICE = (Kind.UPLINK, Kind.STATUS, Kind.RETRANSMISSION, Kind.RESET)
+_OF_A_DEVICE = list(map(str, (Kind.UPLINK, Kind.STATUS, Kind.RETRANSMISSION, Kind.RESET)))
 _KIND_WORDS = {
     _IGNORED: re.compile(r"(^|data|[\W_])down|^(tx)?ack$|^log$|^error$|^tx$"),
     Kind.JOIN: re.compile(r"join"),
@@ -152,7 +151,7 @@ def read_log(table: Table) -> Iterator[pl.DataFrame]:
         for role in _BATTERY_ROLES
         if role in table.found
     ]
-    for cells in table.batches(coded=True):
+    for cells in table.batches(raw_text=True):
         records = _identities(cells, table) | _radio(cells)
         for role, column in batteries:
             readings = column.split(cells[role], records["device"])
@@ -160,15 +159,12 @@ def read_log(table: Table) -> Iterator[pl.DataFrame]:
                 known = standard.measured(name, values)
                 records[name] = records[name].fill_null(known) if name in records else known
         for name in cells.columns:
-            if name in ("time", LABEL_COLUMN.role, LINE) or name.startswith(_EXTRA):
+            if name == LABEL_COLUMN.role:
+                records[name] = translate(cells[name])
+            elif name in ("time", LINE) or name.startswith(_EXTRA):
                 records.setdefault(name.removeprefix(_EXTRA), cells[name])
         batch = pl.DataFrame(records)
-        if (ignored := _is_one_of(batch["kind"], _IGNORED)).any():
-            batch = batch.filter(~ignored)
-        kinds = pl.Series("kind", KIND.categories, KIND)[
-            batch["kind"].to_physical().cast(pl.UInt32)
-        ]
-        yield batch.replace_column(batch.get_column_index("kind"), kinds)
+        yield batch.filter(pl.col("kind").is_not_null()) if batch["kind"].has_nulls() else batch
 
 
 def _as_code(text: str) -> str:
@@ -213,47 +209,37 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
         "mtype": _kind_of_type,
     }
     told = [translate(cells[role], clues[role], _ROW_KIND) for role in clues if role in cells]
-    kinds = _repeated(Kind.UPLINK.value, _ROW_KIND, cells.height)
-    for clue in reversed(told):
-        kinds = clue.zip_with(clue.is_not_null(), kinds)
-    ids = {
-        role: translate(cells[role], standard.identifier, pl.String, kept=standard.PLAIN_ID)
-        for role in ("device", "address", "gateway")
-        if role in cells
-    }
-    if "name" in cells:
-        ids["name"] = cells["name"].cast(pl.String)
-    if ids.keys().isdisjoint(_DEVICE_ROLES):
-        ids["device"] = _repeated(table.source.name, pl.String, cells.height)
-    device = next(ids[role] for role in _DEVICE_ROLES if role in ids)
-    if "device" in cells and "address" in cells:  # a gateway sees a DevEUI only in joins
-        device = ids["address"].zip_with(device.is_null() & _is_one_of(kinds, Kind.UPLINK), device)
-    ids["device"] = device
-    if (
-        device.has_nulls()
-        and (nameless := _is_one_of(kinds, *_OF_A_DEVICE) & device.is_null()).any()
-    ):
-        # A gateway's log shows frames that are too short to have an address.
-        from_gateway = "mtype" in cells or "crc" in cells
-        if not from_gateway:
-            table.skip("a row with no device", cells[LINE].filter(nameless))
-        instead = pl.Series([Kind.OTHER.value if from_gateway else _IGNORED], dtype=_ROW_KIND)
-        kinds = instead.zip_with(nameless, kinds)
+    kind = pl.col("kind")
     # The address in a damaged frame is noise, and a join request has none.
-    unsure = _is_one_of(kinds, Kind.BAD_CRC, Kind.OTHER, *[Kind.JOIN] * ("device" not in cells))
-    if unsure.any():
-        nobody = pl.Series([None], dtype=pl.String)
-        ids |= {role: nobody.zip_with(unsure, ids[role]) for role in _DEVICE_ROLES if role in ids}
-    return {"kind": kinds, **ids}
-
-
-def _repeated(value: str, dtype: Any, rows: int) -> pl.Series:
-    return pl.Series([value], dtype=dtype).new_from_index(0, rows)
-
-
-def _is_one_of(kinds: pl.Series, *wanted: str) -> pl.Series:
-    codes = kinds.to_physical().to_numpy()
-    return pl.Series(np.logical_or.reduce([codes == _ROW_KINDS.index(kind) for kind in wanted]))
+    unsure = [Kind.BAD_CRC, Kind.OTHER, *[Kind.JOIN] * ("device" not in cells)]
+    rows = cells.with_columns(
+        kind=pl.coalesce(*told, pl.lit(Kind.UPLINK.value, _ROW_KIND))
+    ).with_columns(
+        pl.when(~kind.is_in(list(map(str, unsure)))).then(role)
+        for role in _DEVICE_ROLES
+        if role in cells
+    )
+    ids = {
+        role: translate(rows[role], str if role == "name" else standard.identifier)
+        for role in (*_DEVICE_ROLES, "gateway")
+        if role in rows
+    }
+    device = next(
+        (pl.col(role) for role in _DEVICE_ROLES if role in ids), pl.lit(table.source.name)
+    )
+    if "device" in ids and "address" in ids:  # a gateway sees a DevEUI only in joins
+        device = device.fill_null(pl.when(kind == Kind.UPLINK.value).then("address"))
+    rows = rows.select("kind", LINE, **ids).with_columns(device=device)
+    nameless = kind.is_in(_OF_A_DEVICE) & pl.col("device").is_null()
+    # A gateway's log shows frames that are too short to have an address.
+    instead = Kind.OTHER.value if "mtype" in cells or "crc" in cells else None
+    if instead is None:
+        table.skip("a row with no device", rows.filter(nameless)[LINE])
+    kinds = rows.select(pl.when(nameless).then(pl.lit(instead, _ROW_KIND)).otherwise(kind))
+    known = pl.Series("kind", [*KIND.categories, None], KIND).gather(
+        kinds.to_series().to_physical()
+    )
+    return rows.to_dict() | {"kind": known}
 
 
 def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
@@ -261,7 +247,7 @@ def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
     numbers = {field: cells[role] for role, field in _FIELDS.items() if role in cells}
     if "payload_size" in cells and "size" not in cells:
         numbers["size_bytes"] = cells["payload_size"] + standard.HEADER_BYTES
-    rate = numbers.pop("sf") if cells.schema.get("sf") == pl.Enum else None
+    rate = numbers.pop("sf") if cells.schema.get("sf") == pl.String else None
     if rate is None and "sf" not in numbers:
         rate = cells.get_column("data_rate", default=None)
     fields = {field: standard.measured(field, values) for field, values in numbers.items()}

@@ -1,7 +1,9 @@
 """The JSON messages of network servers and gateways, recognised by their keys."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -15,10 +17,9 @@ from edgewarden.detectors.lorawan.readers.servers import (
     semtech,
     things_stack,
 )
-from edgewarden.detectors.lorawan.readers.servers.rows import (
-    WIDTH,
-    Cells,
+from edgewarden.detectors.lorawan.readers.servers.messages import (
     Event,
+    Record,
     UnfitError,
     to_frame,
 )
@@ -50,68 +51,54 @@ def has_message_keys(fields: dict[str, Any]) -> bool:
     return not _FORMATS.keys().isdisjoint(fields) and not isinstance(fields.get("result"), list)
 
 
-class Gathering:
+class RecordBuilder:
     """Turns messages into records, and remembers which message each came from."""
 
     def __init__(self) -> None:
         self._decoder = _DECODERS["deviceInfo"]
-        self._cells: Cells = []
-        self._numbers: list[int] = []  # of the messages taken
-        self._ends = [0]  # where in the cells each of them ends
+        self._messages: list[Sequence[Record]] = []
+        self._numbers: list[int] = []
 
     def __len__(self) -> int:
-        return len(self._cells) // WIDTH
+        return len(self._messages)
 
     def add(self, message: bytes, number: int) -> str | None:
         """Take one message. If it is unfit nothing is taken, and the cause is returned."""
-        # Logs keep to one format, so the last one is tried before the keys are looked at.
-        if self._try(message) is not None:
-            try:
-                keys = _KEYS.decode(message)
-            except _FAULTS as fault:
-                if (mended := without_nan(message)) != message:  # a codec's odd value
-                    return self.add(mended, number)
-                return (
-                    UNKNOWN_FORMAT if isinstance(fault, msgspec.ValidationError) else _cause(fault)
-                )
-            key = next((key for key in _FORMATS if key in keys), None)
-            if key is None:
-                return UNKNOWN_FORMAT
-            self._decoder = _DECODERS[key]
-            if (unfit := self._try(message)) is not None:
-                return _cause(unfit)
+        try:
+            self._messages.append(self._records(message))
+        except _FAULTS as fault:
+            repaired = without_nan(message)  # a codec's odd value
+            return _cause(fault) if repaired == message else self.add(repaired, number)
         self._numbers.append(number)
-        self._ends.append(len(self._cells))
         return None
 
     def add_lines(self, lines: bytes, first: int, count: int) -> bool:
         """Take `count` lines at once, if each is a fit message in the last format. Else none."""
-        cells, ends = self._cells, []
-        with suppress(*_FAULTS):
-            for event in self._decoder.decode_lines(lines):
-                event.add_to(cells)
-                ends.append(len(cells))
-            if len(ends) == count:
-                self._ends += ends
-                self._numbers += range(first, first + count)
-                return True
-        del cells[self._ends[-1] :]
-        return False
+        try:
+            messages = [event.records() for event in self._decoder.decode_lines(lines)]
+        except _FAULTS:
+            return False
+        if len(messages) == count:
+            self._messages += messages
+            self._numbers += range(first, first + count)
+        return len(messages) == count
 
     def take(self) -> tuple[pl.DataFrame, pl.Series]:
         """The records gathered since the last call, and the number of each one's message."""
-        numbers = np.repeat(np.array(self._numbers, np.int64), np.diff(self._ends) // WIDTH)
-        records = to_frame(self._cells)
-        self._cells, self._numbers, self._ends = [], [], [0]
-        return records, pl.Series(numbers)
+        numbers = np.repeat(np.array(self._numbers, np.int64), list(map(len, self._messages)))
+        records, places = to_frame(list(chain.from_iterable(self._messages)))
+        self._messages, self._numbers = [], []
+        return records, pl.Series(numbers[places])
 
-    def _try(self, message: bytes) -> Exception | None:
-        try:
-            self._decoder.decode(message).add_to(self._cells)
-        except _FAULTS as fault:
-            del self._cells[self._ends[-1] :]
-            return fault
-        return None
+    def _records(self, message: bytes) -> Sequence[Record]:
+        # Logs keep to one format, so the last one is tried before the keys are looked at.
+        with suppress(*_FAULTS):
+            return self._decoder.decode(message).records()
+        keys = _KEYS.decode(message)
+        if (key := next((key for key in _FORMATS if key in keys), None)) is None:
+            raise UnfitError(UNKNOWN_FORMAT)
+        self._decoder = _DECODERS[key]
+        return self._decoder.decode(message).records()
 
 
 def _cause(fault: Exception) -> str:
@@ -121,7 +108,7 @@ def _cause(fault: Exception) -> str:
     if isinstance(fault, msgspec.ValidationError):
         where = re.search(r"at `\$\.?(.*)`$|required field `(.*)`$", str(fault))
         field = re.sub(r"\[\d+\]", "", where[1] or where[2] or "") if where else ""
-        return f"a message with a missing or unfit {field or 'field'}"
+        return f"a message with a missing or unfit {field}" if field else UNKNOWN_FORMAT
     if isinstance(fault, msgspec.DecodeError | UnicodeError):
         return NOT_JSON
     return str(fault) if isinstance(fault, UnfitError) else "a message with bad hex or base64"

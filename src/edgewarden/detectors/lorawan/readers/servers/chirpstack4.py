@@ -2,30 +2,22 @@
 
 from typing import Any
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, field
 
 from edgewarden.detectors.lorawan.readers.battery import from_codec
-from edgewarden.detectors.lorawan.readers.servers.rows import (
-    UPLINK,
-    Cells,
+from edgewarden.detectors.lorawan.readers.servers.messages import (
     Event,
     Id,
     Number,
     Part,
-    add_event,
-    add_frame,
-    add_stats,
+    Reception,
+    Record,
     device_id,
+    raw_frame,
     seconds,
     status_percent,
 )
-from edgewarden.detectors.lorawan.readers.standard import (
-    HEADER_BYTES,
-    Frame,
-    base64_bytes,
-    identifier,
-    read_frame,
-)
+from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, base64_bytes
 from edgewarden.detectors.lorawan.records import Kind
 
 LOG_KINDS = {"UPLINK_F_CNT_RETRANSMISSION": Kind.RETRANSMISSION, "UPLINK_F_CNT_RESET": Kind.RESET}
@@ -36,11 +28,11 @@ class _Device(Part, rename="camel"):
     dev_eui: Id = None
 
 
-class _Reception(Part, rename="camel"):
-    gateway_id: Id = None
+class _Reception(Reception, rename="camel"):
+    gateway: Id = field(name="gatewayId", default=None)
+    rssi_dbm: Number = field(name="rssi", default=None)
+    snr_db: Number = field(name="snr", default=0.0)  # zeros are left out
     ns_time: str | None = None
-    rssi: Number = None
-    snr: Number = 0.0  # zeros are left out
 
 
 class _Lora(Part, rename="camel"):
@@ -56,18 +48,14 @@ class _Transmission(Part):
     frequency: Number = None
     modulation: _Modulation | None = None
 
-    def channel(self) -> tuple[Number, Number, Number]:
-        if self.modulation is None or (lora := self.modulation.lora) is None:
-            return self.frequency, None, None
-        return self.frequency, lora.spreading_factor, lora.bandwidth
+    def describe(self, record: Record) -> None:
+        record.frequency_hz = self.frequency
+        if self.modulation and (lora := self.modulation.lora):
+            record.sf, record.bandwidth_hz = lora.spreading_factor, lora.bandwidth
 
 
 class _Location(Part):
     altitude: Number = None
-
-
-_NO_RECEPTION = (_Reception(snr=None),)
-_NO_TRANSMISSION = _Transmission()
 
 
 class Integration(Event, rename="camel", kw_only=True):
@@ -90,39 +78,36 @@ class Integration(Event, rename="camel", kw_only=True):
     code: str | int | None = None
     location: _Location | None = None
 
-    def add_to(self, cells: Cells) -> None:
-        device, name = device_id(self.device_info.dev_eui), self.device_info.device_name
-        if not self.rx_info and self.f_cnt is UNSET:
-            return self._add_other(cells, device, name)
-        receptions = self.rx_info or _NO_RECEPTION
+    def records(self) -> tuple[Record, ...]:
         # `time` comes from a gateway's clock if it has one, and nothing checks that clock.
-        time = seconds(receptions[0].ns_time or self.time)
-        address = identifier(self.dev_addr)
-        fcnt = 0.0 if self.f_cnt is UNSET else self.f_cnt
-        size = HEADER_BYTES + base64_bytes(self.data or "")
-        frequency, sf, bandwidth = (self.tx_info or _NO_TRANSMISSION).channel()
-        percent, volts, altitude = from_codec(self.object)
-        for heard in receptions:
-            cells += (
-                time, UPLINK, device, name, address, identifier(heard.gateway_id), fcnt,
-                self.f_port, self.confirmed, size, frequency, sf, bandwidth, heard.rssi, heard.snr,
-                percent, volts, altitude, None, None,
-            )  # fmt: skip
-        return None
+        time = seconds((self.rx_info and self.rx_info[0].ns_time) or self.time)
+        device = self.device_info
+        record = Record(time, Kind.UPLINK, device_id(device.dev_eui), device.device_name)
+        if not self.rx_info and self.f_cnt is UNSET:
+            return self._other(record)
+        record.address, record.receptions = self.dev_addr, self.rx_info
+        record.fcnt = 0.0 if self.f_cnt is UNSET else self.f_cnt
+        record.port, record.confirmed = self.f_port, self.confirmed
+        record.size_bytes = HEADER_BYTES + base64_bytes(self.data or "")
+        record.battery_percent, record.battery_v, record.altitude_m = from_codec(self.object)
+        if self.tx_info:
+            self.tx_info.describe(record)
+        return (record,)
 
-    def _add_other(self, cells: Cells, device: str, name: str | None) -> None:
-        time = seconds(self.time)
+    def _other(self, record: Record) -> tuple[Record, ...]:
         flags = self.external_power_source, self.battery_level_unavailable
         if self.margin is not None or self.battery_level is not None or any(flags):
-            readings = status_percent(self.battery_level, *flags)
-            add_event(cells, time, Kind.STATUS, device, name, readings=readings)
+            record.kind = Kind.STATUS
+            record.battery_percent = status_percent(self.battery_level, *flags)
         elif self.location is not None:
-            readings = None, None, self.location.altitude
-            add_event(cells, time, Kind.STATUS, device, name, readings=readings)
+            record.kind, record.altitude_m = Kind.STATUS, self.location.altitude
         elif self.code in LOG_KINDS:
-            add_event(cells, time, LOG_KINDS[str(self.code)], device, name)
+            record.kind = LOG_KINDS[str(self.code)]
         elif self.dev_addr:
-            add_event(cells, time, Kind.JOIN, device, name, address=self.dev_addr)
+            record.kind, record.address = Kind.JOIN, self.dev_addr
+        else:
+            return ()
+        return (record,)
 
 
 class _GatewayReception(_Reception):
@@ -138,14 +123,15 @@ class GatewayFrame(Event, rename="camel"):
     rx_info: _GatewayReception
     tx_info: _Transmission | None = None
 
-    def add_to(self, cells: Cells) -> None:
+    def records(self) -> tuple[Record]:
         heard = self.rx_info
-        frame = (
-            Frame(Kind.BAD_CRC) if heard.crc_status == "BAD_CRC" else read_frame(self.phy_payload)
-        )
         time = seconds(heard.ns_time or heard.gw_time or heard.time)
-        channel = (self.tx_info or _NO_TRANSMISSION).channel()
-        add_frame(cells, time, frame, channel, [(heard.gateway_id, heard.rssi, heard.snr)])
+        damaged = heard.crc_status == "BAD_CRC"
+        record = Record(time, Kind.BAD_CRC) if damaged else raw_frame(time, self.phy_payload)
+        record.receptions = (heard,)
+        if self.tx_info:
+            self.tx_info.describe(record)
+        return (record,)
 
 
 class GatewayStats(Event, rename="camel"):
@@ -155,7 +141,9 @@ class GatewayStats(Event, rename="camel"):
     rx_packets_received_ok: Number = 0.0
     downlink_id: Number = None
 
-    def add_to(self, cells: Cells) -> None:
-        if self.downlink_id is None and self.time:  # not an acknowledgement or a connection state
-            counts = self.rx_packets_received, self.rx_packets_received_ok
-            add_stats(cells, seconds(self.time), self.gateway_id, *counts)
+    def records(self) -> tuple[Record, ...]:
+        if self.downlink_id is not None or not self.time:  # an acknowledgement or a state
+            return ()
+        record = Record(seconds(self.time), Kind.STATS, receptions=[Reception(self.gateway_id)])
+        record.heard, record.heard_ok = self.rx_packets_received, self.rx_packets_received_ok
+        return (record,)

@@ -1,43 +1,41 @@
 """Helium Console."""
 
+from copy import copy
 from typing import Any
 
-import msgspec
+from msgspec import field
 
 from edgewarden.detectors.lorawan.readers.battery import from_codec
-from edgewarden.detectors.lorawan.readers.servers.rows import (
-    UPLINK,
-    Cells,
+from edgewarden.detectors.lorawan.readers.servers.messages import (
     Event,
     Id,
     Number,
     Part,
-    add_event,
+    Reception,
+    Record,
     device_id,
     epoch_seconds,
+    raw_frame,
 )
-from edgewarden.detectors.lorawan.readers.standard import (
-    HEADER_BYTES,
-    identifier,
-    modulation,
-    read_frame,
-)
+from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, modulation
 from edgewarden.detectors.lorawan.records import Kind
 
 
-class _Hotspot(Part):
+class _Hotspot(Reception):
+    gateway: Id = field(name="id", default=None)
+    rssi_dbm: Number = field(name="rssi", default=None)
+    snr_db: Number = field(name="snr", default=None)
     frequency: Number = None
-    id: Id = None
-    rssi: Number = None
-    snr: Number = None
     spreading: Id = None
+
+    def describe(self, record: Record) -> Record:
+        record.frequency_hz, record.receptions = self.frequency, (self,)
+        record.sf, record.bandwidth_hz = modulation(self.spreading or "")
+        return record
 
 
 class _Decoded(Part):
     payload: Any = None
-
-
-_NO_HOTSPOT = (_Hotspot(),)
 
 
 class Integration(Event, kw_only=True):
@@ -50,25 +48,20 @@ class Integration(Event, kw_only=True):
     hotspots: tuple[_Hotspot, ...] | None = None
     reported_at: Number
     type: str | None = None
-    collected_ms: Number = msgspec.field(name="_timestamp", default=None)
+    collected_ms: Number = field(name="_timestamp", default=None)
     decoded: _Decoded | None = None
     raw_packet: str | None = None
 
-    def add_to(self, cells: Cells) -> None:
-        device = device_id(self.dev_eui)
+    def records(self) -> list[Record]:
         time_ms = self.reported_at or self.collected_ms
         time = None if time_ms is None else epoch_seconds(time_ms)
-        address = bytes.fromhex(self.devaddr or "")[::-1].hex() or None  # written back to front
+        record = Record(time, Kind.JOIN, device_id(self.dev_eui), self.name)
+        record.address = bytes.fromhex(self.devaddr or "")[::-1].hex()  # written back to front
         if self.type == "join":
-            return add_event(cells, time, Kind.JOIN, device, self.name, address=address)
-        size = None if self.payload_size is None else HEADER_BYTES + self.payload_size
-        confirmed = read_frame(self.raw_packet).confirmed if self.raw_packet else None
-        percent, volts, altitude = from_codec(self.decoded and self.decoded.payload)
-        for heard in self.hotspots or _NO_HOTSPOT:
-            sf, bandwidth = modulation(heard.spreading or "")
-            cells += (
-                time, UPLINK, device, self.name, address, identifier(heard.id), self.fcnt,
-                self.port, confirmed, size, heard.frequency, sf, bandwidth, heard.rssi, heard.snr,
-                percent, volts, altitude, None, None,
-            )  # fmt: skip
-        return None
+            return [record]
+        record.kind, record.fcnt, record.port = Kind.UPLINK, self.fcnt, self.port
+        record.size_bytes = None if self.payload_size is None else HEADER_BYTES + self.payload_size
+        record.confirmed = raw_frame(time, self.raw_packet or "").confirmed
+        decoded = self.decoded and self.decoded.payload
+        record.battery_percent, record.battery_v, record.altitude_m = from_codec(decoded)
+        return [heard.describe(copy(record)) for heard in self.hotspots or ()] or [record]

@@ -1,16 +1,16 @@
 """The JSON of the Semtech packet forwarder. The gateway's id is not in it."""
 
-from edgewarden.detectors.lorawan.readers.servers.rows import (
-    Cells,
+from edgewarden.detectors.lorawan.readers.servers.messages import (
     Event,
     Number,
     Part,
+    Reception,
+    Record,
     UnfitError,
-    add_frame,
-    add_stats,
+    raw_frame,
     seconds,
 )
-from edgewarden.detectors.lorawan.readers.standard import Frame, modulation, read_frame
+from edgewarden.detectors.lorawan.readers.standard import modulation
 from edgewarden.detectors.lorawan.records import Kind
 
 _CRC_OK = 1
@@ -31,6 +31,15 @@ class _Packet(Part):
     rsig: tuple[_Antenna, ...] = ()
     data: str = ""
 
+    def record(self) -> Record:
+        time = seconds(self.time)
+        record = raw_frame(time, self.data) if self.stat == _CRC_OK else Record(time, Kind.BAD_CRC)
+        record.frequency_hz = self.freq
+        record.sf, record.bandwidth_hz = modulation(str(self.datr))
+        antennas = self.rsig or [_Antenna(self.rssi, self.lsnr)]
+        record.receptions = [Reception(None, antenna.rssic, antenna.lsnr) for antenna in antennas]
+        return record
+
 
 class _Status(Part):
     time: str | None = None
@@ -42,15 +51,12 @@ class Push(Event):
     rxpk: tuple[_Packet, ...] = ()
     stat: _Status | None = None
 
-    def add_to(self, cells: Cells) -> None:
+    def records(self) -> list[Record]:
         if not self.rxpk and self.stat is None:
             raise UnfitError("a message with neither rxpk nor stat")
-        for packet in self.rxpk:
-            frame = read_frame(packet.data) if packet.stat == _CRC_OK else Frame(Kind.BAD_CRC)
-            channel = packet.freq, *modulation(str(packet.datr))
-            antennas = packet.rsig or [_Antenna(packet.rssi, packet.lsnr)]
-            receptions = [(None, antenna.rssic, antenna.lsnr) for antenna in antennas]
-            add_frame(cells, seconds(packet.time), frame, channel, receptions)
+        records = [packet.record() for packet in self.rxpk]
         if status := self.stat:
             time = status.time and status.time.removesuffix(" GMT").removesuffix(" UTC")
-            add_stats(cells, seconds(time), None, status.rxnb, status.rxok)
+            stats = Record(seconds(time), Kind.STATS, heard=status.rxnb, heard_ok=status.rxok)
+            records.append(stats)
+        return records

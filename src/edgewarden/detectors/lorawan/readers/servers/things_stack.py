@@ -5,27 +5,18 @@ from typing import Any
 import msgspec
 
 from edgewarden.detectors.lorawan.readers.battery import Readings, from_codec
-from edgewarden.detectors.lorawan.readers.servers.rows import (
-    NO_RECEPTION,
-    UPLINK,
-    Cells,
+from edgewarden.detectors.lorawan.readers.servers.messages import (
     Event,
     Id,
     Number,
     Part,
     Reception,
-    add_event,
-    add_frame,
+    Record,
     device_id,
+    raw_frame,
     seconds,
 )
-from edgewarden.detectors.lorawan.readers.standard import (
-    HEADER_BYTES,
-    Frame,
-    base64_bytes,
-    identifier,
-    read_frame,
-)
+from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, base64_bytes
 from edgewarden.detectors.lorawan.records import Kind
 
 
@@ -40,9 +31,9 @@ class _Gateway(Part):
     eui: Id = None
 
 
-class _Forwarder(Part):
-    forwarder_gateway_id: Id = None
-    forwarder_gateway_eui: Id = None
+class _Forwarder(_Gateway):
+    gateway_id: Id = msgspec.field(name="forwarder_gateway_id", default=None)
+    eui: Id = msgspec.field(name="forwarder_gateway_eui", default=None)
 
 
 class _Reception(Part):
@@ -54,14 +45,10 @@ class _Reception(Part):
 
     def summary(self) -> Reception:
         # Every gateway of another network has the id "packetbroker".
-        if other := self.packet_broker:
-            gateway = other.forwarder_gateway_id or other.forwarder_gateway_eui
-        else:
-            gateway = (
-                (self.gateway_ids.gateway_id or self.gateway_ids.eui) if self.gateway_ids else None
-            )
+        ids = self.packet_broker or self.gateway_ids
+        gateway = (ids.gateway_id or ids.eui) if ids else None
         rssi = self.rssi or self.channel_rssi
-        return gateway, rssi, self.snr if rssi or self.snr else None
+        return Reception(gateway, rssi, self.snr if rssi or self.snr else None)
 
 
 class _Lora(Part):
@@ -83,16 +70,12 @@ class _Radio(Part):
     settings: _Settings | None = None
     received_at: str | None = None
 
-    def channel(self) -> tuple[Number, Number, Number]:
-        if self.settings is None:
-            return None, None, None
-        rate = self.settings.data_rate
-        if rate is None or rate.lora is None:
-            return self.settings.frequency, None, None
-        return self.settings.frequency, rate.lora.spreading_factor, rate.lora.bandwidth
-
-    def receptions(self) -> list[Reception] | tuple[Reception]:
-        return [heard.summary() for heard in self.rx_metadata or ()] or NO_RECEPTION
+    def describe(self, record: Record) -> None:
+        record.receptions = [heard.summary() for heard in self.rx_metadata or ()]
+        if settings := self.settings:
+            record.frequency_hz = settings.frequency
+            if settings.data_rate and (lora := settings.data_rate.lora):
+                record.sf, record.bandwidth_hz = lora.spreading_factor, lora.bandwidth
 
 
 class _Battery(Part):
@@ -136,34 +119,28 @@ class ApplicationUp(Event):
     join_accept: Part | None = None
     simulated: bool | None = False
 
-    def add_to(self, cells: Cells) -> None:
+    def records(self) -> tuple[Record, ...]:
         ids, uplink = self.end_device_ids, self.uplink_message
         # Devices activated by personalisation may have no EUI, or all share one of zeros.
         has_eui = ids.dev_eui and ids.dev_eui.strip("0")
         device = device_id(ids.dev_eui if has_eui else ids.device_id or ids.dev_addr)
-        if self.join_accept:
-            time = seconds(self.received_at)
-            add_event(cells, time, Kind.JOIN, device, ids.device_id, address=ids.dev_addr)
+        time = seconds((uplink and uplink.received_at) or self.received_at)
+        record = Record(time, Kind.JOIN, device, ids.device_id, ids.dev_addr)
         if uplink is None or self.simulated:
-            return
-        time = seconds(uplink.received_at or self.received_at)
-        address = identifier(ids.dev_addr)
-        size = HEADER_BYTES + base64_bytes(uplink.frm_payload or "")
-        frequency, sf, bandwidth = uplink.channel()
-        percent, volts, altitude = uplink.readings()
-        for gateway, rssi, snr in uplink.receptions():
-            cells += (
-                time, UPLINK, device, ids.device_id, address, identifier(gateway), uplink.f_cnt,
-                uplink.f_port, uplink.confirmed, size, frequency, sf, bandwidth, rssi, snr,
-                percent, volts, altitude, None, None,
-            )  # fmt: skip
+            return (record,) if self.join_accept else ()
+        record.kind, record.fcnt, record.port = Kind.UPLINK, uplink.f_cnt, uplink.f_port
+        record.confirmed = uplink.confirmed
+        record.size_bytes = HEADER_BYTES + base64_bytes(uplink.frm_payload or "")
+        record.battery_percent, record.battery_v, record.altitude_m = uplink.readings()
+        uplink.describe(record)
+        return (record,)
 
 
 class Stored(Event):
     result: ApplicationUp
 
-    def add_to(self, cells: Cells) -> None:
-        self.result.add_to(cells)
+    def records(self) -> tuple[Record, ...]:
+        return self.result.records()
 
 
 class _FrameHeader(Part):
@@ -191,16 +168,17 @@ class _GatewayUplink(_Radio):
     crc_status: bool | None = None
     message: "_GatewayUplink | None" = None  # later releases wrap it
 
-    def frame(self) -> Frame:
+    def frame(self, time: Number) -> Record:
         if self.crc_status is False:
-            return Frame(Kind.BAD_CRC)
+            return Record(time, Kind.BAD_CRC)
         if self.raw_payload:
-            return read_frame(self.raw_payload)
+            return raw_frame(time, self.raw_payload)
         if self.payload is None or (mac := self.payload.mac_payload) is None:
-            return Frame(Kind.OTHER)
+            return Record(time, Kind.OTHER)
         address = device_id(mac.f_hdr.dev_addr)
-        confirmed = self.payload.m_hdr.m_type == "CONFIRMED_UP"
-        return Frame(Kind.UPLINK, None, address, address, mac.f_hdr.f_cnt, mac.f_port, confirmed)
+        record = Record(time, Kind.UPLINK, address, address=address, fcnt=mac.f_hdr.f_cnt)
+        record.port, record.confirmed = mac.f_port, self.payload.m_hdr.m_type == "CONFIRMED_UP"
+        return record
 
 
 _GATEWAY_UPLINK = msgspec.json.Decoder(_GatewayUplink, strict=False)
@@ -215,11 +193,13 @@ class ConsoleEvent(Event):
     unique_id: str
     data: msgspec.Raw = msgspec.Raw(b"{}")
 
-    def add_to(self, cells: Cells) -> None:
+    def records(self) -> tuple[Record, ...]:
         if self.name == "gs.up.receive":
             uplink = _GATEWAY_UPLINK.decode(self.data)
             uplink = uplink.message or uplink
-            time = seconds(uplink.received_at or self.time)
-            add_frame(cells, time, uplink.frame(), uplink.channel(), uplink.receptions())
-        elif self.name in ("as.up.data.forward", "as.up.join.forward"):
-            _APPLICATION_UP.decode(self.data).add_to(cells)
+            record = uplink.frame(seconds(uplink.received_at or self.time))
+            uplink.describe(record)
+            return (record,)
+        if self.name in ("as.up.data.forward", "as.up.join.forward"):
+            return _APPLICATION_UP.decode(self.data).records()
+        return ()
