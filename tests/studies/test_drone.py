@@ -1,5 +1,9 @@
 import shutil
 
+import pytest
+
+pytest.importorskip("torch")
+
 import polars as pl
 from drawn_photos import write_class_folders
 
@@ -7,6 +11,8 @@ from edgewarden.detectors.drone.training.photos.student_network import BACKBONE
 from edgewarden.sources import Intake, find_sources
 from edgewarden.studies.drone import run
 from edgewarden.training.options import StudyOptions
+
+pytestmark = pytest.mark.deep
 
 
 def test_the_study_sets_both_splits_beside_the_paper(tmp_path, monkeypatch):

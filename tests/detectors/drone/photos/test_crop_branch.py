@@ -1,5 +1,8 @@
-import numpy as np
 import pytest
+
+pytest.importorskip("torch")
+
+import numpy as np
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +13,8 @@ from edgewarden.detectors.drone.training.video.network import restored
 from edgewarden.detectors.drone.video.crops import COMPANION, CROP_PX
 from edgewarden.models.graph import Graph
 from edgewarden.training.torch_models import infer, to_onnx
+
+pytestmark = pytest.mark.deep
 
 SIDE = 160
 

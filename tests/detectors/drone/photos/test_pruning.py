@@ -1,8 +1,14 @@
+import pytest
+
+pytest.importorskip("torch")
+
 import torch
 from timm.models._efficientnet_blocks import InvertedResidual
 from torch import nn
 
 from edgewarden.detectors.drone.training.photos.pruning import narrow_blocks, narrow_chain
+
+pytestmark = pytest.mark.deep
 
 
 @torch.no_grad()

@@ -1,7 +1,10 @@
 import json
 
-import numpy as np
 import pytest
+
+pytest.importorskip("torch")
+
+import numpy as np
 import timm
 import torch
 from drawn_photos import CLASSES, drawn_photo, scenery, write_class_folders
@@ -13,6 +16,8 @@ from edgewarden.detectors.drone.training.photos.augmentation import StagedViews
 from edgewarden.detectors.drone.training.photos.cutouts import cut_out
 from edgewarden.detectors.drone.training.photos.student_network import BACKBONE
 from edgewarden.detectors.drone.training.photos.teacher import TIMM_NAMES, embed
+
+pytestmark = pytest.mark.deep
 
 SMALL_TEACHER = f"timm/{BACKBONE}"
 

@@ -111,6 +111,7 @@ def test_clips_of_one_view_share_a_scene_without_an_index(folder, record, tmp_pa
     assert a.scene == b.scene != c.scene
 
 
+@pytest.mark.deep
 def test_training_holds_a_scene_out_and_learns(folder, monkeypatch):
     pytest.importorskip("torch")
     from edgewarden.detectors.drone.training.video import network, patches, recipe
