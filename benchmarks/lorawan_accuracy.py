@@ -25,7 +25,7 @@ from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.simulation import attacks, campaign
 from edgewarden.detectors.lorawan.simulation.attacks import IS_UPLINK, Span
 from edgewarden.detectors.lorawan.stream.frames import COUNTER
-from edgewarden.detectors.lorawan.stream.links import REGULAR_JITTER
+from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
 from edgewarden.incidents import Incident, IncidentTracker, format_duration
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, find_sources

@@ -5,7 +5,7 @@ import polars as pl
 
 import edgewarden
 from edgewarden.detectors import describe
-from edgewarden.detectors.lorawan.alerts.detector import FieldDetector
+from edgewarden.detectors.lorawan.detector import StreamingDetector
 from edgewarden.detectors.lorawan.records import conform
 from edgewarden.detectors.lorawan.simulation.fleet import CHANNELS_HZ, START_S
 from edgewarden.incidents import IncidentTracker
@@ -54,7 +54,7 @@ def network(*parts, others=6, hours=48, **choices):
 
 
 def start(model=MODEL, **limits):
-    return FieldDetector(model, Intake(), **limits)
+    return StreamingDetector(model, Intake(**limits))
 
 
 def settled(verdicts):

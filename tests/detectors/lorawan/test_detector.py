@@ -38,13 +38,16 @@ def test_cuts_ticks_and_restarts_change_nothing(attacked, shares):
     assert {"jamming", "battery_depletion", "silence"} <= {one.threat for one in verdicts}
 
 
-def test_any_other_kind_of_model_gets_the_same_hearing(attacked):
-    class Opaque:
-        scores = staticmethod(MODEL.predictor.scores)
+def test_classes_come_from_the_model(attacked):
+    class Reordered:
+        def scores(self, x):
+            return MODEL.predictor.scores(x)[:, [2, 0]]
 
-    expected, found = incidents(attacked), incidents(attacked, replace(MODEL, predictor=Opaque()))
-    assert [(one.id, one.end) for one in found] == [(one.id, one.end) for one in expected]
-    assert [one.score for one in found] == pytest.approx([one.score for one in expected], abs=1e-3)
+    model = replace(MODEL, predictor=Reordered(), classes=("battery_depletion", "normal"))
+    depletion = [one for one in incidents(attacked) if one.threat == "battery_depletion"]
+    found = incidents(attacked, model)
+    assert [one for one in found if one.threat == "battery_depletion"] == depletion != []
+    assert all(one.scope == "channel" for one in found if one.threat == "jamming")
 
 
 def test_features_look_only_backwards(attacked):
@@ -68,7 +71,8 @@ def test_a_flood_of_invented_ids_evicts_no_baseline(gateway):
     found = settled(detector.feed(network(victim, newcomer, invented(6000, 12, 20, gateway))))
     assert [(one.threat, one.subject) for one in found] == [("jamming", eui(1))]
     devices = detector.devices()
-    assert devices.height == 50
+    assert devices.height == detector.device_count == 50
+    assert detector.over_limit > 5000
     assert devices.filter(~pl.col("learning")).height == 8
 
 
@@ -93,7 +97,7 @@ def test_damaged_state_is_refused_and_the_present_state_kept():
     detector.feed(network())
     saved = detector.save()
     for damaged in (b"", saved[:-9], saved[:-300] + bytes(200) + saved[-100:]):
-        with pytest.raises(InputError, match="saved LoRaWAN state"):
+        with pytest.raises(InputError, match="saved state"):
             detector.restore(damaged)
     assert detector.save() == saved
 
@@ -128,3 +132,11 @@ def test_nonsense_gives_finite_features_and_no_crash(seed):
     detector = start()
     assert all(0 <= one.score <= 1 for one in detector.feed(conform(records)))
     assert len(detector.overview()) == 5
+
+
+def test_a_lower_limit_drops_no_saved_device():
+    before, after = start(), start(max_devices=2)
+    before.feed(network())
+    after.restore(before.save())
+    assert after.devices().equals(before.devices())
+    assert after.device_count == 6

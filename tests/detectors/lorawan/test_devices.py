@@ -12,6 +12,7 @@ from edgewarden.detectors.lorawan.simulation.attacks import Span
 
 FCNT, TIME = pl.col("fcnt"), pl.col("time")
 ADDRESS = pl.lit("26011f01")
+NEW_ADDRESS = pl.when(between(24)).then(pl.lit("26011f02")).otherwise(ADDRESS)
 
 
 def one_in_five(start, end):
@@ -79,17 +80,26 @@ BENIGN = {
     "16-bit wrap": lambda: device(1, fcnt=(FCNT + 64_300) % 2**16),
     "32-bit counter": lambda: device(1, fcnt=FCNT + 64_300),
     "rejoin": lambda: device(1, fcnt=restarted(24)),
-    "reboot under an address": lambda: device(1, device=ADDRESS, fcnt=restarted(24)),
+    "reboot under an address": lambda: device(
+        1, device=ADDRESS, address=ADDRESS, fcnt=restarted(24)
+    ),
     "rejoin to a new address": lambda: device(
         1,
-        device=pl.when(between(24)).then(pl.lit("26011f02")).otherwise(ADDRESS),
+        device=NEW_ADDRESS,
+        address=NEW_ADDRESS,
         fcnt=restarted(24),
     ),
     "shared address": lambda: pl.concat(
-        [device(1, device=ADDRESS), device(2, device=ADDRESS, fcnt=FCNT + 30)]
+        [
+            device(1, device=ADDRESS, address=ADDRESS),
+            device(2, device=ADDRESS, address=ADDRESS, fcnt=FCNT + 30),
+        ]
     ),
     "a chatty newcomer to an address": lambda: pl.concat(
-        [device(1, device=ADDRESS), device(2, period_s=30.0, device=ADDRESS).filter(between(24))]
+        [
+            device(1, device=ADDRESS, address=ADDRESS),
+            device(2, period_s=30.0, device=ADDRESS, address=ADDRESS).filter(between(24)),
+        ]
     ),
     "second gateway": lambda: twice(device(1), 1.2, gateway=pl.lit("gw2")),
     "gateway with a slow clock": lambda: twice(device(1), 700, gateway=pl.lit("gw2")),
@@ -112,6 +122,19 @@ BENIGN = {
 @pytest.mark.parametrize("name", BENIGN)
 def test_what_is_ordinary_raises_nothing(name):
     assert incidents(network(BENIGN[name]())) == []
+
+
+def test_a_name_as_long_as_an_address_is_not_taken_for_one():
+    name = pl.when(between(24)).then(pl.lit("pump-002")).otherwise(pl.lit("pump-001"))
+    (found,) = incidents(network(device(1, device=name, fcnt=restarted(24))))
+    assert (found.threat, found.subject) == ("silence", "pump-001")
+
+
+def test_a_device_has_the_last_name_that_was_read():
+    name = pl.when(between(10, 20)).then(pl.lit("Old")).when(between(20, 30)).then(pl.lit("New"))
+    detector = start()
+    detector.feed(device(1, name=name))
+    assert detector.devices()["name"].to_list() == ["New"]
 
 
 def test_one_hole_is_a_silence_and_not_jamming():

@@ -9,9 +9,9 @@ from uplinks import at, between, device, eui, network
 
 import edgewarden
 from edgewarden import Intake
-from edgewarden.detectors.lorawan.field import RECIPES
 from edgewarden.detectors.lorawan.simulation import attacks
 from edgewarden.detectors.lorawan.simulation.attacks import Span
+from edgewarden.detectors.lorawan.simulation.recipes import RECIPES
 from edgewarden.detectors.lorawan.training import recipe
 from edgewarden.errors import InputError
 from edgewarden.tables import write_table
@@ -28,8 +28,8 @@ def simulated(tmp_path_factory):
 
 
 @pytest.fixture
-def small_lessons(monkeypatch):
-    monkeypatch.setattr(recipe, "COMPANY_DEVICES", 40)
+def small_training(monkeypatch):
+    monkeypatch.setattr(recipe, "FLEET_DEVICES", 40)
     monkeypatch.setattr(recipe, "MIN_PASSES", 3)
 
 
@@ -79,7 +79,7 @@ def lossy_spells():
     return network(*(device(n, 96, gateway=f"g{n}").filter(~spell) for n in range(4)), hours=96)
 
 
-@pytest.mark.usefixtures("small_lessons")
+@pytest.mark.usefixtures("small_training")
 def test_unlabelled_training_keeps_to_the_false_alarm_rate():
     records, intake = lossy_spells().drop("label"), Intake()
     assert len(edgewarden.detect("lorawan", records)) > 8
@@ -90,7 +90,7 @@ def test_unlabelled_training_keeps_to_the_false_alarm_rate():
     assert [one.threat for one in edgewarden.detect(model, network(forced))] == [ATTACKS[1]]
 
 
-@pytest.mark.usefixtures("small_lessons")
+@pytest.mark.usefixtures("small_training")
 def test_incidents_that_an_operator_confirmed_are_not_false_alarms(tmp_path):
     write_table(lossy_spells().drop("label"), tmp_path / "log.parquet")
     spans = [

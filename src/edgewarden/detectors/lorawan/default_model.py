@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from edgewarden.detectors.lorawan.field import train
+from edgewarden.detectors.lorawan.training.recipe import train
 from edgewarden.models.file import save_model
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.fitting import fit

@@ -4,10 +4,12 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
-from edgewarden.detectors.lorawan.stream import state
 from edgewarden.detectors.lorawan.stream.battery import days_left
-from edgewarden.detectors.lorawan.stream.frames import LOSSY_FRAMES
+from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
+from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS
 from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.screens import LOSSY_FRAMES
+from edgewarden.detectors.lorawan.stream.state import DeviceStatus
 from edgewarden.detectors.protocol import Overview
 from edgewarden.incidents import format_duration, format_time
 
@@ -15,12 +17,16 @@ SHOWN = 15  # rows in a table of the worst
 JOIN_LOOP = 4.0  # joins within about a day
 LOW_PERCENT, LOW_DAYS = 25, 90
 _DEVICE_STATUS = {
-    state.UP: "heard",
-    state.DOWN: "silent",
-    state.UNHEARD: "gateway down",
-    state.REJOINED: "rejoined",
+    DeviceStatus.UP.value: "heard",
+    DeviceStatus.SILENT.value: "silent",
+    DeviceStatus.CUT_OFF.value: "gateway down",
+    DeviceStatus.REJOINED.value: "rejoined",
 }
-_GATEWAY_STATUS = {state.UP: "working", state.DOWN: "silent", state.DEAF: "deaf"}
+_GATEWAY_STATUS = {
+    GatewayStatus.UP: "working",
+    GatewayStatus.SILENT: "silent",
+    GatewayStatus.DEAF: "deaf",
+}
 
 
 def device_table(network: Network) -> pl.DataFrame:
@@ -42,9 +48,9 @@ def device_table(network: Network) -> pl.DataFrame:
             "device": pl.Series(ids, dtype=pl.String),
             "name": pl.Series(map(network.names.get, slots), dtype=pl.String),
             "last_seen": devices["heard"].copy(),
-            "learning": devices["uplinks"] < state.LEARNING_UPLINKS,
+            "learning": devices["uplinks"] < LEARNING_UPLINKS,
             "status": pl.Series(devices["status"].copy()).replace_strict(_DEVICE_STATUS),
-            "gateway": gateways.gather(devices["home"].copy()),
+            "gateway": gateways.gather(devices["primary"].copy()),
             "period_s": known(devices["period_s"], devices["period_s"] > 0, 0),
             "loss_percent": known(100 * devices["loss"], measured, 0),
             "rssi_dbm": known(devices["rssi"], devices["rssi"] != 0, 0),
@@ -138,11 +144,11 @@ def _gateways(fleet: pl.DataFrame, network: Network) -> Overview:
             int(gateway["intact"] + gateway["damaged"]),
             float(gateway["interval_s"]),
         )
-        status = _GATEWAY_STATUS[int(gateway["status"])]
+        status = _GATEWAY_STATUS[GatewayStatus(gateway["status"])]
         if status == "working" and network.now - gateway["heard"] > DAY_S:
             status = "not heard for a day"
-        elif status == "working" and gateway["starved"]:
-            status = "channel starved"
+        elif status == "working" and gateway["blocked"]:
+            status = "channel blocked"
         rows.append(
             {
                 "Gateway": network.gateway_id(slot),
@@ -166,6 +172,6 @@ def _learning(fleet: pl.DataFrame) -> Overview:
     why = pl.when("shared").then(pl.lit("its address is shared or reused")).otherwise(pl.lit("new"))
     note = (
         f"{learning.height:,} of {fleet.height:,} devices are not yet judged against their past, "
-        f"which takes {state.LEARNING_UPLINKS} uplinks on one counter."
+        f"which takes {LEARNING_UPLINKS} uplinks on one counter."
     )
     return _show("Still being learned", learning, {"Uplinks": "uplinks", "Why": why}, note)

@@ -11,7 +11,7 @@ from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.lorawan.simulation import attacks
 from edgewarden.detectors.lorawan.simulation.attacks import IS_UPLINK, NORMAL, Span
 from edgewarden.detectors.lorawan.stream.frames import COUNTER
-from edgewarden.detectors.lorawan.stream.links import REGULAR_JITTER
+from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
 
 GATEWAY_ATTACKS = ("channel", "noise")
 # Repeated names are drawn more often, so that jamming and depletion get equal numbers of victims.

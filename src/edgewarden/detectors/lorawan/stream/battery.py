@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import DAY_S
-from edgewarden.detectors.lorawan.stream.state import Record, Records
+from edgewarden.detectors.lorawan.stream.layout import Record, Records
 from edgewarden.jit import device_function
 
 MEMORY_S = 7 * DAY_S  # long enough to average day and night

@@ -1,6 +1,7 @@
 """What the model sees of an uplink: the device against its own past, and against its neighbours.
 
 No feature is an id, a time or an absolute signal level, so a model carries over between networks.
+Model files hold these names: a feature may be added, but not renamed or given another meaning.
 """
 
 import math
@@ -10,13 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.stream.battery import battery_fall
-from edgewarden.detectors.lorawan.stream.links import UNREST_UPLINKS, margin_db
-from edgewarden.detectors.lorawan.stream.state import Record
+from edgewarden.detectors.lorawan.stream.layout import Record, record
+from edgewarden.detectors.lorawan.stream.link import (
+    MAX_EXTRAS,
+    RECENT_UPLINKS,
+    VOLATILITY_UPLINKS,
+    margin_db,
+)
 from edgewarden.errors import InputError
 from edgewarden.jit import device_function
-from edgewarden.models.model import Floats
 
-CLASSES = ("normal", "jamming", "battery_depletion")
+CLASSES = ("normal", "jamming", "battery_depletion")  # of the models that `train` makes
 
 FEATURES = (
     "loss_evidence",
@@ -41,6 +46,17 @@ FEATURES = (
     "airtime_ratio",
     "battery_fall",
 )
+FEATURE_ROW = record(**dict.fromkeys(FEATURES, "f4"))
+
+# More than these says nothing more, and would let one wild value outweigh the rest.
+MARGIN_RANGE_DB = (-5.0, 20.0)
+SNR_SHIFT_RANGE_DB = (-20.0, 5.0)
+RSSI_SHIFT_RANGE_DB = (-10.0, 10.0)
+PEER_SHIFT_RANGE_DB = (-15.0, 3.0)
+RATE_RATIO_RANGE = (1.0, 20.0)
+MAX_GAPS, MAX_BATTERY_FALL = 30.0, 0.5
+CHANCE_NATS = 5.0  # what a channel's CUSUM reaches by chance alone
+LEAST_AIRTIME_S, LEAST_PERIOD_S = 0.01, 1e-3  # keep ratios finite
 
 
 def columns_of(names: Sequence[str]) -> NDArray[np.intp]:
@@ -50,36 +66,48 @@ def columns_of(names: Sequence[str]) -> NDArray[np.intp]:
 
 
 @device_function
-def _loss_of(run: Record) -> float:
-    """The share lost, leaving out the longest gap: that alone may be an outage."""
-    lost = run.total - run.worst
-    return float(lost / (lost + run.steps + 1))
+def write_features(device: Record, primary: Record, out: Record) -> None:
+    """Fill a FEATURE_ROW. Every value is finite and bounded."""
+    mild, heavy, rate = device.mild_loss, device.heavy_loss, device.rate
+    history = min(device.uplinks + 1.0, VOLATILITY_UPLINKS)
+    out.loss_evidence = math.log1p(mild.level)
+    out.excursion_loss = _loss_of(mild)
+    out.heavy_loss_evidence = math.log1p(heavy.level)
+    out.heavy_loss = _loss_of(heavy)
+    out.heavy_loss_gaps = math.log1p(min(heavy.rises, MAX_GAPS))
+    out.recent_loss = device.recent_lost / (1 + device.recent_lost)
+    out.usual_loss = device.loss
+    out.loss_unrest = math.log1p(mild.volatility / history)
+
+    out.link_margin = _clip(margin_db(device), MARGIN_RANGE_DB)
+    out.snr_shift = _clip(device.snr_shift, SNR_SHIFT_RANGE_DB)
+    out.rssi_shift = _clip(device.rssi_shift, RSSI_SHIFT_RANGE_DB)
+
+    out.peer_snr_shift = _clip(primary.peer_snr_shift, PEER_SHIFT_RANGE_DB)
+    out.peer_loss = primary.peer_loss
+    out.channel_starvation = max(primary.channel_evidence - CHANCE_NATS, 0.0)
+
+    usual_rate = (1 + device.usual_extras) / (device.period_s + LEAST_PERIOD_S)
+    expected = (device.active - rate.start) * usual_rate
+    extras = device.recent_extras + min(device.extras, MAX_EXTRAS) / RECENT_UPLINKS
+    out.rate_evidence = rate.level
+    out.rate_ratio = math.log(_clip(rate.total / (expected + 1), RATE_RATIO_RANGE))
+    out.period_jitter = device.jitter
+    out.rate_unrest = math.log1p(rate.volatility / history)
+    out.retransmissions = math.log1p(max(extras, 0.0))
+    out.airtime_ratio = math.log(
+        (device.recent_airtime_s + LEAST_AIRTIME_S) / (device.airtime_s + LEAST_AIRTIME_S)
+    )
+    out.battery_fall = min(battery_fall(device.battery), MAX_BATTERY_FALL)
 
 
 @device_function
-def write_features(device: Record, home: Record, out: Floats) -> None:
-    """Fill `out` in the order of FEATURES. Every value is finite and bounded."""
-    history = min(device.uplinks + 1.0, UNREST_UPLINKS)
-    rate = device.rate
-    expected = (device.active - rate.start) * (1 + device.usual_extras) / (device.period_s + 1e-3)
-    out[0] = math.log1p(device.mild.level)
-    out[1] = _loss_of(device.mild)
-    out[2] = math.log1p(device.heavy.level)
-    out[3] = _loss_of(device.heavy)
-    out[4] = math.log1p(min(device.heavy.rises, 30.0))
-    out[5] = device.recent_lost / (1 + device.recent_lost)
-    out[6] = device.loss
-    out[7] = math.log1p(device.mild.unrest / history)
-    out[8] = min(max(margin_db(device), -5.0), 20.0)
-    out[9] = min(max(device.snr_shift, -20.0), 5.0)
-    out[10] = min(max(device.rssi_shift, -10.0), 10.0)
-    out[11] = min(max(home.peer_snr_shift, -15.0), 3.0)
-    out[12] = home.peer_loss
-    out[13] = max(home.starvation - 5.0, 0.0)  # chance alone gives a few nats
-    out[14] = rate.level
-    out[15] = math.log(min(max(rate.total / (expected + 1), 1.0), 20.0))
-    out[16] = device.jitter
-    out[17] = math.log1p(rate.unrest / history)
-    out[18] = math.log1p(max(device.recent_extras + min(device.extras, 8.0) / 8, 0.0))
-    out[19] = math.log((device.recent_airtime_s + 0.01) / (device.airtime_s + 0.01))
-    out[20] = min(battery_fall(device.battery), 0.5)
+def _loss_of(cusum: Record) -> float:
+    """The share lost, leaving out the longest gap: that alone may be an outage."""
+    lost = cusum.total - cusum.worst
+    return float(lost / (lost + cusum.steps + 1))
+
+
+@device_function
+def _clip(value: float, limits: tuple[float, float]) -> float:
+    return min(max(value, limits[0]), limits[1])

@@ -1,176 +1,172 @@
 """Receptions become uplinks: which are copies, repeats, restarts or another device's frames."""
 
-import math
+from enum import Enum, auto
 
-from edgewarden.detectors.lorawan.radio import DAY_S, airtime_s
-from edgewarden.detectors.lorawan.stream.links import (
-    RECENT_UPLINKS,
-    SIGNAL_UPLINKS,
-    STRONG_MARGIN_DB,
-    drop_evidence,
-    is_regular,
-    margin_db,
-    note_loss,
-    note_period,
-    note_transmission,
-    relearn,
-    settle_frame,
-)
-from edgewarden.detectors.lorawan.stream.state import LEARNING_UPLINKS, UP, Record
+from edgewarden.detectors.lorawan.radio import DAY_S
+from edgewarden.detectors.lorawan.stream import link
+from edgewarden.detectors.lorawan.stream.gateway import note_device_frame
+from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
+from edgewarden.detectors.lorawan.stream.layout import Record
+from edgewarden.detectors.lorawan.stream.rows import JOIN, STATUS, UPLINK
+from edgewarden.detectors.lorawan.stream.screens import screen_lasting_loss
+from edgewarden.detectors.lorawan.stream.state import FRESH_SESSIONS
 from edgewarden.jit import device_function
 
-FIRST, NEXT, RESTART, COPY, REPEAT, STRAY = range(6)  # what a reception is to its device
+
+class Reception(Enum):
+    """What a record is to its device."""
+
+    FIRST = auto()
+    NEXT = auto()  # a frame that continues its counter
+    RESTART = auto()  # a frame that begins a new counter
+    COPY = auto()  # of the newest frame, from another gateway or antenna
+    REPEAT = auto()  # another transmission but no new frame: a retransmission or a join
+    STRAY = auto()  # none of these: a late frame, another device's, or a status report
+
 
 COUNTER = 1 << 16  # only this much of a counter goes on air
+NO_COUNTER = -1
+UNFOLLOWED = -1  # a gateway for which there is no slot; NOBODY would mean that there was no frame
 COPY_WINDOW_S = 2.5  # a device may not repeat before its second receive window has closed
 LATE_FRAMES, LATE_S = 256, 30.0  # another gateway's clock or backhaul may lag by many frames
 # A counter may run this much faster than usual, and this far ahead, and still be the same one.
 SPARE_PACE, SPARE_FRAMES, UNPACED_FRAMES = 8, 16, 256
 FRESH_COUNTER = 16  # a counter below this has just begun
 TAKEOVER_STRAYS = 3
-REBOOT_PERIODS = 6
+REBOOT_EARLY, REBOOT_LATE = 1.5, 6  # periods by which a rebooted device may be off its pace
 HONEST_REPEATS = 2  # adaptive data rate may ask for every frame three times
-USUAL_SIZE_BYTES = 25.0
-PEER_UPLINKS = 50.0
-
-HEALTHY_SHARE, LOSSY_SHARE = 0.25, 0.3
-ALL_LOSSY_SHARE = 0.4  # the bar where its neighbours lose as much, as over a shared channel plan
-LOSSY_FRAMES = 30
+VACANT_S = DAY_S / 4  # an address unused for this long may have been given to another device
+CHANNEL_UPLINKS = 64  # a channel that a device has not used for twice as many is out of its plan
 
 
 @device_function
-def classify(device: Record, fcnt: int, gateway: int, now: float) -> int:
-    """`fcnt` is -1 where the log has none."""
+def receive(
+    clock: Record, device: Record, slot: int, primary: Record, gateway: int, row: Record
+) -> tuple[Reception, int]:
+    """Account for a record. Returns what it is, and the frames that count as lost before it."""
+    reception, lost = Reception.STRAY, 0
+    if row.kind == UPLINK:
+        fcnt, through = counter_of(row), gateway if gateway else UNFOLLOWED
+        reception = _classify(device, fcnt, through, clock.now)
+        is_new = is_new_frame(reception)
+        if is_new:
+            _note_session(clock, device, slot, reception, fcnt)
+            lost = _begin_frame(clock, device, primary, reception, fcnt)
+            screen_lasting_loss(clock, device, primary, slot, lost)
+            device.first_gateway = through
+            link.note_airtime(device, row.sf, row.size_bytes)
+        if is_new or reception == Reception.COPY:
+            link.note_signal(device, gateway, row.rssi_dbm, row.snr_db, is_new)
+    elif row.kind != STATUS and clock.now - device.active >= COPY_WINDOW_S:
+        reception = Reception.REPEAT
+    device.joined |= row.kind == JOIN
+    if reception == Reception.REPEAT:
+        _note_extra(device, row.kind == JOIN, clock.now)
+    return reception, lost
+
+
+@device_function
+def is_new_frame(reception: Reception) -> bool:
+    return reception in (Reception.FIRST, Reception.NEXT, Reception.RESTART)
+
+
+@device_function
+def counter_of(row: Record) -> int:
+    return int(row.fcnt) % COUNTER if 0 <= row.fcnt < 2**53 else NO_COUNTER
+
+
+@device_function
+def _classify(device: Record, fcnt: int, gateway: int, now: float) -> Reception:
     if not device.first_gateway:
-        return FIRST
+        return Reception.FIRST
     elapsed_s = now - device.last
-    if fcnt < 0 or device.fcnt < 0:
-        return COPY if 0 <= elapsed_s < COPY_WINDOW_S else NEXT
+    if fcnt == NO_COUNTER or device.fcnt == NO_COUNTER:
+        return Reception.COPY if 0 <= elapsed_s < COPY_WINDOW_S else Reception.NEXT
     ahead = (fcnt - device.fcnt) % COUNTER
     elsewhere = gateway != device.first_gateway
     if ahead == 0 and (elsewhere or now - device.active < COPY_WINDOW_S):
-        return COPY
+        return Reception.COPY
     if elapsed_s < 0 or (device.joined and fcnt < FRESH_COUNTER):
-        return RESTART
+        return Reception.RESTART
     if ahead == 0:
-        return REPEAT
-    paced = device.uplinks > 3 and device.period_s > 0
+        return Reception.REPEAT
+    paced = device.uplinks > link.SETTLING_UPLINKS and device.period_s > 0
     reach = SPARE_PACE * elapsed_s / device.period_s + SPARE_FRAMES if paced else UNPACED_FRAMES
     if ahead <= min(reach, COUNTER / 4):
-        return NEXT
+        return Reception.NEXT
     behind = COUNTER - ahead
     if fcnt >= FRESH_COUNTER and behind <= LATE_FRAMES and (elsewhere or elapsed_s < LATE_S):
-        return STRAY
+        return Reception.STRAY
     # Follow one counter under a shared address, until it is clear that it has stopped.
     device.strays += 1
-    worth_following = device.addressed and is_regular(device)
-    return STRAY if worth_following and device.strays < TAKEOVER_STRAYS else RESTART
+    following = device.addressed and link.is_regular(device) and device.strays < TAKEOVER_STRAYS
+    return Reception.STRAY if following else Reception.RESTART
 
 
 @device_function
-def begin_frame(
-    device: Record, home: Record, verdict: int, fcnt: int, now: float, blind_until: float
+def _note_session(
+    clock: Record, device: Record, slot: int, reception: Reception, fcnt: int
+) -> None:
+    """Remember an address that begins now: it may be a device that has joined again."""
+    reassigned = reception == Reception.RESTART and clock.now - device.last > VACANT_S
+    if (
+        (reassigned or reception == Reception.FIRST)
+        and device.addressed
+        and 0 <= fcnt < FRESH_COUNTER
+    ):
+        device.session = clock.now
+        clock.fresh[clock.sessions % FRESH_SESSIONS] = slot
+        clock.sessions += 1
+
+
+@device_function
+def _begin_frame(
+    clock: Record, device: Record, primary: Record, reception: Reception, fcnt: int
 ) -> int:
-    """Account for a new frame. Returns how many were lost before it, as far as that counts."""
-    lost = 0
-    if verdict == NEXT:
-        settle_frame(device)
+    now, lost = clock.now, 0
+    if reception == Reception.NEXT:
+        link.settle_frame(device)
         frames = (fcnt - device.fcnt) % COUNTER if min(fcnt, device.fcnt) >= 0 else 1
-        if device.last >= max(blind_until, home.back_at) and home.status == UP:
+        working = primary.status == GatewayStatus.UP
+        if working and device.last >= max(clock.outage_until, primary.back_at):
             lost = frames - 1
-            _share_with_gateway(device, home, lost)
-            note_loss(device, lost, now)
-        note_transmission(device, frames, now, True)
-        note_period(device, frames, now)
+            note_device_frame(primary, device, lost)
+            link.note_loss(device, lost, now)
+        link.note_transmission(device, frames, now, True)
+        link.note_period(device, frames, now)
         device.uplinks = min(device.uplinks + 1, 1 << 30)
-        if home.status != UP and device.best_gateway != device.home:
+        if not working and device.best_gateway != device.primary:
             # Only farther gateways hear it now, and what they lose is no attack.
-            device.home = device.best_gateway
-            relearn(device)
+            device.primary = device.best_gateway
+            link.relearn(device)
     else:
-        if device.addressed and verdict == RESTART and not _has_rebooted(device, fcnt, now):
+        restarted = reception == Reception.RESTART
+        if device.addressed and restarted and not _has_rebooted(device, fcnt, now):
             device.takeovers += 1
-            relearn(device)
+            link.relearn(device)
         elif fcnt >= FRESH_COUNTER:
-            drop_evidence(device)
-        note_transmission(device, 1, now, True)
+            link.drop_evidence(device)
+        link.note_transmission(device, 1, now, True)
     device.last, device.fcnt = now, fcnt
     device.strays, device.repeats, device.extras, device.joined = 0, 0.0, 0.0, False
+    if device.uplinks % CHANNEL_UPLINKS == CHANNEL_UPLINKS - 1:
+        device.older_channels, device.channels = device.channels, 0
     return lost
 
 
 @device_function
 def _has_rebooted(device: Record, fcnt: int, now: float) -> bool:
     """Is this new counter where the same device would be, had it begun again at its usual pace?"""
-    if device.joined or not is_regular(device):
+    if device.joined or not link.is_regular(device):
         return bool(device.joined)
-    return bool(-1.5 < (now - device.last) / device.period_s - fcnt < REBOOT_PERIODS)
+    return bool(-REBOOT_EARLY < (now - device.last) / device.period_s - fcnt < REBOOT_LATE)
 
 
 @device_function
-def note_extra(device: Record, join: bool, now: float) -> None:
-    """Account for a transmission that is no new frame: a join, or a repeat."""
+def _note_extra(device: Record, join: bool, now: float) -> None:
     if join:
         device.joins = 1 + device.joins * DAY_S / (DAY_S + max(now - device.active, 0.0))
     device.repeats += not join
     suspect = join or device.repeats > HONEST_REPEATS
     device.extras += suspect
-    note_transmission(device, 1, now, suspect)
-
-
-@device_function
-def _share_with_gateway(device: Record, home: Record, lost: int) -> None:
-    if device.uplinks >= LEARNING_UPLINKS:
-        surplus = (lost > 0) - device.gappy
-        home.surplus += surplus
-        home.variance += max(device.gappy * (1 - device.gappy), 0.04)
-        home.peer_loss += (surplus - home.peer_loss) / PEER_UPLINKS
-        if not math.isnan(device.best_snr):
-            shift = device.best_snr - device.snr
-            home.peer_snr_shift += (shift - home.peer_snr_shift) / PEER_UPLINKS
-    if margin_db(device) >= STRONG_MARGIN_DB:
-        home.strong_sent += lost + 1
-        home.strong_lost += lost
-
-
-@device_function
-def note_airtime(device: Record, sf: float, size_bytes: float) -> None:
-    sf = sf if 5 <= sf <= 12 else 7.0
-    seconds = airtime_s(sf, size_bytes if 0 < size_bytes < 300 else USUAL_SIZE_BYTES)
-    seen = device.uplinks + 1.0
-    device.sf += (sf - device.sf) / min(seen, SIGNAL_UPLINKS if sf > device.sf else RECENT_UPLINKS)
-    device.airtime_s += (seconds - device.airtime_s) / min(seen, SIGNAL_UPLINKS)
-    device.recent_airtime_s += (seconds - device.recent_airtime_s) / min(seen, RECENT_UPLINKS)
-
-
-@device_function
-def note_signal(device: Record, gateway: int, rssi: float, snr: float, first: bool) -> None:
-    """Keep the best reception of the newest frame. Faulty gateways give an RSSI of 0 or more."""
-    rssi = rssi if -200 < rssi < 0 else math.nan
-    snr = snr if -40 < snr < 40 else math.nan
-    # SNR saturates on strong links and RSSI on weak ones; their sum ranks both.
-    worse = rssi <= device.best_rssi if math.isnan(snr) else snr <= device.best_snr
-    if not math.isnan(rssi + snr + device.best_rssi + device.best_snr):
-        worse = rssi + snr <= device.best_rssi + device.best_snr
-    if first or not worse:
-        device.best_gateway, device.best_rssi, device.best_snr = gateway, rssi, snr
-
-
-@device_function
-def has_always_lost(device: Record, home: Record) -> bool:
-    """Has this strong link lost heavily from the start, in many gaps and not by a fluke?"""
-    sent = device.lost + device.received
-    if sent < LOSSY_FRAMES or device.lost < LOSSY_SHARE * sent or device.takeovers > 1:
-        return False
-    if device.gaps < max(3.0, 0.3 * device.received) or margin_db(device) < STRONG_MARGIN_DB:
-        return False
-    peers_sent = home.strong_sent - sent
-    if peers_sent < LOSSY_FRAMES:
-        return True
-    # Where all lose a little less than the bar, one device will pass it by chance.
-    peers = min(max((home.strong_lost - device.lost) / peers_sent, 0.0), 1.0)
-    variance = peers * (1 - peers)
-    all_lossy = (
-        min(peers - 2 * math.sqrt(variance / peers_sent), device.lost / sent) >= ALL_LOSSY_SHARE
-    )
-    return bool(all_lossy or device.lost / sent - peers > 4 * math.sqrt(variance / sent))
+    link.note_transmission(device, 1, now, suspect)

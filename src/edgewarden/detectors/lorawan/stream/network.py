@@ -7,26 +7,27 @@ from functools import cache
 import msgspec
 import numpy as np
 import polars as pl
-from isal import isal_zlib
 from numpy.typing import NDArray
 
-from edgewarden.detectors.lorawan.stream import state
-from edgewarden.detectors.lorawan.stream.directory import ENTRY, Directory
-from edgewarden.detectors.lorawan.stream.features import FEATURES
-from edgewarden.detectors.lorawan.stream.scan import WIDTH, Matrix, as_matrix, scan
+from edgewarden.checkpoint import copy_fields
+from edgewarden.defaults import MAX_DEVICES
+from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.features import FEATURE_ROW, FEATURES
+from edgewarden.detectors.lorawan.stream.gateway_state import GATEWAY, MAX_GATEWAYS
+from edgewarden.detectors.lorawan.stream.layout import Records
+from edgewarden.detectors.lorawan.stream.rows import ROW, as_rows
 from edgewarden.detectors.lorawan.stream.silence import BLOCK
-from edgewarden.detectors.lorawan.stream.state import Records
-from edgewarden.detectors.lorawan.stream.student import STUDENT
+from edgewarden.detectors.lorawan.stream.slots import SlotTable
+from edgewarden.detectors.lorawan.stream.state import CLOCK, DEVICE
+from edgewarden.detectors.lorawan.stream.update import DONE, scan
 from edgewarden.models.model import Floats
 
-Finding = tuple[int, int, int]  # what, whose slot, and a detail
+Report = tuple[Event, int, int]  # the event, whose slot, and its detail
 
 _NO_RECORDS = pl.DataFrame()
-_NO_ROWS = np.empty((WIDTH, 0))
-_NO_STUDENT = np.zeros(1, STUDENT)
-_ROWS_AT_ONCE = 16_384  # so that their matrix stays in the cache
+_NO_ROWS = np.empty(0, ROW)
 _NO_MARKS = np.empty(0, np.uint8)
-_SAVED_AT_ONCE = 4096  # records, so that saving needs no second copy of a table
+_ROWS_AT_ONCE = 16_384  # so that they stay in the cache
 
 
 class Snapshot(msgspec.Struct):
@@ -34,26 +35,53 @@ class Snapshot(msgspec.Struct):
     gateway_ids: list[str | None]
     names: dict[int, str]
     refused: int
-    tables: list[list[bytes]]
+    clocks: np.ndarray
+    devices: np.ndarray
+    gateways: np.ndarray
+    device_entries: np.ndarray
+    gateway_entries: np.ndarray
 
 
 class Network:
-    def __init__(
-        self, students: Records = _NO_STUDENT, max_devices: int = state.MAX_DEVICES
-    ) -> None:
-        self._students = students
-        self.device_slots = Directory(max_devices)
-        self.gateway_slots = Directory(state.MAX_GATEWAYS)
-        # The last record of each table stays blank, to be copied over a slot that is reused.
-        self.devices = np.zeros(max_devices + 2, state.DEVICE)
-        self.gateways = np.zeros(state.MAX_GATEWAYS + 2, state.GATEWAY)
+    def __init__(self, max_devices: int = MAX_DEVICES) -> None:
+        self._clocks = np.zeros(1, CLOCK)
+        self.clock = self._clocks[0]
+        self.device_slots = SlotTable(max_devices, self.clock["device_slots"])
+        self.gateway_slots = SlotTable(MAX_GATEWAYS, self.clock["gateway_slots"])
+        # Untouched slots cost no memory. The last stays blank, to be copied over one that is reused.
+        self.devices = np.zeros(max_devices + 2, DEVICE)
+        self.gateways = np.zeros(MAX_GATEWAYS + 2, GATEWAY)
         self.names: dict[int, str] = {}  # what the operator calls a device, by slot
         self.refused = 0  # records of ids for which there was no room
+        self.evicted = 0  # devices that made room for others, since this process began
         self.features = np.zeros((1, len(FEATURES)), np.float32)  # of the latest suspect
-        self._clocks = np.zeros(1, state.CLOCK)
-        self._soonest = np.zeros(max_devices // BLOCK + 1)
-        self.clock = self._clocks[0]
-        self._findings = self.clock["findings"]
+        self._deadlines = np.zeros(max_devices // BLOCK + 1)
+
+    @classmethod
+    def restored(cls, saved: Snapshot, max_devices: int) -> "Network":
+        """A lower limit than before drops no device, and admits no more."""
+        network = cls(max(max_devices, len(saved.device_ids) - 1))
+        copy_fields(saved.clocks, network._clocks)
+        copy_fields(saved.devices, network.devices[: len(saved.device_ids)])
+        copy_fields(saved.gateways, network.gateways[: len(saved.gateway_ids)])
+        network.device_slots.restore(saved.device_ids, saved.device_entries)
+        network.gateway_slots.restore(saved.gateway_ids, saved.gateway_entries)
+        network.names, network.refused = saved.names, saved.refused
+        return network
+
+    def snapshot(self) -> Snapshot:
+        devices, gateways = self.device_slots, self.gateway_slots
+        return Snapshot(
+            device_ids=devices.ids,
+            gateway_ids=gateways.ids,
+            names=self.names,
+            refused=self.refused,
+            clocks=self._clocks,
+            devices=self.devices[: len(devices.ids)],
+            gateways=self.gateways[: len(gateways.ids)],
+            device_entries=devices.entries[: len(devices.ids)],
+            gateway_entries=gateways.entries[: len(gateways.ids)],
+        )
 
     @property
     def now(self) -> float:
@@ -70,85 +98,55 @@ class Network:
         name = self.gateway_slots.ids[slot]
         return f" at gateway {name}" if name else ""
 
-    def feed(self, records: pl.DataFrame) -> Iterator[Finding]:
-        """While a finding is being looked at, the state is as it was when that was found."""
-        for start in range(0, records.height, _ROWS_AT_ONCE):
-            some = records.slice(start, _ROWS_AT_ONCE)
-            yield from self._run(as_matrix(some), some, -math.inf, self.features, _NO_MARKS)
+    def feed(self, records: pl.DataFrame) -> Iterator[Report]:
+        """While a report is being looked at, the state is as it was when that was made."""
+        for some in records.iter_slices(_ROWS_AT_ONCE):
+            yield from self._run(as_rows(some), some, -math.inf, self.features, _NO_MARKS)
 
-    def tick(self, now: float) -> Iterator[Finding]:
+    def tick(self, now: float) -> Iterator[Report]:
         return self._run(_NO_ROWS, _NO_RECORDS, float(now), self.features, _NO_MARKS)
 
     def trace(self, records: pl.DataFrame) -> tuple[Floats, NDArray[np.uint8]]:
         """The features and a mark for each record. The mark is 0 where there was none to judge."""
         features = np.zeros((records.height, len(FEATURES)), np.float32)
         marks = np.zeros(records.height, np.uint8)
-        for _ in self._run(as_matrix(records), records, -math.inf, features, marks):
+        for _ in self._run(as_rows(records), records, -math.inf, features, marks):
             pass
         return features, marks
 
     def outage(self, start: float, end: float) -> None:
         clock = self.clock
-        clock["blind_s"] += max(end - max(start, clock["blind_until"]), 0.0)
-        clock["blind_until"] = max(end, clock["blind_until"])
+        clock["outage_s"] += max(end - max(start, clock["outage_until"]), 0.0)
+        clock["outage_until"] = max(end, clock["outage_until"])
 
     def forget(self, slot: int) -> None:
         self.devices[slot] = self.devices[-1]
         self.device_slots.vacate(slot)
         self.names.pop(slot, None)
 
-    def snapshot(self) -> Snapshot:
-        devices, gateways = self.device_slots, self.gateway_slots
-        tables = (
-            self._clocks,
-            self.devices[: len(devices.ids)],
-            self.gateways[: len(gateways.ids)],
-            devices.entries[: len(devices.ids)],
-            gateways.entries[: len(gateways.ids)],
-        )
-        packed = [_pack(table) for table in tables]
-        return Snapshot(devices.ids, gateways.ids, self.names, self.refused, packed)
-
-    def restore(self, saved: Snapshot) -> None:
-        """Fill a new network. Raises ValueError for a snapshot that does not fit it."""
-        entries = np.zeros(len(saved.device_ids), ENTRY), np.zeros(len(saved.gateway_ids), ENTRY)
-        tables = (self._clocks, self.devices[:-1], self.gateways[:-1], *entries)
-        for pieces, table in zip(saved.tables, tables, strict=True):
-            for number, piece in enumerate(pieces):
-                records = np.frombuffer(isal_zlib.decompress(piece), table.dtype)
-                table[number * _SAVED_AT_ONCE :][: len(records)] = records
-        self.device_slots.restore(saved.device_ids, entries[0])
-        self.gateway_slots.restore(saved.gateway_ids, entries[1])
-        self.names, self.refused = saved.names, saved.refused
-
     def _run(
         self,
-        rows: Matrix,
+        rows: Records,
         records: pl.DataFrame,
         until: float,
         features: Floats,
         marks: NDArray[np.uint8],
-    ) -> Iterator[Finding]:
-        devices = (self.device_slots.entries, self.devices, self._soonest)
+    ) -> Iterator[Report]:
+        devices = (self.device_slots.entries, self.devices, self._deadlines)
         gateways = (self.gateway_slots.entries, self.gateways)
-        column = cache(records.get_column)
-        own, row = (self._clocks, self._students), 0
-        while row >= 0:
-            row = scan(rows, row, until, *own, *devices, *gateways, features, marks)
-            for what, slot, detail in self._findings[: self.clock["found"]].tolist():
-                if what > state.NEW_GATEWAY:
-                    yield what, slot, detail
-                elif not slot:
+        outputs = (features.view(FEATURE_ROW).ravel(), marks)
+        column, events, at = cache(records.get_column), self.clock["events"], 0
+        while at != DONE:
+            at = scan(rows, at, until, self._clocks, *devices, *gateways, *outputs)
+            for event, slot, detail in events[: self.clock["reported"]].tolist():
+                if not slot:
                     self.refused += 1
-                elif what == state.NEW_GATEWAY:
-                    self.gateway_slots.name(slot, column("gateway")[detail] or "")
-                else:
-                    self.device_slots.name(slot, column("device")[detail])
+                elif event == Event.NEW_GATEWAY:
+                    self.gateway_slots.assign(slot, column("gateway")[detail] or "")
+                elif event == Event.NEW_DEVICE:
+                    self.evicted += self.device_slots.assign(slot, column("device")[detail])
                     self.names.pop(slot, None)
-                    if name := column("name")[detail]:
-                        self.names[slot] = name
-
-
-def _pack(table: Records) -> list[bytes]:
-    pieces = (table[at : at + _SAVED_AT_ONCE] for at in range(0, len(table), _SAVED_AT_ONCE))
-    return [isal_zlib.compress(piece.view(np.uint8).data, 1) for piece in pieces]
+                elif event == Event.RENAMED:
+                    self.names[slot] = column("name")[detail]
+                else:
+                    yield event, slot, detail

@@ -1,13 +1,12 @@
 """Which uplinks are worth the model's opinion, and when a suspicion has passed."""
 
-from edgewarden.detectors.lorawan.stream import state
+import math
+
 from edgewarden.detectors.lorawan.stream.battery import battery_fall
-from edgewarden.detectors.lorawan.stream.links import FRAIL_MARGIN_DB, margin_db
-from edgewarden.detectors.lorawan.stream.silence import report
-from edgewarden.detectors.lorawan.stream.state import Record
-from edgewarden.detectors.lorawan.stream.student import consult, weigh
+from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.layout import Record
+from edgewarden.detectors.lorawan.stream.link import FRAIL_MARGIN_DB, STRONG_MARGIN_DB, margin_db
 from edgewarden.jit import device_function
-from edgewarden.models.model import Floats
 
 # Each screen is well below what deserves an incident.
 MILD_NATS, HEAVY_NATS, RATE_NATS = 8.0, 3.0, 20.0
@@ -15,51 +14,99 @@ SECOND_GAP_FRAMES = 8  # one hole is an outage, even with a small one beside it
 SNR_FALL_DB = 6.0
 BATTERY_FALL = 0.1
 
-
-@device_function
-def screen(clock: Record, device: Record, home: Record, slot: int, lost: int, drained: bool) -> int:
-    """The threats about which this transmission is worth the model's opinion, as bits."""
-    mild, heavy, rate = device.mild.level, device.heavy.level, device.rate.level
-    run = device.mild
-    repeated = run.rises > 2 or run.total - run.worst > SECOND_GAP_FRAMES
-    losing = lost > 0 and repeated and (mild > MILD_NATS or heavy > HEAVY_NATS)
-    noisy = device.snr_shift < -SNR_FALL_DB and home.peer_snr_shift < -SNR_FALL_DB / 3
-    jammed = (losing or noisy) and margin_db(device) > FRAIL_MARGIN_DB
-    clear = mild == 0 and heavy == 0 and device.snr_shift > -SNR_FALL_DB / 2
-    falling = battery_fall(device.battery) > BATTERY_FALL
-    rising = rate > RATE_NATS and rate == device.rate.peak and not clock.untimed
-    hurried = rising or (drained and falling)
-    rested = rate == 0 and not falling
-    return _review(clock, device.jamming, slot, state.JAMMING, jammed, clear) | _review(
-        clock, device.depletion, slot, state.DEPLETION, hurried, rested
-    )
+HEALTHY_SHARE, LOSSY_SHARE = 0.25, 0.3  # of the frames sent
+ALL_LOSSY_SHARE = 0.4  # the bar where its neighbours lose as much, as over a shared channel plan
+LOSSY_FRAMES = 30
+LOSSY_GAPS, LOSSY_GAP_RATE = 3.0, 0.3  # fewer gaps are outages
+LOSSY_SIGMAS, ALL_LOSSY_SIGMAS = 4, 2
 
 
 @device_function
-def suspect(
-    clock: Record, student: Record, device: Record, slot: int, x: Floats, threats: int
+def screen(
+    clock: Record, device: Record, primary: Record, slot: int, lost: int, drained: bool
+) -> bool:
+    """Report the threats about which this transmission is worth the model's opinion, if any."""
+    jamming = _screen_jamming(clock, device, primary, slot, lost)
+    return _screen_depletion(clock, device, slot, drained) or jamming
+
+
+@device_function
+def _screen_jamming(clock: Record, device: Record, primary: Record, slot: int, lost: int) -> bool:
+    mild, heavy = device.mild_loss, device.heavy_loss
+    repeated = mild.rises > 2 or mild.total - mild.worst > SECOND_GAP_FRAMES
+    losing = lost > 0 and repeated and (mild.level > MILD_NATS or heavy.level > HEAVY_NATS)
+    noisy = device.snr_shift < -SNR_FALL_DB and primary.peer_snr_shift < -SNR_FALL_DB / 3
+    calm = mild.level == 0 and heavy.level == 0 and device.snr_shift > -SNR_FALL_DB / 2
+    if calm and _dismiss(device.jamming):
+        report(clock, Event.JAMMING_PASSED, slot, 0)
+    notable = (losing or noisy) and margin_db(device) > FRAIL_MARGIN_DB
+    notable = notable and _sample(device.jamming, clock.now)
+    if notable:
+        report(clock, Event.JAMMING_SUSPECTED, slot, 0)
+    return bool(notable)
+
+
+@device_function
+def _screen_depletion(clock: Record, device: Record, slot: int, drained: bool) -> bool:
+    rate, falling = device.rate, battery_fall(device.battery) > BATTERY_FALL
+    rising = rate.level > RATE_NATS and rate.level == rate.peak and not clock.untimed
+    if rate.level == 0 and not falling and _dismiss(device.depletion):
+        report(clock, Event.DEPLETION_PASSED, slot, 0)
+    notable = (rising or (drained and falling)) and _sample(device.depletion, clock.now)
+    if notable:
+        report(clock, Event.DEPLETION_SUSPECTED, slot, 0)
+    return bool(notable)
+
+
+@device_function
+def _dismiss(suspicion: Record) -> bool:
+    """Returns whether it had become an alert."""
+    alerting = bool(suspicion.alerting)
+    suspicion.level, suspicion.samples, suspicion.alerting = 0.0, 0, False
+    return alerting
+
+
+@device_function
+def _sample(suspicion: Record, now: float) -> bool:
+    """Whether to ask the model. Once there is an alert, only at every power of two."""
+    if not suspicion.samples:
+        suspicion.since = now
+    suspicion.samples += 1
+    return not (suspicion.alerting and suspicion.samples & (suspicion.samples - 1))
+
+
+@device_function
+def screen_lasting_loss(
+    clock: Record, device: Record, primary: Record, slot: int, lost: int
 ) -> None:
-    if not student.hidden:
-        report(clock, state.SUSPECT, slot, threats)
+    """Loss on a device that has no healthy past to compare with. This needs no model."""
+    if device.healthy:
         return
-    consult(student, x)
-    accused = weigh(student, device, threats)
-    if accused:
-        report(clock, state.ACCUSED, slot, accused)
+    if device.loss_weight >= LOSSY_FRAMES and device.loss < HEALTHY_SHARE:
+        device.healthy = True
+        if device.lossy:
+            report(clock, Event.LOSS_RECOVERED, slot, 0)
+    elif lost and not device.lossy and _has_always_lost(device, primary):
+        device.lossy = True
+        report(clock, Event.LOSSY, slot, 0)
 
 
 @device_function
-def _review(
-    clock: Record, suspicion: Record, slot: int, threat: int, notable: bool, calm: bool
-) -> int:
-    if calm:
-        if suspicion.accused:
-            report(clock, state.CLEARED, slot, threat)
-        suspicion.level, suspicion.looks, suspicion.accused = 0.0, 0, False
-    if not notable:
-        return 0
-    if not suspicion.looks:
-        suspicion.since = clock.now
-    suspicion.looks += 1
-    # An open incident is brought up to date ever more rarely.
-    return 0 if suspicion.accused and suspicion.looks & (suspicion.looks - 1) else threat
+def _has_always_lost(device: Record, primary: Record) -> bool:
+    """Has this strong link lost heavily from the start, in many gaps and not by a fluke?"""
+    sent = device.lost + device.received
+    if sent < LOSSY_FRAMES or device.lost < LOSSY_SHARE * sent or device.takeovers > 1:
+        return False
+    few_gaps = device.gaps < max(LOSSY_GAPS, LOSSY_GAP_RATE * device.received)
+    if few_gaps or margin_db(device) < STRONG_MARGIN_DB:
+        return False
+    peers_sent = primary.strong_sent - sent
+    if peers_sent < LOSSY_FRAMES:
+        return True
+    # Where all lose a little less than the bar, one device will pass it by chance.
+    own = device.lost / sent
+    peers = min(max((primary.strong_lost - device.lost) / peers_sent, 0.0), 1.0)
+    variance = peers * (1 - peers)
+    peers_at_least = peers - ALL_LOSSY_SIGMAS * math.sqrt(variance / peers_sent)
+    all_lossy = min(peers_at_least, own) >= ALL_LOSSY_SHARE
+    return bool(all_lossy or own - peers > LOSSY_SIGMAS * math.sqrt(variance / sent))

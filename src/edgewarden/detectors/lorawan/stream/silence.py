@@ -2,113 +2,142 @@
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
-from edgewarden.detectors.lorawan.stream.gateways import GATEWAY_PATIENCE_S, SETTLED_S, silent_at
-from edgewarden.detectors.lorawan.stream.links import is_regular, patience_s
-from edgewarden.detectors.lorawan.stream.state import (
-    CUT_OFF,
-    DOWN,
-    GATEWAY_SILENT,
-    MAX_FINDINGS,
-    SILENT,
-    UNHEARD,
-    UP,
-    Record,
-    Records,
+from edgewarden.detectors.lorawan.stream.events import Event, is_full, report
+from edgewarden.detectors.lorawan.stream.gateway import (
+    GATEWAY_PATIENCE_S,
+    PAUSE_MARGIN,
+    PAUSE_MEMORY_S,
+    SETTLED_S,
+    silent_at,
+    sweep_by,
 )
+from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
+from edgewarden.detectors.lorawan.stream.layout import Record, Records
+from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER, delivery, is_regular
+from edgewarden.detectors.lorawan.stream.state import DeviceStatus
 from edgewarden.jit import device_function
 
 BLOCK = 16  # devices share a lower bound on their deadlines, so a sweep skips most of them
 MAX_HOLE_S = 7 * DAY_S  # a longer jump in time is a break in the log, or a wild timestamp
 MAX_REWIND_S = HOUR_S
+FALSE_SILENCE_S = 100 * DAY_S  # chance loss may look like a stop once in this long, per device
+BURST_ALLOWANCE = 0.1  # real loss comes in runs: take it as this much nearer to total
+FADE_ALLOWANCE = 0.8  # and a link at the edge of range can fade to a fraction of its delivery
+DEVICE_PATIENCE_S, MISSED_FRAMES = 30 * MINUTE_S, 3.0  # the least wait before a silence is reported
+PAUSE_MEMORY_PERIODS = 100.0
 
 
 @device_function
-def report(clock: Record, what: int, slot: int, detail: int) -> None:
-    found = clock.findings[clock.found]
-    found[0], found[1], found[2] = what, slot, detail
-    clock.found += 1
-
-
-@device_function
-def is_full(clock: Record) -> bool:
-    """Whether one more record might find more than there is room for."""
-    return bool(clock.found > MAX_FINDINGS - 16)
-
-
-@device_function
-def wake_by(clock: Record, due: float) -> None:
-    """Sweeps fall on whole minutes, so that their times do not depend on ticks or batches."""
-    if due < clock.wake:
-        clock.wake = min(clock.wake, (due // MINUTE_S + 1) * MINUTE_S)
+def note_heard(clock: Record, device: Record, slot: int) -> float:
+    """Note a sign of life. Returns when to check on the device next."""
+    now = clock.now
+    if device.heard and device.outage_s == clock.outage_s and device.status != DeviceStatus.CUT_OFF:
+        _note_pause(device, max(now - device.heard, 0.0))
+    if device.status == DeviceStatus.SILENT:
+        report(clock, Event.DEVICE_HEARD, slot, 0)
+    device.heard, device.outage_s, device.status = now, clock.outage_s, DeviceStatus.UP.value
+    if not is_regular(device):
+        device.due = 0.0
+        return math.inf
+    device.due = now + max(MISSED_FRAMES * device.period_s, device.pause_s, DEVICE_PATIENCE_S)
+    sweep_by(clock, device.due)
+    return float(device.due)
 
 
 @device_function
 def note_jump(clock: Record, gateways: Records, now: float) -> None:
     """A hole that silences several gateways at once, with no tick in it, is the log's own."""
     if now < clock.now - MAX_REWIND_S:
-        clock.now = clock.wake = clock.blind_until = now
+        clock.now = clock.next_sweep = clock.outage_until = now
         clock.resumed = min(clock.resumed, now)
     elif now > clock.now + GATEWAY_PATIENCE_S:
         overdue = 0
-        for slot in range(1, len(gateways)):
+        for slot in range(1, clock.gateway_slots.used + 1):
             overdue += silent_at(gateways[slot], clock) < now
         if now > clock.now + MAX_HOLE_S:
             clock.resumed = now
         if overdue > 1 or clock.resumed == now:
-            clock.blind_s += max(now - max(clock.now, clock.blind_until), 0.0)
-            clock.blind_until = max(clock.blind_until, now)
+            clock.outage_s += max(now - max(clock.now, clock.outage_until), 0.0)
+            clock.outage_until = max(clock.outage_until, now)
 
 
 @device_function
-def sweep(clock: Record, devices: Records, soonest: Records, gateways: Records) -> None:
-    """Check all that is due at `clock.wake`. If the findings fill up, the next call goes on."""
-    now = clock.now = clock.wake
-    wake = now + DAY_S
-    for slot in range(1, len(gateways)):
+def sweep(
+    clock: Record, devices: Records, deadlines: NDArray[np.float64], gateways: Records
+) -> None:
+    """Check all that is due at `clock.next_sweep`. If the events fill up, the next call goes on."""
+    now = clock.now = clock.next_sweep
+    soonest, slots = now + DAY_S, clock.device_slots.used + 1
+    for slot in range(1, clock.gateway_slots.used + 1):
         due = silent_at(gateways[slot], clock)
         if due > now:
-            wake = min(wake, due)
+            soonest = min(soonest, due)
         elif is_full(clock):
             return
         else:
-            report(clock, GATEWAY_SILENT, slot, int(gateways[slot].status))
-            gateways[slot].status = DOWN
-    for block in range((len(devices) + BLOCK - 1) // BLOCK):
-        if soonest[block] <= now:
+            report(clock, Event.GATEWAY_SILENT, slot, 0)
+            gateways[slot].status = GatewayStatus.SILENT.value
+    for block in range((slots + BLOCK - 1) // BLOCK):
+        if deadlines[block] <= now:
             earliest = math.inf
-            for slot in range(block * BLOCK, min((block + 1) * BLOCK, len(devices))):
+            for slot in range(block * BLOCK, min((block + 1) * BLOCK, slots)):
                 device = devices[slot]
                 if 0 < device.due <= now:
                     if is_full(clock):
                         return
-                    device.due = _check(clock, device, slot, gateways[device.home])
+                    device.due = _check(clock, device, slot, gateways[device.primary])
                 if device.due:
                     earliest = min(earliest, device.due)
-            soonest[block] = earliest
-        wake = min(wake, soonest[block])
-    clock.wake = math.inf
-    wake_by(clock, wake)
+            deadlines[block] = earliest
+        soonest = min(soonest, deadlines[block])
+    clock.next_sweep = math.inf
+    sweep_by(clock, soonest)
 
 
 @device_function
-def _check(clock: Record, device: Record, slot: int, home: Record) -> float:
+def _check(clock: Record, device: Record, slot: int, primary: Record) -> float:
     """Report a device if it is overdue. Returns when to check again, or 0."""
-    span_s = device.uplinks * device.period_s / max(1 - device.loss, 0.01)
+    span_s = device.uplinks * device.period_s / delivery(device)
     if not is_regular(device) or span_s < SETTLED_S or device.heard < clock.resumed:
         return 0.0
-    patience = patience_s(device)
-    due = max(device.heard + clock.blind_s - device.blind_s, home.back_at) + patience
+    patience_s = _patience_s(device)
+    due = max(device.heard + clock.outage_s - device.outage_s, primary.back_at) + patience_s
     if due > clock.now:
         return float(due)
-    if home.status != UP:
-        if device.status == UP:
-            device.status = UNHEARD
-            report(clock, CUT_OFF, slot, int(device.home))
-        return float(clock.now + patience)
-    gateway_due = silent_at(home, clock)
-    if home.heard < device.heard + 2 * device.period_s and gateway_due < math.inf:
+    if primary.status != GatewayStatus.UP:
+        if device.status == DeviceStatus.UP:
+            device.status = DeviceStatus.CUT_OFF.value
+            report(clock, Event.DEVICE_CUT_OFF, slot, int(device.primary))
+        return float(clock.now + patience_s)
+    gateway_due = silent_at(primary, clock)
+    if primary.heard < device.heard + 2 * device.period_s and gateway_due < math.inf:
         return gateway_due  # nothing else has come through its gateway either
-    device.status = DOWN
-    report(clock, SILENT, slot, 0)
+    device.status = DeviceStatus.SILENT.value
+    report(clock, Event.DEVICE_SILENT, slot, 0)
     return 0.0
+
+
+@device_function
+def _patience_s(device: Record) -> float:
+    """The silence that neither this device's loss nor its past pauses would explain."""
+    cusum, loss = device.mild_loss, device.loss
+    if cusum.rises > 2:  # it is losing more than usual just now
+        loss = max(loss, (cusum.total - cusum.worst) / (cusum.total - cusum.worst + cusum.steps))
+    loss = min(loss + (BURST_ALLOWANCE + FADE_ALLOWANCE * loss**3) * (1 - loss), 0.999)
+    missed = math.log(device.period_s / FALSE_SILENCE_S / (1 - loss)) / math.log(loss)
+    by_chance_s = (max(missed, MISSED_FRAMES) + 0.5) * device.period_s
+    margin = PAUSE_MARGIN if device.jitter < REGULAR_JITTER else PAUSE_MARGIN + 1
+    return float(max(by_chance_s, margin * device.pause_s, DEVICE_PATIENCE_S))
+
+
+@device_function
+def _note_pause(device: Record, pause_s: float) -> None:
+    """Remember a silence that ended. A reported one teaches only a little more patience."""
+    if device.status != DeviceStatus.UP:
+        pause_s = min(pause_s, 2 * _patience_s(device))
+    memory_s = max(PAUSE_MEMORY_S, PAUSE_MEMORY_PERIODS * device.period_s)
+    device.pause_s = max(pause_s, device.pause_s * memory_s / (memory_s + pause_s))

@@ -1,80 +1,67 @@
 """Training: inject attacks where there are no labels, fit the student, then set its threshold."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.detectors import describe
-from edgewarden.detectors.lorawan.alerts.detector import FieldDetector
+from edgewarden.detectors.lorawan.alerts.student import THRESHOLDS
+from edgewarden.detectors.lorawan.description import DESCRIPTION
+from edgewarden.detectors.lorawan.detector import StreamingDetector
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
+from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.lorawan.simulation import campaign
 from edgewarden.detectors.lorawan.simulation.attacks import DEPLETION, JAMMING, NORMAL
 from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
 from edgewarden.detectors.lorawan.stream.features import CLASSES, FEATURES
+from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS
 from edgewarden.detectors.lorawan.stream.network import Network
-from edgewarden.detectors.lorawan.stream.scan import NOTABLE
-from edgewarden.detectors.lorawan.stream.state import LEARNING_UPLINKS
-from edgewarden.detectors.lorawan.stream.student import THRESHOLDS
+from edgewarden.detectors.lorawan.stream.update import NOTABLE
+from edgewarden.detectors.lorawan.streaming import Rows, as_examples
 from edgewarden.errors import InputError
 from edgewarden.incidents import Incident, IncidentTracker
-from edgewarden.models.model import Floats, Model
+from edgewarden.labels import have_spans
+from edgewarden.models.model import Model
 from edgewarden.progress import track
-from edgewarden.sources import Intake
-from edgewarden.training.examples import UNLABELLED, Examples
+from edgewarden.sources import Intake, Source
+from edgewarden.training.calibration import calibrate
 from edgewarden.training.fitting import Fitter, assemble
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import split_by_group
 
 EPISODES = 4000  # enough attacks to learn from
 MIN_PASSES, MAX_PASSES = 5, 20  # attacked copies of the logs; a few devices soon teach all they can
-COMPANY_DEVICES, COMPANY_DAYS = 100, 5.0  # the simulated fleet that fills out any real one
+FLEET_DEVICES, FLEET_DAYS = 100, 5.0  # the simulated fleet that fills out any real one
 QUIET_SHARE = 0.015  # of the uplinks that no screen noticed, which are all much alike
-SPELL_ROWS = 15  # past this many notable uplinks in a day, a device's are kept ever more rarely
+EPISODE_ROWS = 15  # past this many notable uplinks in a day, a device's are kept ever more rarely
 MARKED_COPIES = 5  # an operator's verdict on an incident counts this many times
 AFTERMATH_ROWS = 30  # a device's features go on showing an attack for this long
 FALSE_ALARMS_PER_DEVICE_DAY = 1 / 600
 # The thresholds to try. Jamming leaves only a few uplinks to judge; depletion leaves plenty.
 _SURER = (0.8, 0.9, 0.95, 0.98, 0.995, 0.999, 0.9999)
 CANDIDATES = {DEPLETION: _SURER, JAMMING: (0.2, 0.3, 0.4, 0.5, 0.65, *_SURER)}
-NO_ATTACK = (NORMAL, "silence", "frame_loss", "deaf_gateway")  # faults are not the model's to find
+IS_ATTACK = pl.col(LABEL).is_in(CLASSES[1:])  # of a kind that the model is to find
 _REPLAYED_ROWS = 1 << 16  # between looks at whether a threshold has already failed
 
-Lesson = tuple[pl.DataFrame, Floats]  # the device and label of each row, and its features
 Attacks = Mapping[str, NDArray[np.float64]]  # by device, the times of its attacked records
 
 
-def as_examples(lessons: Iterable[Lesson], features: tuple[str, ...]) -> Examples:
-    keys, xs = zip(*lessons, strict=True)
-    devices, labels = pl.concat(keys)
-    known = {name: number for number, name in enumerate(CLASSES)}
-    known |= dict.fromkeys(NO_ATTACK, known[NORMAL])
-    if unknown := sorted(set(labels.drop_nulls().unique()) - known.keys()):
-        raise InputError(f'The label "{unknown[0]}" is not one of {", ".join(CLASSES)}. Rename it.')
-    return Examples(
-        x=np.concatenate(xs),
-        y=labels.replace_strict(known, default=UNLABELLED, return_dtype=pl.Int64).to_numpy(),
-        groups=devices.cast(pl.Enum(devices.unique().sort())).to_physical().to_numpy(),
-        features=features,
-        classes=CLASSES,
-    )
-
-
-def train_on(
-    records: pl.DataFrame, labelled: bool, options: TrainOptions, intake: Intake, fit: Fitter
-) -> Model:
-    """Unless the records are `labelled` throughout, their labels are only an operator's marks."""
+def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
+    records = pl.concat(read_records(sources, intake, labels=True, in_memory=True))
+    # Spans are only an operator's marks, and leave most attacks to be injected.
+    labelled = not have_spans(sources) and records[LABEL].null_count() < records.height
     rng = np.random.default_rng(options.seed)
     if labelled:
-        lessons, source = [_lesson(records, rng, thin=False)], "labelled logs"
+        parts, source = [_training_rows(records, rng, thin=False)], "labelled logs"
     else:
-        lessons, episodes = _injected(records, rng, intake)
+        parts, episodes = _injected(records, rng, intake)
         source = f"logs and a simulated fleet, with {episodes:,} injected attacks"
-    examples = as_examples(lessons, FEATURES)
+    examples = as_examples(parts, FEATURES, CLASSES)
     if options.features:
         examples = examples.with_features(options.features)
     split = split_by_group(examples, options.seed, "device")
@@ -89,7 +76,7 @@ def train_on(
 
 def _injected(
     records: pl.DataFrame, rng: np.random.Generator, intake: Intake
-) -> tuple[list[Lesson], int]:
+) -> tuple[list[Rows], int]:
     marked = records[LABEL].is_not_null().any()
     records = records.with_columns(pl.col(LABEL).fill_null(NORMAL))
     devices = 0 if records["time"].has_nulls() else campaign.survey(records).height
@@ -98,33 +85,32 @@ def _injected(
             f"No device in the logs has {2 * campaign.PAST_UPLINKS} timed uplinks on one counter, "
             "so there is nothing to learn from. Give longer logs, or use the default model."
         )
-    company = simulate_fleet(COMPANY_DEVICES, COMPANY_DAYS, seed=int(rng.integers(1 << 32)))
-    lessons = [_lesson(records, rng, thin=False, notable_only=True)] * (MARKED_COPIES * marked)
+    fleet = simulate_fleet(FLEET_DEVICES, FLEET_DAYS, seed=int(rng.integers(1 << 32)))
+    parts = [_training_rows(records, rng, thin=False, notable_only=True)] * (MARKED_COPIES * marked)
     episodes = 0
     for _ in track(range(min(max(devices // 8, MIN_PASSES), MAX_PASSES)), "Injecting attacks"):
-        for network in (records, company):
+        for network in (records, fleet):
             attacked, counts = campaign.attack(campaign.with_dropouts(network, rng), rng)
-            lessons.append(_lesson(attacked, rng, thin=True))
+            parts.append(_training_rows(attacked, rng, thin=True))
             episodes += counts.total()
         if episodes >= EPISODES:
             break
     intake.note(f"{episodes:,} attacks were injected to learn from; the logs are taken as benign.")
-    return lessons, episodes
+    return parts, episodes
 
 
-def _lesson(
+def _training_rows(
     records: pl.DataFrame, rng: np.random.Generator, thin: bool, notable_only: bool = False
-) -> Lesson:
+) -> Rows:
     """The features of the records, as the detector computes them. `thin` keeps the hard cases."""
     x, marks = Network().trace(records)
-    keep = (marks == NOTABLE if notable_only else marks > 0) & records[
-        LABEL
-    ].is_not_null().to_numpy()
+    keep = marks == NOTABLE if notable_only else marks > 0
+    keep &= records[LABEL].is_not_null().to_numpy()
     if thin:
-        attacked = pl.col(LABEL).is_in(NO_ATTACK).not_().cast(pl.Int8)
+        attacked = IS_ATTACK.cast(pl.Int8)
         lately = attacked.rolling_max(AFTERMATH_ROWS, min_samples=1).over("device") > attacked
-        spell = pl.col("notable").cum_sum().over("device", pl.col("time") // DAY_S)
-        share = pl.when("notable").then((SPELL_ROWS / spell) ** 2).otherwise(QUIET_SHARE)
+        nth = pl.col("notable").cum_sum().over("device", pl.col("time") // DAY_S)
+        share = pl.when("notable").then((EPISODE_ROWS / nth) ** 2).otherwise(QUIET_SHARE)
         wanted = ~lately & (share > pl.Series(rng.random(len(x))))
         keep &= records.with_columns(notable=marks == NOTABLE).select(wanted).to_series().to_numpy()
     return records.select("device", LABEL).filter(keep), x[keep]
@@ -142,21 +128,14 @@ def _with_threshold(
     if per_day is None:
         # At least one of each threat, or one real event in a short log would deafen the model.
         per_day = max(FALSE_ALARMS_PER_DEVICE_DAY * device_days, len(CANDIDATES)) / days
-    attacked = records.filter(~pl.col(LABEL).is_in(NO_ATTACK)).select("device", "time")
+    attacked = records.filter(IS_ATTACK).select("device", "time")
     attacks = {device: rows["time"].to_numpy() for (device,), rows in attacked.group_by("device")}
     thresholds, false_alarms = {}, 0
     for shares, (threat, candidates) in enumerate(CANDIDATES.items(), 1):
         # Each threat may spend its share, and what those before it left.
         allowed = per_day * days * shares / len(CANDIDATES) - false_alarms
-        for threshold in candidates:
-            thresholds[threat] = threshold
-            # The threats are judged apart, so the other is kept quiet to save time.
-            trial = dict.fromkeys(CANDIDATES, _SURER[-1]) | {threat: threshold}
-            detector = FieldDetector(replace(model, settings={THRESHOLDS: trial}), Intake())
-            enough = np.inf if threshold == candidates[-1] else allowed
-            count = _false_alarms(detector, records, threat, attacks, enough)
-            if count <= allowed:
-                break
+        replay = partial(_false_alarms, model, records, attacks, threat)
+        thresholds[threat], count = calibrate(candidates, replay, allowed)
         false_alarms += count
     said = (
         f"With thresholds set for {per_day:.2g} false alarms a day, the logs give "
@@ -169,17 +148,12 @@ def _with_threshold(
 
 
 def _false_alarms(
-    detector: FieldDetector, records: pl.DataFrame, threat: str, attacks: Attacks, enough: float
-) -> int:
-    """Replay the records and count, but no further once there are more than `enough`."""
-    book, count = IncidentTracker(describe("lorawan")), 0
-    for batch in records.iter_slices(_REPLAYED_ROWS):
-        changes = book.apply(one for one in detector.feed(batch) if one.threat == threat)
-        ended = (change.incident for change in changes if change.incident.end is not None)
-        count += sum(_is_false_alarm(incident, attacks) for incident in ended)
-        if count > enough:
-            return count
-    return count + sum(_is_false_alarm(incident, attacks) for incident in book.open.values())
+    model: Model, records: pl.DataFrame, attacks: Attacks, threat: str, threshold: float
+) -> Iterator[Incident]:
+    trial = replace(model, settings={THRESHOLDS: {threat: threshold}})
+    batches = map(StreamingDetector(trial, Intake()).feed, records.iter_slices(_REPLAYED_ROWS))
+    incidents = IncidentTracker(DESCRIPTION).replay(batches)
+    return (one for one in incidents if one.threat == threat and _is_false_alarm(one, attacks))
 
 
 def _is_false_alarm(incident: Incident, attacks: Attacks) -> bool:

@@ -1,54 +1,23 @@
-"""The plugin's functions for models on streaming features, such as the default one."""
+"""What `simulate lorawan` writes, but for the paper's table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors.lorawan.alerts.detector import FieldDetector
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.readers import read_records
-from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.lorawan.simulation import campaign
 from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
-from edgewarden.detectors.lorawan.stream.features import FEATURES, columns_of
-from edgewarden.detectors.lorawan.stream.network import Network
-from edgewarden.detectors.lorawan.training.recipe import as_examples, train_on
-from edgewarden.detectors.protocol import Detector, Predictions
 from edgewarden.errors import InputError
-from edgewarden.labels import have_spans
-from edgewarden.models.model import Floats, Model
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import table_extension, write_table
-from edgewarden.training.examples import Examples
-from edgewarden.training.fitting import Fitter
-from edgewarden.training.options import SimulateOptions, TrainOptions
+from edgewarden.training.options import SimulateOptions
 
 RECIPES = ("field", "none", *campaign.ATTACKS)  # every attack, no attack, or one kind
 FLEET_DEVICES, FLEET_DAYS = 60, 4.0
 MAX_DEVICE_DAYS = 50_000  # about 13 million records
-
-
-def start(model: Model, intake: Intake) -> Detector:
-    return FieldDetector(model, intake)
-
-
-def predict(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Predictions]:
-    for keys, x in _judged(model, read_records(sources, intake), "time"):
-        yield Predictions(keys, model.scores(x))
-
-
-def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Examples:
-    batches = read_records(sources, intake, labels=True, in_memory=True)
-    return as_examples(_judged(model, batches, LABEL), model.features)
-
-
-def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
-    records = pl.concat(read_records(sources, intake, labels=True, in_memory=True))
-    marked = have_spans(sources)
-    labelled = not marked and records[LABEL].null_count() < records.height
-    return train_on(records, labelled, options, intake, fit)
 
 
 def simulate(
@@ -85,18 +54,3 @@ def _fleet(options: SimulateOptions) -> pl.DataFrame:
             "device-days. Ask for fewer."
         )
     return simulate_fleet(devices, days, gateways=max(3, devices // 100), seed=options.seed)
-
-
-def _judged(
-    model: Model, batches: Iterator[pl.DataFrame], key: str
-) -> Iterator[tuple[pl.DataFrame, Floats]]:
-    """The device, `key` and features of each transmission, once however many gateways heard it."""
-    network, columns = Network(), columns_of(model.features)
-    for batch in batches:
-        x, marks = network.trace(batch)
-        judged = marks > 0
-        x = x.compress(judged, 0)
-        yield (
-            batch.select("device", key).filter(judged),
-            x if model.features == FEATURES else x.take(columns, 1),
-        )

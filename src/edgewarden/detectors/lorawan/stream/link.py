@@ -6,20 +6,16 @@ replaced by what the excursion saw once that has lasted ACCEPT_AFTER_S.
 
 import math
 
-from edgewarden.detectors.lorawan.radio import DAY_S, MINUTE_S, snr_floor_db
-from edgewarden.detectors.lorawan.stream.state import (
-    ACCEPT_AFTER_S,
-    DEVICE_TRAIL,
-    LEARNING_UPLINKS,
-    Record,
-)
+from edgewarden.detectors.lorawan.radio import DAY_S, airtime_s, snr_floor_db
+from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, LEARNING_UPLINKS, Record
+from edgewarden.detectors.lorawan.stream.state import DEVICE_HISTORY
 from edgewarden.jit import device_function
 
 HOLD_NATS = 5.0  # above this, a baseline waits to see how the excursion ends
 CEILING_NATS = 80.0
 RECOVERED_NATS = 12.0  # a fall this far from the peak ends an excursion
-UNREST_NATS = 15.0  # the most that one excursion, which may be an attack, says about habit
-UNREST_UPLINKS = 1000.0
+VOLATILITY_NATS = 15.0  # the most that one excursion, which may be an attack, says about the link
+VOLATILITY_UPLINKS = 1000.0
 SETTLING_UPLINKS = 3  # a session often opens with a burst or a wait that says nothing of its pace
 ACCEPT_STEPS = 30  # too few to learn a new normal from, below this
 
@@ -32,56 +28,53 @@ LOSS_FLOOR = 0.04  # collisions can take this much from any link at any time
 MILD_DELIVERY, HEAVY_DELIVERY = 0.55, 0.2  # the alternatives, as shares of the usual delivery
 GAP_CAP = 15  # one long gap is an outage, however long
 RATE_FACTOR = 3.0  # the alternative to the usual rate
-SIGNAL_STEP_DB = 3.0  # the most that one frame pulls on a signal baseline
-HOME_VOTES = 16
+JUMP_FRAMES = 4  # a longer jump of the counter is weaker evidence than as many frames heard
+MAX_EXTRAS, MAX_PERIODS = 8.0, 4  # the most that one frame pulls on the baselines of rate
+SIGNAL_STEP_DB = 3.0  # and on those of signal
+PRIMARY_VOTES = 16
 STRONG_MARGIN_DB = 10.0  # the margin that adaptive data rate aims for
 FRAIL_MARGIN_DB = 4.5  # with less, weather alone can take every frame
 STRONG_RSSI_DBM = -100.0  # for logs with no SNR
+USUAL_SF, USUAL_SIZE_BYTES = 7.0, 25.0  # for logs with neither
 
 REGULAR_JITTER = 0.35  # Poisson traffic has 0.6
 HEARTBEAT_INTERVALS = 4.0  # Poisson traffic soon leaves a longer pause than this
-FALSE_SILENCE_S = 100 * DAY_S  # chance loss may look like a stop once in this long, per device
-BURST_ALLOWANCE = 0.1  # real loss comes in runs: take it as this much nearer to total
-FADE_ALLOWANCE = 0.8  # and a link at the edge of range can fade to a fraction of its delivery
-DEVICE_PATIENCE_S = 30 * MINUTE_S  # the least wait before a silence is reported
-PAUSE_MARGIN = 1.5
-PAUSE_MEMORY_S = 7 * DAY_S
 
 
 @device_function
-def advance(run: Record, step: float, count: float, since: float) -> None:
+def advance(cusum: Record, step: float, count: float, since: float) -> None:
     """Add one observation's log-likelihood ratio to a CUSUM. It covers the time from `since`."""
-    if run.level == 0:
+    if cusum.level == 0:
         if step <= 0:
             return
-        run.start, run.accepted = since, False
-    run.level = min(run.level + step, CEILING_NATS)
-    run.peak = max(run.peak, run.level)
-    run.steps += 1
-    run.rises += count > 0
-    run.total += count
-    run.worst = max(run.worst, count)
-    if run.level <= 0 or run.peak - run.level > RECOVERED_NATS:
-        run.unrest += min(run.peak, UNREST_NATS) ** 2
-        abandon(run)
+        cusum.start, cusum.accepted = since, False
+    cusum.level = min(cusum.level + step, CEILING_NATS)
+    cusum.peak = max(cusum.peak, cusum.level)
+    cusum.steps += 1
+    cusum.rises += count > 0
+    cusum.total += count
+    cusum.worst = max(cusum.worst, count)
+    if cusum.level <= 0 or cusum.peak - cusum.level > RECOVERED_NATS:
+        cusum.volatility += min(cusum.peak, VOLATILITY_NATS) ** 2
+        reset(cusum)
 
 
 @device_function
-def abandon(run: Record) -> None:
-    run.level = run.peak = run.steps = run.rises = run.total = run.worst = 0.0
+def reset(cusum: Record) -> None:
+    cusum.level = cusum.peak = cusum.steps = cusum.rises = cusum.total = cusum.worst = 0.0
 
 
 @device_function
-def _has_lasted(run: Record, now: float) -> bool:
-    run.accepted = run.steps >= ACCEPT_STEPS and now - run.start > ACCEPT_AFTER_S
-    return bool(run.accepted)
+def _has_lasted(cusum: Record, now: float) -> bool:
+    cusum.accepted = cusum.steps >= ACCEPT_STEPS and now - cusum.start > ACCEPT_AFTER_S
+    return bool(cusum.accepted)
 
 
 @device_function
 def drop_evidence(device: Record) -> None:
-    abandon(device.mild)
-    abandon(device.heavy)
-    abandon(device.rate)
+    reset(device.mild_loss)
+    reset(device.heavy_loss)
+    reset(device.rate)
 
 
 @device_function
@@ -90,7 +83,8 @@ def relearn(device: Record) -> None:
     drop_evidence(device)
     device.uplinks = device.received = device.lost = device.gaps = 0
     device.loss_weight = device.pause_s = device.period_s = 0.0
-    device.mild.unrest = device.rate.unrest = device.snr_shift = device.rssi_shift = 0.0
+    device.mild_loss.volatility = device.rate.volatility = 0.0
+    device.snr_shift = device.rssi_shift = 0.0
 
 
 @device_function
@@ -105,25 +99,26 @@ def note_loss(device: Record, lost: int, now: float) -> None:
         mild, heavy = math.log(MILD_DELIVERY), math.log(HEAVY_DELIVERY / MILD_DELIVERY)
         if lost:
             doubt = math.sqrt(device.loss * (1 - device.loss) / max(device.loss_weight, 1.0))
-            delivery = max(1 - max(device.loss + doubt, LOSS_FLOOR), 0.001)
-            mild_loss = 1 - MILD_DELIVERY * delivery
-            mild += capped * math.log(mild_loss / (1 - delivery))
-            heavy += capped * math.log((1 - HEAVY_DELIVERY * delivery) / mild_loss)
-        advance(device.mild, mild, float(lost), device.last)
-        advance(device.heavy, heavy, float(lost), device.last)
-    run = device.mild
-    run.unrest *= 1 - 1 / UNREST_UPLINKS
-    if run.level < HOLD_NATS:
+            usual = max(1 - max(device.loss + doubt, LOSS_FLOOR), 0.001)
+            mild_loss = 1 - MILD_DELIVERY * usual
+            mild += capped * math.log(mild_loss / (1 - usual))
+            heavy += capped * math.log((1 - HEAVY_DELIVERY * usual) / mild_loss)
+        advance(device.mild_loss, mild, float(lost), device.last)
+        advance(device.heavy_loss, heavy, float(lost), device.last)
+    cusum = device.mild_loss
+    cusum.volatility *= 1 - 1 / VOLATILITY_UPLINKS
+    if cusum.level < HOLD_NATS:
         # A hole in a good link must not swamp its baseline. A poor link's long gaps are its nature.
-        frames = 1 + min(float(lost), GAP_CAP / max(1 - device.loss, 0.01))
+        frames = 1 + min(float(lost), GAP_CAP / delivery(device))
         memory = LOSS_FRAMES / max(1 - device.loss, 0.1)
         device.loss_weight = min(device.loss_weight + frames, max(memory, frames))
         device.loss += (frames - 1 - frames * device.loss) / device.loss_weight
-        device.gappy += ((lost > 0) - device.gappy) / min(device.uplinks + 1.0, LOSS_FRAMES)
-    elif _has_lasted(run, now):
-        device.loss, device.gappy = run.total / (run.total + run.steps), run.rises / run.steps
-        abandon(run)
-        abandon(device.heavy)
+        device.gap_rate += ((lost > 0) - device.gap_rate) / min(device.uplinks + 1.0, LOSS_FRAMES)
+    elif _has_lasted(cusum, now):
+        device.loss = cusum.total / (cusum.total + cusum.steps)
+        device.gap_rate = cusum.rises / cusum.steps
+        reset(cusum)
+        reset(device.heavy_loss)
 
 
 @device_function
@@ -133,12 +128,11 @@ def note_transmission(device: Record, frames: int, now: float, suspect: bool) ->
     if device.uplinks >= LEARNING_UPLINKS and device.period_s > 0:
         expected = elapsed_s * (1 + device.usual_extras) / device.period_s
         step = suspect * frames * math.log(RATE_FACTOR) - (RATE_FACTOR - 1) * expected
-        # A jump of the counter is weaker evidence than as many frames heard.
-        advance(device.rate, step * min(1.0, 4 / frames), float(frames), device.active)
-    at = device.transmissions % DEVICE_TRAIL
-    device.trail_s[at] = round(min(max(elapsed_s, 0.0), 65_535.0)) if device.transmissions else 0
-    device.trail_lost[at] = min(frames - 1, 255)
-    device.trail_snr[at] = round(device.snr + device.snr_shift)
+        advance(device.rate, step * min(1.0, JUMP_FRAMES / frames), float(frames), device.active)
+    at = device.transmissions % DEVICE_HISTORY
+    device.history_s[at] = round(min(max(elapsed_s, 0.0), 65_535.0)) if device.transmissions else 0
+    device.history_lost[at] = min(frames - 1, 255)
+    device.history_snr[at] = round(device.snr + device.snr_shift)
     device.transmissions += 1
     device.active = now
 
@@ -146,31 +140,57 @@ def note_transmission(device: Record, frames: int, now: float, suspect: bool) ->
 @device_function
 def note_period(device: Record, frames: int, now: float) -> None:
     """Learn the time from one frame to the next, and how many repeats go with a frame."""
-    run, interval_s = device.rate, (now - device.last) / frames
-    run.unrest *= 1 - 1 / UNREST_UPLINKS
-    device.recent_extras += (min(device.extras, 8.0) - device.recent_extras) / RECENT_UPLINKS
+    cusum, interval_s = device.rate, (now - device.last) / frames
+    extras = min(device.extras, MAX_EXTRAS)
+    cusum.volatility *= 1 - 1 / VOLATILITY_UPLINKS
+    device.recent_extras += (extras - device.recent_extras) / RECENT_UPLINKS
     if device.period_s == 0 or device.uplinks <= SETTLING_UPLINKS:
         device.period_s, device.jitter, device.pause_s = interval_s, 0.0, 0.0
-    elif run.level < HOLD_NATS:
+    elif cusum.level < HOLD_NATS:
         share = 1 / min(device.uplinks + 1.0 - SETTLING_UPLINKS, PERIOD_UPLINKS)
         device.jitter += share * (min(abs(interval_s / device.period_s - 1), 1.0) - device.jitter)
-        device.period_s += share * (min(interval_s, 4 * device.period_s) - device.period_s)
-        device.usual_extras += share * (min(device.extras, 8.0) - device.usual_extras)
-    elif _has_lasted(run, now):
+        device.period_s += share * (
+            min(interval_s, MAX_PERIODS * device.period_s) - device.period_s
+        )
+        device.usual_extras += share * (extras - device.usual_extras)
+    elif _has_lasted(cusum, now):
         device.usual_extras = device.recent_extras
-        device.period_s = (now - run.start) / run.total * (1 + device.usual_extras)
-        abandon(run)
+        device.period_s = (now - cusum.start) / cusum.total * (1 + device.usual_extras)
+        reset(cusum)
+
+
+@device_function
+def note_airtime(device: Record, sf: float, size_bytes: float) -> None:
+    sf = sf if 5 <= sf <= 12 else USUAL_SF
+    seconds = airtime_s(sf, size_bytes if 0 < size_bytes < 300 else USUAL_SIZE_BYTES)
+    seen = device.uplinks + 1.0
+    device.sf += (sf - device.sf) / min(seen, SIGNAL_UPLINKS if sf > device.sf else RECENT_UPLINKS)
+    device.airtime_s += (seconds - device.airtime_s) / min(seen, SIGNAL_UPLINKS)
+    device.recent_airtime_s += (seconds - device.recent_airtime_s) / min(seen, RECENT_UPLINKS)
+
+
+@device_function
+def note_signal(device: Record, gateway: int, rssi: float, snr: float, first: bool) -> None:
+    """Keep the best reception of the newest frame. Faulty gateways give an RSSI of 0 or more."""
+    rssi = rssi if -200 < rssi < 0 else math.nan
+    snr = snr if -40 < snr < 40 else math.nan
+    # SNR saturates on strong links and RSSI on weak ones; their sum ranks both.
+    worse = rssi <= device.best_rssi if math.isnan(snr) else snr <= device.best_snr
+    if not math.isnan(rssi + snr + device.best_rssi + device.best_snr):
+        worse = rssi + snr <= device.best_rssi + device.best_snr
+    if first or not worse:
+        device.best_gateway, device.best_rssi, device.best_snr = gateway, rssi, snr
 
 
 @device_function
 def settle_frame(device: Record) -> None:
     """Learn from the best reception of the frame before, now that all of them have come."""
-    if device.best_gateway == device.home:
-        device.home_votes = min(device.home_votes + 1, HOME_VOTES)
-    elif device.home_votes > 0:
-        device.home_votes -= 1
+    if device.best_gateway == device.primary:
+        device.primary_votes = min(device.primary_votes + 1, PRIMARY_VOTES)
+    elif device.primary_votes > 0:
+        device.primary_votes -= 1
     else:
-        device.home = device.best_gateway
+        device.primary = device.best_gateway
     share = 1 / min(device.uplinks + 1.0, SIGNAL_UPLINKS)
     limit = SIGNAL_STEP_DB if device.uplinks >= LEARNING_UPLINKS else math.inf
     recent = 1 / RECENT_UPLINKS if device.uplinks >= LEARNING_UPLINKS else 0.0
@@ -183,6 +203,12 @@ def settle_frame(device: Record) -> None:
         device.snr += share * min(max(change, -limit), limit)
         device.snr_shift += recent * (change - device.snr_shift)
         device.has_snr = True
+
+
+@device_function
+def delivery(device: Record) -> float:
+    """The share of its frames that usually arrive. It is never 0."""
+    return float(max(1 - device.loss, 0.01))
 
 
 @device_function
@@ -201,29 +227,6 @@ def is_regular(device: Record) -> bool:
         return False
     if device.jitter < REGULAR_JITTER:
         return True
-    interval_s = device.period_s / max(1 - device.loss, 0.01)
+    interval_s = device.period_s / delivery(device)
     known = device.uplinks >= 2 * LEARNING_UPLINKS and device.uplinks * interval_s > DAY_S
     return bool(known and device.pause_s < HEARTBEAT_INTERVALS * interval_s)
-
-
-@device_function
-def patience_s(device: Record) -> float:
-    """The silence that neither this device's loss nor its past pauses would explain."""
-    run = device.mild
-    loss = device.loss
-    if run.rises > 2:  # it is losing more than usual just now
-        loss = max(loss, (run.total - run.worst) / (run.total - run.worst + run.steps))
-    loss = min(loss + (BURST_ALLOWANCE + FADE_ALLOWANCE * loss**3) * (1 - loss), 0.999)
-    missed = math.log(device.period_s / FALSE_SILENCE_S / (1 - loss)) / math.log(loss)
-    by_chance_s = (max(missed, 3.0) + 0.5) * device.period_s
-    margin = PAUSE_MARGIN if device.jitter < REGULAR_JITTER else PAUSE_MARGIN + 1
-    return float(max(by_chance_s, margin * device.pause_s, DEVICE_PATIENCE_S))
-
-
-@device_function
-def note_pause(device: Record, pause_s: float) -> None:
-    """Remember a silence that ended. A reported one teaches only a little more patience."""
-    if device.status:
-        pause_s = min(pause_s, 2 * patience_s(device))
-    memory_s = max(PAUSE_MEMORY_S, 100.0 * device.period_s)
-    device.pause_s = max(pause_s, device.pause_s * memory_s / (memory_s + pause_s))

@@ -1,0 +1,48 @@
+"""What the kernel hands to Python: an event, whose slot it concerns, and one number of detail."""
+
+from enum import IntEnum, auto
+
+from edgewarden.detectors.lorawan.stream.layout import Record, record
+from edgewarden.jit import device_function
+
+MAX_EVENTS = 256
+EVENTS_PER_ROW = 16  # the most that one record can cause
+EVENT = record(event="i8", slot="i8", detail="i8")
+
+
+class Event(IntEnum):
+    """The numbers are never saved, so a new event can go anywhere."""
+
+    NEW_DEVICE = auto()  # detail: the row
+    NEW_GATEWAY = auto()  # detail: the row
+    RENAMED = auto()  # detail: the row
+
+    JAMMING_SUSPECTED = auto()
+    JAMMING_PASSED = auto()
+    DEPLETION_SUSPECTED = auto()
+    DEPLETION_PASSED = auto()
+    LOSSY = auto()
+    LOSS_RECOVERED = auto()
+
+    DEVICE_SILENT = auto()
+    DEVICE_CUT_OFF = auto()  # detail: its gateway, which is down
+    DEVICE_HEARD = auto()
+    GATEWAY_SILENT = auto()
+    GATEWAY_HEARD = auto()
+    GATEWAY_DEAF = auto()
+    GATEWAY_HEARING = auto()
+    CHANNEL_BLOCKED = auto()
+    CHANNELS_RESTORED = auto()  # detail: whether by becoming the baseline
+
+
+@device_function
+def report(clock: Record, event: Event, slot: int, detail: int) -> None:
+    entry = clock.events[clock.reported]
+    entry.event, entry.slot, entry.detail = event.value, slot, detail
+    clock.reported += 1
+
+
+@device_function
+def is_full(clock: Record) -> bool:
+    """Whether one more record might report more than there is room for."""
+    return bool(clock.reported > MAX_EVENTS - EVENTS_PER_ROW)

@@ -1,0 +1,42 @@
+"""Records as the kernel reads them: one struct of floats a row, with NaN for null."""
+
+import secrets
+
+import numpy as np
+import polars as pl
+
+from edgewarden.detectors.lorawan.records import Kind
+from edgewarden.detectors.lorawan.stream.layout import Records, record
+
+UPLINK, JOIN, STATUS, BAD_CRC, STATS = (
+    list(Kind).index(kind)
+    for kind in (Kind.UPLINK, Kind.JOIN, Kind.STATUS, Kind.BAD_CRC, Kind.STATS)
+)
+_SEED = secrets.randbits(63)  # so that nobody can choose ids that collide
+
+
+def key_of(column: str) -> pl.Expr:
+    """A hash of 53 bits, which a float holds exactly. Keys are never saved."""
+    return (pl.col(column).hash(_SEED) // 2048).cast(pl.Float64)
+
+
+_NUMBERS = ("time", "fcnt", "frequency_hz", "sf", "size_bytes", "rssi_dbm", "snr_db")
+_FIELDS = {
+    **{name: pl.col(name) for name in (*_NUMBERS, "battery_percent", "battery_v")},
+    "heard": pl.col("heard"),
+    "heard_ok": pl.col("heard_ok"),
+    "kind": pl.col("kind").to_physical(),
+    "device": key_of("device"),
+    "gateway": key_of("gateway"),
+    "name": pl.when(pl.col("name").is_not_null()).then(key_of("name")).otherwise(0),
+    "has_device": pl.col("device").ne("").fill_null(False),
+    "has_gateway": pl.col("gateway").ne("").fill_null(False),
+    "is_address": pl.col("device").eq_missing(pl.col("address")),
+}
+_COLUMNS = [value.cast(pl.Float64).alias(name) for name, value in _FIELDS.items()]
+ROW = record(**dict.fromkeys(_FIELDS, "f8"))
+
+
+def as_rows(records: pl.DataFrame) -> Records:
+    matrix = records.select(_COLUMNS).to_numpy(order="c", writable=True)
+    return np.ascontiguousarray(matrix).view(ROW).ravel()

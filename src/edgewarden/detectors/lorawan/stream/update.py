@@ -1,0 +1,134 @@
+"""The one pass over records, which stops whenever it has reported something for Python to judge.
+
+Cheap screens run on every reception. The model is asked only about uplinks that a screen finds
+notable, about one in a hundred, so any kind of model can serve. Because the pass stops,
+Python sees the state exactly as it was at that record, wherever the batch ends.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgewarden.detectors.lorawan.radio import DAY_S
+from edgewarden.detectors.lorawan.stream import channels, frames, silence
+from edgewarden.detectors.lorawan.stream.battery import note_battery
+from edgewarden.detectors.lorawan.stream.events import Event, is_full, report
+from edgewarden.detectors.lorawan.stream.features import write_features
+from edgewarden.detectors.lorawan.stream.frames import Reception
+from edgewarden.detectors.lorawan.stream.gateway import GATEWAY_PATIENCE_S, hear
+from edgewarden.detectors.lorawan.stream.layout import NOBODY, Record, Records
+from edgewarden.detectors.lorawan.stream.rows import UPLINK
+from edgewarden.detectors.lorawan.stream.screens import screen
+from edgewarden.detectors.lorawan.stream.slots import admit, find, touch
+from edgewarden.jit import device_function, kernel
+
+DONE = -1
+JUDGED, NOTABLE = 1, 2  # marks on the rows of a trace
+UNTIMED_STEP_S = (
+    10.0  # between the records of a log with no times, of which only the order is known
+)
+
+
+@kernel
+def scan(
+    rows: Records,
+    at: int,
+    until: float,
+    clocks: Records,
+    device_entries: Records,
+    devices: Records,
+    deadlines: NDArray[np.float64],
+    gateway_entries: Records,
+    gateways: Records,
+    features: Records,
+    marks: NDArray[np.uint8],
+) -> int:
+    """Go on from row `at`, then let time pass to `until`. Returns the next row, or DONE.
+
+    With `marks`, this is a trace: every uplink gets its own row of `features`. Without, the one
+    row of `features` describes the latest suspect.
+    """
+    clock, tracing = clocks[0], len(marks) > 0
+    clock.reported = 0
+    while True:
+        ended = at == len(rows)
+        if ended and until <= clock.now:
+            return DONE
+        now = until if ended else rows[at].time
+        if math.isnan(now):
+            now, clock.untimed = clock.now + UNTIMED_STEP_S, True
+        jumped = not -1 < now - clock.now < GATEWAY_PATIENCE_S
+        if (jumped or now >= clock.next_sweep) and _sweep_to(
+            clock, now, ended, devices, deadlines, gateways
+        ):
+            return at
+        clock.now = max(now, clock.now)
+        if ended:
+            return DONE
+        row, gateway, slot = rows[at], NOBODY, NOBODY
+        clock.rows += 1
+        if row.kind == UPLINK or row.has_gateway:
+            gateway = find(gateway_entries, row.gateway)
+            if not gateway:
+                gateway = admit(gateway_entries, clock.gateway_slots, row.gateway, clock.now)
+                gateways[gateway] = gateways[-1]
+                report(clock, Event.NEW_GATEWAY, gateway, at)
+        if row.has_device:
+            slot = find(device_entries, row.device)
+            if not slot:
+                slot = admit(device_entries, clock.device_slots, row.device, clock.now)
+                devices[slot] = devices[-1]
+                devices[slot].addressed = row.is_address
+                report(clock, Event.NEW_DEVICE, slot, at)
+            if slot and row.name and row.name != device_entries[slot].name:
+                device_entries[slot].name = row.name
+                report(clock, Event.RENAMED, slot, at)
+        named = clock.reported  # a name alone can wait for the next stop
+        if gateway:
+            touch(gateway_entries[gateway], True, clock.now)
+            hear(clock, gateways[gateway], gateway, row, slot)
+        if slot:
+            device = devices[slot]
+            reception, lost = frames.receive(
+                clock, device, slot, gateways[device.primary], gateway, row
+            )
+            if row.kind == UPLINK and frames.is_new_frame(reception):
+                touch(device_entries[slot], reception == Reception.NEXT, clock.now)
+            if gateway:
+                channels.note_uplink(clock, device, slot, gateways[gateway], gateway, row)
+            drained = note_battery(device.battery, row.battery_percent, row.battery_v, clock.now)
+            block = slot // silence.BLOCK
+            deadlines[block] = min(deadlines[block], silence.note_heard(clock, device, slot))
+            if frames.is_new_frame(reception) or reception == Reception.REPEAT or drained:
+                primary = gateways[device.primary]
+                notable = screen(clock, device, primary, slot, lost, drained)
+                if tracing or notable:
+                    write_features(device, primary, features[at if tracing else 0])
+                if tracing:
+                    marks[at] = NOTABLE if notable else JUDGED
+        at += 1
+        if clock.reported > named or is_full(clock):
+            return at
+
+
+@device_function
+def _sweep_to(
+    clock: Record,
+    now: float,
+    is_tick: bool,
+    devices: Records,
+    deadlines: NDArray[np.float64],
+    gateways: Records,
+) -> bool:
+    """Run the sweeps that fall due up to `now`. Returns whether one has something to report."""
+    if not is_tick:
+        silence.note_jump(clock, gateways, now)
+    if not clock.rows:
+        clock.next_sweep = now + DAY_S
+    while clock.next_sweep <= now and not clock.untimed:
+        before = clock.reported
+        silence.sweep(clock, devices, deadlines, gateways)
+        if clock.reported > before or is_full(clock):
+            return True
+    return False
