@@ -1,4 +1,4 @@
-"""LoRaWAN uplinks: the field detector on streaming features, and the paper's on raw columns."""
+"""LoRaWAN uplinks: the detector on streaming features, and the paper's on raw columns."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,47 +20,53 @@ def _on_columns(model: Model) -> bool:
     return model.settings.get("input") == "columns"
 
 
-def _variant(paper: bool) -> Plugin:
-    return cast(Plugin, import_module(f"{__name__}.{'paper' if paper else 'field'}"))
+def _variant(model: Model) -> Plugin:
+    name = "paper" if _on_columns(model) else "streaming"
+    return cast(Plugin, import_module(f"{__name__}.{name}"))
 
 
 def start(model: Model, intake: Intake) -> Detector:
-    return _variant(_on_columns(model)).start(model, intake)
+    return _variant(model).start(model, intake)
 
 
 def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
     if _on_columns(model):
-        return _variant(paper=True).recordings(model, sources, intake)
+        return _variant(model).recordings(model, sources, intake)
     return iter([Recording("", read_records(sources, intake))])
 
 
 def predict(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Predictions]:
-    return _variant(_on_columns(model)).predict(model, sources, intake)
+    return _variant(model).predict(model, sources, intake)
 
 
 def examples(model: Model, sources: Sequence[Source], intake: Intake) -> Examples:
-    return _variant(_on_columns(model)).examples(model, sources, intake)
+    return _variant(model).examples(model, sources, intake)
 
 
 def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
+    from edgewarden.detectors.lorawan import paper
     from edgewarden.detectors.lorawan.paper.columns import own_features
     from edgewarden.detectors.lorawan.stream.features import FEATURES
+    from edgewarden.detectors.lorawan.training import recipe
 
     if options.features is None:
         options = replace(options, features=own_features(sources, intake))
         if options.features is None:
             intake.note("The model judges each device against its own past, by streaming features.")
-    on_columns = not set(options.features or ()) <= set(FEATURES)
-    return _variant(on_columns).train(sources, options, intake, fit)
+    streaming = set(options.features or ()) <= set(FEATURES)
+    return (recipe.train if streaming else paper.train)(sources, options, intake, fit)
 
 
 def simulate(
     sources: Sequence[Source], output: Path, options: SimulateOptions, intake: Intake
 ) -> str:
-    from edgewarden.detectors.lorawan.field import RECIPES
+    from edgewarden.detectors.lorawan import paper
+    from edgewarden.detectors.lorawan.simulation import recipes
 
-    if options.recipe not in (None, "paper", *RECIPES):
+    if options.recipe == "paper":
+        return paper.simulate(sources, output, options, intake)
+    if options.recipe not in (None, *recipes.RECIPES):
         raise InputError(
-            f'There is no recipe "{options.recipe}". Choose {", ".join(RECIPES)} or paper.'
+            f'There is no recipe "{options.recipe}". Choose {", ".join(recipes.RECIPES)} or paper.'
         )
-    return _variant(options.recipe == "paper").simulate(sources, output, options, intake)
+    return recipes.simulate(sources, output, options, intake)

@@ -60,8 +60,6 @@ def receive(
     elif row.kind != STATUS and clock.now - device.active >= COPY_WINDOW_S:
         reception = Reception.REPEAT
     device.joined |= row.kind == JOIN
-    if reception == Reception.REPEAT:
-        _note_extra(device, row.kind == JOIN, clock.now)
     return reception, lost
 
 
@@ -163,7 +161,8 @@ def _has_rebooted(device: Record, fcnt: int, now: float) -> bool:
 
 
 @device_function
-def _note_extra(device: Record, join: bool, now: float) -> None:
+def note_repeat(device: Record, row: Record, now: float) -> None:
+    join = row.kind == JOIN
     if join:
         device.joins = 1 + device.joins * DAY_S / (DAY_S + max(now - device.active, 0.0))
     device.repeats += not join

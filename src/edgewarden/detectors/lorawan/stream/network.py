@@ -48,7 +48,7 @@ class Network:
         self.clock = self._clocks[0]
         self.device_slots = SlotTable(max_devices, self.clock["device_slots"])
         self.gateway_slots = SlotTable(MAX_GATEWAYS, self.clock["gateway_slots"])
-        # Untouched slots cost no memory. The last stays blank, to be copied over one that is reused.
+        # Untouched slots cost no memory. The last stays blank, to be copied over a reused one.
         self.devices = np.zeros(max_devices + 2, DEVICE)
         self.gateways = np.zeros(MAX_GATEWAYS + 2, GATEWAY)
         self.names: dict[int, str] = {}  # what the operator calls a device, by slot

@@ -25,9 +25,7 @@ from edgewarden.jit import device_function, kernel
 
 DONE = -1
 JUDGED, NOTABLE = 1, 2  # marks on the rows of a trace
-UNTIMED_STEP_S = (
-    10.0  # between the records of a log with no times, of which only the order is known
-)
+UNTIMED_STEP_S = 10.0  # between the records of a log that has an order but no times
 
 
 @kernel
@@ -97,6 +95,8 @@ def scan(
                 touch(device_entries[slot], reception == Reception.NEXT, clock.now)
             if gateway:
                 channels.note_uplink(clock, device, slot, gateways[gateway], gateway, row)
+            if reception == Reception.REPEAT:
+                frames.note_repeat(device, row, clock.now)
             drained = note_battery(device.battery, row.battery_percent, row.battery_v, clock.now)
             block = slot // silence.BLOCK
             deadlines[block] = min(deadlines[block], silence.note_heard(clock, device, slot))
