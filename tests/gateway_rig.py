@@ -17,7 +17,7 @@ from servers import PATIENCE_S, free_port, until
 
 import edgewarden
 from edgewarden.detectors.lorawan.readers import read_records
-from edgewarden.gateway.simulated.uplinks import chirpstack_events
+from edgewarden.detectors.lorawan.simulation.chirpstack import chirpstack_events
 from edgewarden.sources import Intake, find_sources
 
 

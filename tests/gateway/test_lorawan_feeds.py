@@ -61,8 +61,8 @@ def test_a_graceful_broker_restart_loses_nothing(serve, broker, traffic):
 
 
 def test_what_we_missed_while_down_is_no_incident(serve, broker, tmp_path):
+    from edgewarden.detectors.lorawan.simulation.chirpstack import chirpstack_events
     from edgewarden.detectors.lorawan.simulation.fleet import START_S, simulate_fleet
-    from edgewarden.gateway.simulated.uplinks import chirpstack_events
 
     events = list(chirpstack_events(simulate_fleet(devices=12, days=3, gateways=1)))
     before = [event[1:] for event in events if event.time < START_S + 48 * 3600]

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from servers import PATIENCE_S, free_port, until
 
 import edgewarden
+from edgewarden.detectors.sleep.simulation.motes import STEP_S, ReportingMotes
 from edgewarden.detectors.sleep.simulation.network import Attack, Network
 from edgewarden.errors import InputError
 from edgewarden.gateway.feeds.udp import FAST_FOR_S, FAST_PERIOD_S
 from edgewarden.gateway.power_report import Reply, Report
-from edgewarden.gateway.simulated.motes import STEP_S, Motes
 from edgewarden.gateway.storage.journal import Entry
 
 VICTIM = 3
@@ -83,7 +83,10 @@ def test_a_datagram_is_a_report_only_if_it_is_all_of_one(noise):
 def test_a_suspect_mote_is_asked_to_report_faster_for_a_while(serve):
     address = ("127.0.0.1", free_port())
     page = serve("sleep", "udp://{}:{}".format(*address))
-    parts, motes = page.service.parts, Motes(Network(6, np.random.default_rng(1)), period_s=15)
+    parts, motes = (
+        page.service.parts,
+        ReportingMotes(Network(6, np.random.default_rng(1)), period_s=15),
+    )
     flood = [Attack("udp_flood", (VICTIM - 1,), gap_s=0.2)]
     pipeline, sent = parts.judge.pipelines["sleep"], 0
     for step in range(-300, 0):  # 23 quiet minutes, then a flood until it is suspected

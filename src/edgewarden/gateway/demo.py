@@ -18,12 +18,12 @@ import polars as pl
 
 from edgewarden import api, extras
 from edgewarden.detectors.lorawan.readers import read_records
+from edgewarden.detectors.lorawan.simulation.chirpstack import chirpstack_events
+from edgewarden.detectors.sleep.readers.power_report import REPORT_BYTES, Reply
+from edgewarden.detectors.sleep.simulation.motes import STEP_S, ReportingMotes
 from edgewarden.detectors.sleep.simulation.network import Attack, Network
 from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
-from edgewarden.gateway.power_report import REPORT_BYTES, Reply
 from edgewarden.gateway.service import Service, run
-from edgewarden.gateway.simulated.motes import STEP_S, Motes
-from edgewarden.gateway.simulated.uplinks import chirpstack_events
 from edgewarden.gateway.storage.journal import Entry
 from edgewarden.sources import Intake, find_sources
 
@@ -96,7 +96,7 @@ def _send_uplinks(folder: Path, service: Service) -> None:
 
 
 def _send_reports(port: int, service: Service) -> None:
-    motes = Motes(Network(MOTES, np.random.default_rng(1)), MOTE_PERIOD_S)
+    motes = ReportingMotes(Network(MOTES, np.random.default_rng(1)), MOTE_PERIOD_S)
     flood, began = [Attack("udp_flood", victims=(2,), gap_s=0.25)], time.time()
     with socket.socket(type=socket.SOCK_DGRAM) as radio:
         radio.settimeout(0.1)

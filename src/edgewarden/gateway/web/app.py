@@ -53,7 +53,7 @@ class Retiring(msgspec.Struct, forbid_unknown_fields=True):
 
 
 @dataclass(frozen=True)
-class Call:
+class WebRequest:
     parts: Components
     request: Request
     body: bytes | None  # None if it was over the limit
@@ -66,10 +66,10 @@ class Call:
 
 
 def create_app(parts: Components) -> Guard:
-    def route(method: str, path: str, handle: Callable[[Call], Response | None]) -> Route:
+    def route(method: str, path: str, handle: Callable[[WebRequest], Response | None]) -> Route:
         async def endpoint(request: Request) -> Response:
             try:
-                call = Call(parts, request, await _body(request))
+                call = WebRequest(parts, request, await _body(request))
                 return await run_in_threadpool(handle, call) or Response(status_code=204)
             except (InputError, msgspec.MsgspecError, UnicodeError, ClientDisconnect) as error:
                 return PlainTextResponse(str(error), 400)
@@ -118,12 +118,12 @@ def _json(content: Any, status: int = 200) -> Response:
     return Response(msgspec.json.encode(content), status, media_type="application/json")
 
 
-def _health(call: Call) -> Response:
+def _health(call: WebRequest) -> Response:
     health = call.parts.health()
     return _json(health, 200 if health.ok else 503)
 
 
-def _picture(call: Call) -> Response:
+def _picture(call: WebRequest) -> Response:
     stored = call.parts.store.incident(call.request.path_params["id"])
     if stored is None or not (stored.incident.snapshot or stored.incident.chart):
         raise HTTPException(404, "There is no such picture.")
@@ -138,12 +138,12 @@ def _picture(call: Call) -> Response:
     return Response(drawing, media_type="image/svg+xml")
 
 
-def _mark(call: Call) -> None:
+def _mark(call: WebRequest) -> None:
     if not call.parts.store.mark(call.request.path_params["id"], call.json(Marking).mark):
         raise HTTPException(404, "There is no such incident.")
 
 
-def _mute(call: Call) -> None:
+def _mute(call: WebRequest) -> None:
     muting, now = call.json(Muting), time.time()
     start = now if muting.start is None else muting.start
     if not now < start + muting.seconds < now + 2 * YEAR_S:
@@ -153,13 +153,13 @@ def _mute(call: Call) -> None:
     )
 
 
-def _unmute(call: Call) -> None:
+def _unmute(call: WebRequest) -> None:
     id = call.request.path_params["id"]
     if not (id < 2**63 and call.parts.store.unmute(id)):
         raise HTTPException(404, "There is no such mute.")
 
 
-def _retire(call: Call) -> None:
+def _retire(call: WebRequest) -> None:
     retiring = call.json(Retiring)
     pipeline = call.parts.judge.pipelines.get(retiring.feed)
     if pipeline is None or retiring.device not in pipeline.admitted:
@@ -167,7 +167,7 @@ def _retire(call: Call) -> None:
     call.parts.journal.append(Entry.now(retiring.feed, retire=retiring.device))
 
 
-def _webhook(call: Call) -> None:
+def _webhook(call: WebRequest) -> None:
     # The Things Stack adds a path of the operator's choice for each kind of message.
     feed = call.parts.feeds.get(call.request.path_params["path"].partition("/")[0])
     if not isinstance(feed, WebhookFeed):

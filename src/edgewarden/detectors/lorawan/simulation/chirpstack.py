@@ -14,13 +14,13 @@ from edgewarden.detectors.lorawan.records import Kind
 FRAME_OVERHEAD_BYTES = 13
 
 
-class Published(NamedTuple):
+class MqttMessage(NamedTuple):
     time: float
     topic: str
     body: bytes
 
 
-def chirpstack_events(records: pl.DataFrame) -> Iterator[Published]:
+def chirpstack_events(records: pl.DataFrame) -> Iterator[MqttMessage]:
     """An `up` event for each uplink, with all its receptions, and a `join` for each join."""
     told = records.filter(
         pl.col("kind").is_in([Kind.UPLINK, Kind.JOIN]), pl.col("device").is_not_null()
@@ -36,7 +36,7 @@ def chirpstack_events(records: pl.DataFrame) -> Iterator[Published]:
             "devAddr": receptions[0]["address"] or device[-8:],
         }
         name, more = ("join", {}) if kind == Kind.JOIN else ("up", _uplink(receptions))
-        yield Published(
+        yield MqttMessage(
             time, f"application/1/device/{device}/event/{name}", msgspec.json.encode(event | more)
         )
 

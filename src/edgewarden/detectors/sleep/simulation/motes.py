@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edgewarden.detectors.sleep.readers.power_report import Reply, Report
 from edgewarden.detectors.sleep.simulation.network import Attack, Network
-from edgewarden.gateway.power_report import Reply, Report
 
 STEP_S = 5
 # The mote keeps its own limits, so that a forged reply cannot drain it.
 LONGEST_FAST_S = 600
 
 
-class Motes:
+class ReportingMotes:
     """Mote 1 is the sink, at index 0 of the network."""
 
     def __init__(self, network: Network, period_s: int) -> None:

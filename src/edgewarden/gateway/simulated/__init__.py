@@ -1,1 +1,0 @@
-"""Simulated senders, for the demo, the tests and the benchmarks."""
