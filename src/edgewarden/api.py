@@ -84,7 +84,8 @@ def detect(
         annotate: A clip, or a folder of clips, to write with the tracks drawn.
         intake: Reading options. Afterwards it says what was left out, and what could be judged.
     """
-    model, intake, sources = load(model), intake or Intake(), find_sources(inputs)
+    model, intake = load(model), intake or Intake()
+    sources = find_sources(inputs, intake)
     if report is not None:
         check_writable(Path(report), sources)
     incidents: dict[str, Incident] = {}
@@ -125,7 +126,7 @@ def _watched(
 
 def predictions(model: Model, inputs: Any, intake: Intake) -> Iterator[pl.DataFrame]:
     """`predict`, a batch at a time."""
-    for batch in plugin(model.detector).predict(model, find_sources(inputs), intake):
+    for batch in plugin(model.detector).predict(model, find_sources(inputs, intake), intake):
         yield _labelled(model, batch)
 
 
@@ -158,7 +159,7 @@ def evaluate(
     if labels is not None or _is_matrix(data):
         scores = model.scores(data)
         return measure(_class_indices(model, labels, len(scores)), scores, model.classes)
-    sources = find_sources(data)
+    sources = find_sources(data, intake)
     offers = plugin(model.detector)
     if hasattr(offers, "evaluate") and (metrics := offers.evaluate(model, sources, intake)):
         return cast(Metrics, metrics)
@@ -197,16 +198,17 @@ def train(
             false_alarms: The incidents a day to allow on this data.
             seed: The same seed gives the same model.
     """
-    options, sources = TrainOptions(**choices), find_sources(data)
+    options, intake = TrainOptions(**choices), intake or Intake()
+    sources = find_sources(data, intake)
     if budget is None:
-        return plugin(detector).train(sources, options, intake or Intake(), fit)
+        return plugin(detector).train(sources, options, intake, fit)
     from edgewarden.budget import BudgetFitter, parse_size
     from edgewarden.reports.budget import write_budget_report
 
     if detector.lower() == "drone":
         raise InputError("--budget is for models with a C form, and an image model has none.")
     search = BudgetFitter(parse_size(budget), options, _feature_extractor(detector))
-    model = plugin(detector).train(sources, options, intake or Intake(), search)
+    model = plugin(detector).train(sources, options, intake, search)
     if budget_plot is not None:
         write_budget_report(Path(budget_plot), search)
     return model
@@ -235,10 +237,11 @@ def simulate(
             label_noise: The share of rows that get a random label.
             seed: The same seed gives the same file.
     """
-    sources = [] if base is None else find_sources(base)
+    intake = intake or Intake()
+    sources = [] if base is None else find_sources(base, intake)
     check_writable(Path(output), sources)
     options = SimulateOptions(**choices)
-    return plugin(detector).simulate(sources, Path(output), options, intake or Intake())
+    return plugin(detector).simulate(sources, Path(output), options, intake)
 
 
 def export_model(
@@ -264,9 +267,9 @@ def export_model(
     """
     from edgewarden import export
 
-    model, examples = load(model), None
+    model, intake, examples = load(model), intake or Intake(), None
     if data is not None:
-        examples = plugin(model.detector).examples(model, find_sources(data), intake or Intake())
+        examples = plugin(model.detector).examples(model, find_sources(data, intake), intake)
     feature_extractor = _feature_extractor(model.detector)
     return export.export_model(
         model,

@@ -53,8 +53,6 @@ def study(
 
     plugin(detector)  # refuses an unknown name
     require("train", "A study")
-    sources = find_sources(data)
-    check_writable(output / REPORT_NAME, sources)
     options = StudyOptions(
         quick=quick,
         teacher=teacher,
@@ -65,6 +63,8 @@ def study(
         seed=seed,
     )
     with reading(column, date_order, platform) as intake:
+        sources = find_sources(data, intake)
+        check_writable(output / REPORT_NAME, sources)
         run = import_module(f"edgewarden.studies.{detector.lower()}").run
         run(sources, output, options, intake)
     page = output / REPORT_NAME
