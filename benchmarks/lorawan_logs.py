@@ -1,4 +1,4 @@
-"""LoRaWAN logs to incidents: against the scripts that people write, and at ten times the size."""
+"""LoRaWAN logs to incidents: against only reading them, and at ten times the size."""
 
 import gzip
 import json
@@ -9,12 +9,8 @@ from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import pandas as pd
+import polars as pl
 from harness import data_folder, race, report, report_race, spoken
-from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import edgewarden
 
@@ -25,25 +21,6 @@ import re, sys, edgewarden
 edgewarden.detect("lorawan", sys.argv[1])
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
-
-
-def paper_model() -> Pipeline:
-    """The paper's student: RSSI, altitude and battery level into eight hidden units."""
-    rows = np.random.default_rng(0).normal([-100, 200, 80], [12, 50, 15], (2000, 3))
-    classes = np.where(rows[:, 0] > -70, 1, 2 * (rows[:, 2] < 50))
-    network = MLPClassifier((8,), learning_rate_init=0.02, random_state=0)
-    return make_pipeline(StandardScaler(), network).fit(rows, classes)
-
-
-def pandas_script(files: list[Path], model: Pipeline) -> pd.DataFrame:
-    """Classify each uplink, and call a device's alarms within an hour of each other an incident."""
-    rows = pd.concat(pd.read_csv(file, dtype={"mtype": str}) for file in files)
-    rows = rows[(rows.crc_status == 1) & rows.mtype.isin(["010", "100"])]
-    rows = rows.assign(time=pd.to_datetime(rows.time, format="ISO8601"), altitude=200, battery=80)
-    rows["threat"] = model.predict(rows[["rssi", "altitude", "battery"]].to_numpy(float))
-    alarms = rows[rows.threat > 0].sort_values(["device_address", "time"])
-    begins = ~(alarms.groupby("device_address").time.diff() < pd.Timedelta(hours=1))
-    return alarms.groupby(begins.cumsum().to_numpy()).time.agg(["min", "max"])
 
 
 def loads_loop(path: Path) -> None:
@@ -65,12 +42,24 @@ def peak_megabytes(path: Path) -> float:
     return int(subprocess.run(command, capture_output=True, check=True).stdout) / 1024
 
 
+def against_polars(work: str, files: list[Path]) -> None:
+    runners = {
+        "edgewarden": lambda: edgewarden.detect("lorawan", files),
+        "read": lambda: [pl.read_csv(file) for file in files],
+        "read with times": lambda: [pl.read_csv(file, try_parse_dates=True) for file in files],
+    }
+    ours, *peers = race(runners, rounds=5).values()
+    for name, peer in zip(list(runners)[1:], peers, strict=True):
+        measured = f"{ours / peer:.1f}x: {spoken(ours)} against {spoken(peer)}"
+        report(f"{work}, against Polars' {name}", "at most 1.6x", measured, ours <= 1.6 * peer)
+
+
 def against_loads(work: str, path: Path, rounds: int = 7) -> None:
     runners = {
         "edgewarden": lambda: edgewarden.detect("lorawan", path),
         "json.loads": lambda: loads_loop(path),
     }
-    report_race(work, race(runners, rounds), 2)
+    report_race(work, race(runners, rounds), 1)
 
 
 def scaling(work: str, once: Path, tenfold: Path) -> None:
@@ -85,13 +74,8 @@ def scaling(work: str, once: Path, tenfold: Path) -> None:
 
 def main() -> None:
     logs = data_folder() / "lorawan"
-    days, model = sorted((logs / "loed").iterdir()), paper_model()
-    for work, files in (("1 day", days[:1]), (f"{len(days)} days", days)):
-        runners = {
-            "edgewarden": lambda files=files: edgewarden.detect("lorawan", files),
-            "pandas and scikit-learn": lambda files=files: pandas_script(files, model),
-        }
-        report_race(f"LoED CSV to incidents, {work}", race(runners, rounds=5), 2)
+    days = sorted((logs / "loed").iterdir())
+    against_polars(f"LoED CSV to incidents, {len(days)} days", days)
 
     with TemporaryDirectory() as folder:
         scratch = Path(folder)

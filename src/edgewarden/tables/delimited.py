@@ -47,11 +47,13 @@ def find_layout(head: bytes, score: Score, unnamed: Sequence[str]) -> Layout:
     (header_line, separator, names), best_rank = (0, ",", [""]), (0, 0)
     for mark in SEPARATORS:
         for index, line in enumerate(texts[:MAX_TITLE_LINES]):
+            if mark != "," and mark not in line:
+                continue
             cells = [cell.strip() for cell in _cells([line], mark)[0] or ()]
-            named = len(cells) - cells.count("") if mark == "," or mark in line else 0
+            named = len(cells) - cells.count("")
             # Rows of data are no wider than their header, so they need not be scored.
             is_data = index >= 3 and named <= best_rank[1] and any(map(_NUMBER.fullmatch, cells))
-            if named and not is_data and (rank := (score(cells[:MAX_COLUMNS]), named)) > best_rank:
+            if not is_data and (rank := (score(cells[:MAX_COLUMNS]), named)) > best_rank:
                 (header_line, separator, names), best_rank = (index + 1, mark, cells), rank
     if 0 < len(unnamed) <= len(names) and all(map(_NUMBER.fullmatch, names[: len(unnamed)])):
         header_line, names = 0, list(unnamed)
@@ -65,7 +67,7 @@ def find_layout(head: bytes, score: Score, unnamed: Sequence[str]) -> Layout:
     )
     width = widths.most_common(1)[0][0] if widths else len(names)
     header = texts[header_line - 1].encode() + b"\n" if header_line else b"\0\n"
-    samples = [[row[at] for row in rows] for at in range(len(names))]
+    samples = list(map(list, zip(*rows, strict=False))) or [[] for _ in names]
     return Layout(separator, names, header_line, header, width, samples)
 
 

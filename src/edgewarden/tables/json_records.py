@@ -16,7 +16,7 @@ NOT_JSON = "not valid JSON"
 _STARTS_AS_JSON = re.compile(rb"(?:\xef\xbb\xbf|\s|//[^\n]*\n|```[^\n]*\n)*(?:\{|\[\s*[{\]])")
 # A brace with the indentation that follows it, or with its first key. Records of one depth open
 # alike, which is how the next one is found after a wrapper or a cut record. A key's value is none.
-_OPENING = re.compile(r'(?<!:)(?<!: )\{(?:\s*\n[ \t]*"|\s*"[^"\n]*")')
+_OPENING = re.compile(r'\{(?<!:\{)(?<!: \{)(?:\s*\n[ \t]*"|\s*"[^"\n]*")')
 _SIBLING = re.compile(r"[\s,\[\]]*(?=\{)")
 _REST_OF_LINE = re.compile(r"[ \t,]*[\r\n]")
 _NOT_A_NUMBER = re.compile(rb'":\s*(?:NaN|-?Infinity)')

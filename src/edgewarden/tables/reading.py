@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from itertools import chain
 
 import polars as pl
 
@@ -151,12 +152,9 @@ class Table:
     def _decimal_marks(self) -> dict[str, numbers.DecimalMark | None]:
         """The decimal mark of each column that may hold numbers, as the first rows show it."""
         columns = [column for column in self._columns if column.holds != "text"]
-        shown = numbers.decimal_mark(
-            cell
-            for column in columns
-            for cell in self.sample(column.role)
-            if column.holds != "time" or _SECONDS.fullmatch(cell)
-        )
+        samples = (self.sample(column.role) for column in columns if column.holds != "time")
+        seconds = (filter(_SECONDS.fullmatch, self.sample(role)) for role in self._times)
+        shown = numbers.decimal_mark(chain(*samples, *seconds))
         # Between semicolons a lone comma is a decimal mark, and so is a lone point.
         mark = shown or ("either" if self._container.separator == ";" else None)
         whole = (column.role for column in columns if column.holds == "whole")

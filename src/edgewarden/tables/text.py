@@ -1,11 +1,15 @@
 """Columns of text. Ids and names repeat, so work is done once for each different cell."""
 
+import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 
 from edgewarden.tables.writing import FORMULA_START
+
+_ESCAPE = re.compile(f"^'(?='*{FORMULA_START})")
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -27,8 +31,8 @@ def translate(
     """
     cells = as_text(cells)
     distinct = cells.unique().drop_nulls()
-    plain = distinct.str.normalize("NFC").str.strip_chars(" \t\n\0\xa0\ufeff")
-    texts = plain.str.replace(f"^'('*{FORMULA_START})", "$1").to_list()
+    texts = (unicodedata.normalize("NFC", text).strip(" \t\n\0\xa0\ufeff") for text in distinct)
+    texts = (_ESCAPE.sub("", text) for text in texts)
     meanings = pl.Series(cells.name, [meaning(text) if text else None for text in texts], dtype)
     if meanings.equals(distinct, check_dtypes=True):
         return cells

@@ -161,7 +161,6 @@ def test_a_bad_message_costs_only_itself():
         good.replace(
             EUI.encode(), b"a" * 999
         ): "a message with a missing or unfit deviceInfo.devEui",
-        good.replace(b"2023-", b"soon-"): "a time that is not RFC 3339",
     }
     reading = read_messages([Message(body) for one in bad for body in (one, good)])
     assert reading.rejected == [(2 * index, cause) for index, cause in enumerate(bad.values())]
@@ -169,7 +168,7 @@ def test_a_bad_message_costs_only_itself():
 
 
 def test_the_arrival_time_is_used_only_where_a_message_has_none():
-    bodies = [{"devEUI": EUI, "margin": 1}, chirpstack4()]
+    bodies = [{"devEUI": EUI, "margin": 1, "publishedAt": "soon"}, chirpstack4()]
     reading = read_messages([Message(json.dumps(body).encode(), arrived=5.0) for body in bodies])
     assert reading.records["time"].to_list() == [5, START]
 

@@ -16,9 +16,8 @@ from edgewarden.detectors.lorawan.readers.servers.messages import (
     Part,
     Reception,
     Record,
+    Time,
     device_id,
-    epoch_seconds,
-    seconds,
     status_percent,
 )
 from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, base64_bytes, data_rate
@@ -45,7 +44,7 @@ class _Reception(Reception):
     gateway: Id = field(name="gatewayID", default=None)
     rssi_dbm: Number = field(name="rssi", default=None)
     snr_db: Number = field(name="loRaSNR", default=0.0)
-    time: str | None = None
+    time: Time = None
     mac: Id = None
 
 
@@ -83,7 +82,7 @@ class Integration(Event, rename="camel", kw_only=True):
     collected_ms: Number = field(name="_timestamp", default=None)
     object: Any = None
     object_json: str | None = field(name="objectJSON", default=None)
-    published_at: str | None = None
+    published_at: Time = None
     confirmed_uplink: bool | None = None
     dev_addr: Id = None
     margin: Number = None
@@ -109,11 +108,9 @@ class Integration(Event, rename="camel", kw_only=True):
             return ()
         return (record,)
 
-    def _time(self) -> float | None:
-        if self.collected_ms is not None:
-            return epoch_seconds(self.collected_ms)
+    def _time(self) -> Time:
         gateway_times = (heard.time for heard in self.rx_info or () if heard.time)
-        return seconds(self.published_at or next(gateway_times, None))
+        return self.collected_ms or self.published_at or next(gateway_times, None)
 
     def _describe_uplink(self, record: Record) -> None:
         for heard in self.rx_info or ():

@@ -12,9 +12,9 @@ from edgewarden.detectors.lorawan.readers.servers.messages import (
     Part,
     Reception,
     Record,
+    Time,
     device_id,
     raw_frame,
-    seconds,
     status_percent,
 )
 from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, base64_bytes
@@ -32,7 +32,7 @@ class _Reception(Reception, rename="camel"):
     gateway: Id = field(name="gatewayId", default=None)
     rssi_dbm: Number = field(name="rssi", default=None)
     snr_db: Number = field(name="snr", default=0.0)  # zeros are left out
-    ns_time: str | None = None
+    ns_time: Time = None
 
 
 class _Lora(Part, rename="camel"):
@@ -61,7 +61,7 @@ class _Location(Part):
 class Integration(Event, rename="camel", kw_only=True):
     """Any event about a device. The body does not name its type, so its fields tell."""
 
-    time: str | None = None
+    time: Time = None
     device_info: _Device
     dev_addr: Id = None
     f_cnt: Number | UnsetType = UNSET  # releases differ in whether they write a zero
@@ -80,7 +80,7 @@ class Integration(Event, rename="camel", kw_only=True):
 
     def records(self) -> tuple[Record, ...]:
         # `time` comes from a gateway's clock if it has one, and nothing checks that clock.
-        time = seconds((self.rx_info and self.rx_info[0].ns_time) or self.time)
+        time = (self.rx_info[0].ns_time if self.rx_info else None) or self.time
         device = self.device_info
         record = Record(time, Kind.UPLINK, device_id(device.dev_eui), device.device_name)
         if not self.rx_info and self.f_cnt is UNSET:
@@ -111,8 +111,8 @@ class Integration(Event, rename="camel", kw_only=True):
 
 
 class _GatewayReception(_Reception):
-    time: str | None = None
-    gw_time: str | None = None
+    time: Time = None
+    gw_time: Time = None
     crc_status: str | None = None
 
 
@@ -125,7 +125,7 @@ class GatewayFrame(Event, rename="camel"):
 
     def records(self) -> tuple[Record]:
         heard = self.rx_info
-        time = seconds(heard.ns_time or heard.gw_time or heard.time)
+        time = heard.ns_time or heard.gw_time or heard.time
         damaged = heard.crc_status == "BAD_CRC"
         record = Record(time, Kind.BAD_CRC) if damaged else raw_frame(time, self.phy_payload)
         record.receptions = (heard,)
@@ -136,7 +136,7 @@ class GatewayFrame(Event, rename="camel"):
 
 class GatewayStats(Event, rename="camel"):
     gateway_id: Id
-    time: str | None = None
+    time: Time = None
     rx_packets_received: Number = 0.0
     rx_packets_received_ok: Number = 0.0
     downlink_id: Number = None
@@ -144,6 +144,6 @@ class GatewayStats(Event, rename="camel"):
     def records(self) -> tuple[Record, ...]:
         if self.downlink_id is not None or not self.time:  # an acknowledgement or a state
             return ()
-        record = Record(seconds(self.time), Kind.STATS, receptions=[Reception(self.gateway_id)])
+        record = Record(self.time, Kind.STATS, receptions=[Reception(self.gateway_id)])
         record.heard, record.heard_ok = self.rx_packets_received, self.rx_packets_received_ok
         return (record,)

@@ -14,7 +14,6 @@ from edgewarden.detectors.lorawan.readers.servers.messages import (
     Reception,
     Record,
     device_id,
-    epoch_seconds,
     raw_frame,
 )
 from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, modulation
@@ -53,8 +52,7 @@ class Integration(Event, kw_only=True):
     raw_packet: str | None = None
 
     def records(self) -> list[Record]:
-        time_ms = self.reported_at or self.collected_ms
-        time = None if time_ms is None else epoch_seconds(time_ms)
+        time = self.reported_at or self.collected_ms
         record = Record(time, Kind.JOIN, device_id(self.dev_eui), self.name)
         record.address = bytes.fromhex(self.devaddr or "")[::-1].hex()  # written back to front
         if self.type == "join":

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from itertools import chain
 from typing import Annotated, Any
 
@@ -13,13 +12,14 @@ from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.readers import standard
 from edgewarden.detectors.lorawan.records import SCHEMA, Kind
+from edgewarden.tables.times import parse_times
 
 MAX_ID_CHARACTERS = 256
-FIRST_MILLISECOND = 1e11  # in 1973; as seconds, in the year 5138
 JOIN_REQUEST_BYTES = 23
 
 Id = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)] | None
 Number = float | None
+Time = Annotated[str, msgspec.Meta(max_length=64)] | float | None  # RFC 3339, or since the epoch
 
 
 class UnfitError(ValueError):
@@ -41,7 +41,7 @@ class Reception(Part):
 class Record(Part):
     """The other columns. It becomes one row for each reception."""
 
-    time: Number
+    time: Time
     kind: Kind
     device: str | None = None
     name: str | None = None
@@ -69,22 +69,6 @@ class Event(Part):
         raise NotImplementedError
 
 
-def seconds(text: str | None) -> float | None:
-    """Epoch seconds of an RFC 3339 time."""
-    if not text:
-        return None
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise UnfitError("a time that is not RFC 3339") from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-
-
-def epoch_seconds(milliseconds: float) -> float:
-    """Seconds of a time in milliseconds, unless a collector has already made it seconds."""
-    return milliseconds / 1000 if milliseconds >= FIRST_MILLISECOND else milliseconds
-
-
 def device_id(text: str | None) -> str:
     if device := standard.identifier(text):
         return device
@@ -96,7 +80,7 @@ def status_percent(level: Number, external: bool | None, unavailable: bool | Non
     return None if external or unavailable or not level else level
 
 
-def raw_frame(time: Number, encoded: str) -> Record:
+def raw_frame(time: Time, encoded: str) -> Record:
     """What the unencrypted header tells of a whole frame, given in base64."""
     frame = base64.b64decode(encoded.rstrip("=") + "==", altchars=b"-_")
     record = Record(time, Kind.OTHER, size_bytes=len(frame))
@@ -135,6 +119,8 @@ def _column(name: str, cells: Sequence[Any]) -> pl.Series:
         return pl.Series(name, dtype=dtype).clear(len(cells))
     if name in ("address", "gateway"):
         return pl.Series(name, list(map(standard.identifier, cells)), dtype)
-    if name != "time" and dtype.is_numeric():
+    if name == "time":  # a column at once is five times as fast as each by itself
+        return parse_times(pl.Series(name, cells, pl.String, strict=False))
+    if dtype.is_numeric():
         return standard.measured(name, pl.Series(name, cells, pl.Float64))
     return pl.Series(name, cells, pl.String if dtype == pl.Enum else dtype).cast(dtype)

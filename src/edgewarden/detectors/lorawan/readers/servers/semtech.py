@@ -6,9 +6,9 @@ from edgewarden.detectors.lorawan.readers.servers.messages import (
     Part,
     Reception,
     Record,
+    Time,
     UnfitError,
     raw_frame,
-    seconds,
 )
 from edgewarden.detectors.lorawan.readers.standard import modulation
 from edgewarden.detectors.lorawan.records import Kind
@@ -22,7 +22,7 @@ class _Antenna(Part):
 
 
 class _Packet(Part):
-    time: str | None = None
+    time: Time = None
     freq: Number = None
     stat: Number = _CRC_OK
     datr: str | float | None = None  # a number for FSK
@@ -32,7 +32,7 @@ class _Packet(Part):
     data: str = ""
 
     def record(self) -> Record:
-        time = seconds(self.time)
+        time = self.time
         record = raw_frame(time, self.data) if self.stat == _CRC_OK else Record(time, Kind.BAD_CRC)
         record.frequency_hz = self.freq
         record.sf, record.bandwidth_hz = modulation(str(self.datr))
@@ -42,7 +42,7 @@ class _Packet(Part):
 
 
 class _Status(Part):
-    time: str | None = None
+    time: Time = None
     rxnb: Number = None
     rxok: Number = None
 
@@ -56,7 +56,5 @@ class Push(Event):
             raise UnfitError("a message with neither rxpk nor stat")
         records = [packet.record() for packet in self.rxpk]
         if status := self.stat:
-            time = status.time and status.time.removesuffix(" GMT").removesuffix(" UTC")
-            stats = Record(seconds(time), Kind.STATS, heard=status.rxnb, heard_ok=status.rxok)
-            records.append(stats)
+            records.append(Record(status.time, Kind.STATS, heard=status.rxnb, heard_ok=status.rxok))
         return records

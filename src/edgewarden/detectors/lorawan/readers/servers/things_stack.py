@@ -12,9 +12,9 @@ from edgewarden.detectors.lorawan.readers.servers.messages import (
     Part,
     Reception,
     Record,
+    Time,
     device_id,
     raw_frame,
-    seconds,
 )
 from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, base64_bytes
 from edgewarden.detectors.lorawan.records import Kind
@@ -68,7 +68,7 @@ class _Settings(Part):
 class _Radio(Part):
     rx_metadata: tuple[_Reception, ...] | None = None
     settings: _Settings | None = None
-    received_at: str | None = None
+    received_at: Time = None
 
     def describe(self, record: Record) -> None:
         record.receptions = [heard.summary() for heard in self.rx_metadata or ()]
@@ -114,7 +114,7 @@ class _Uplink(_Radio):
 
 class ApplicationUp(Event):
     end_device_ids: _Device
-    received_at: str | None = None
+    received_at: Time = None
     uplink_message: _Uplink | None = None
     join_accept: Part | None = None
     simulated: bool | None = False
@@ -124,7 +124,7 @@ class ApplicationUp(Event):
         # Devices activated by personalisation may have no EUI, or all share one of zeros.
         has_eui = ids.dev_eui and ids.dev_eui.strip("0")
         device = device_id(ids.dev_eui if has_eui else ids.device_id or ids.dev_addr)
-        time = seconds((uplink and uplink.received_at) or self.received_at)
+        time = (uplink.received_at if uplink else None) or self.received_at
         record = Record(time, Kind.JOIN, device, ids.device_id, ids.dev_addr)
         if uplink is None or self.simulated:
             return (record,) if self.join_accept else ()
@@ -168,7 +168,7 @@ class _GatewayUplink(_Radio):
     crc_status: bool | None = None
     message: "_GatewayUplink | None" = None  # later releases wrap it
 
-    def frame(self, time: Number) -> Record:
+    def frame(self, time: Time) -> Record:
         if self.crc_status is False:
             return Record(time, Kind.BAD_CRC)
         if self.raw_payload:
@@ -197,7 +197,7 @@ class ConsoleEvent(Event):
         if self.name == "gs.up.receive":
             uplink = _GATEWAY_UPLINK.decode(self.data)
             uplink = uplink.message or uplink
-            record = uplink.frame(seconds(uplink.received_at or self.time))
+            record = uplink.frame(uplink.received_at or self.time)
             uplink.describe(record)
             return (record,)
         if self.name in ("as.up.data.forward", "as.up.join.forward"):
