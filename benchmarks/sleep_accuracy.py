@@ -17,9 +17,8 @@ from harness import data_folder, report
 import edgewarden
 from edgewarden.detectors import describe
 from edgewarden.detectors.sleep.alerts.detector import SleepDetector
-from edgewarden.detectors.sleep.labels import read_spans
 from edgewarden.detectors.sleep.platforms import PLATFORMS
-from edgewarden.detectors.sleep.readers.runs import Run, read_runs
+from edgewarden.detectors.sleep.readers.runs import Run, read_runs, read_spans
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
 from edgewarden.detectors.sleep.simulation.simulator import simulated_run
 from edgewarden.detectors.sleep.stream.features import FEATURES, mote_features, mote_numbers
@@ -36,7 +35,7 @@ from edgewarden.training.splits import Split
 RECORDED_PERIOD_S = 5
 TEMPORAL_SPLIT_S = 7_200
 DEADLINE_S = 180
-# Each fold has a run of each attack and a peaceful one. The 3-hour runs are a fold of their own.
+# Each fold has a run of each attack and a benign one. The 3-hour runs are a fold of their own.
 FOLDS = (("b01", "b02", "b03", "b04"), ("b05", "b06", "b07", "b08"), ("b15", "b16", "b17", "b18"))
 LONG = ("a_",)
 LATE_S = 60  # into an attack, when watching begins late
@@ -112,7 +111,9 @@ def per_incident(judged: Sequence[tuple[Run, Predictor]], period_s: int) -> Tall
     tally = Tally()
     for run, predictor in judged:
         incidents, history = replay(run, as_model(predictor))
-        episodes = read_spans(Path(run.name), Intake()).filter(pl.col("label") > NORMAL)
+        episodes = (
+            read_spans(Path(run.name), Intake()).filter(pl.col("label") != "normal").drop("gateway")
+        )
         watched_from = run.records["time"][0] - period_s
         episodes = episodes.with_columns(pl.col("start_s").clip(lower_bound=watched_from))
         attacks = episodes.select("start_s", "end_s").unique().rows()
@@ -125,7 +126,7 @@ def per_incident(judged: Sequence[tuple[Run, Predictor]], period_s: int) -> Tall
             )
             if first := next(listing, None):
                 final = next(one for one in incidents if one.id == first[1].id)
-                in_time, named = first[0] - start_s <= DEADLINE_S, final.threat == CLASSES[label]
+                in_time, named = first[0] - start_s <= DEADLINE_S, final.threat == label
                 tally.raised += 1
                 tally.in_time += in_time
                 tally.named += named
@@ -140,8 +141,8 @@ def per_incident(judged: Sequence[tuple[Run, Predictor]], period_s: int) -> Tall
         tally.incidents += len(incidents) - len(false)
         tally.false_incidents += len(false)
         attacked = [pl.col("time").is_between(start, end) for start, end in attacks]
-        peaceful = run.records.filter(~pl.any_horizontal(pl.lit(False), *attacked))
-        tally.peaceful_hours += peaceful["period_s"].sum() / 3_600
+        benign = run.records.filter(~pl.any_horizontal(pl.lit(False), *attacked))
+        tally.peaceful_hours += benign["period_s"].sum() / 3_600
     return tally
 
 
@@ -220,7 +221,7 @@ def report_likeness(runs: Sequence[Run]) -> None:
 
 
 def save_default(runs: Sequence[Run], test: Metrics, path: Path) -> None:
-    train, validation = dataset.lessons(runs, DEFAULT_SEED, dataset.NETWORKS)
+    train, validation = dataset.training_sets(runs, DEFAULT_SEED, dataset.NETWORKS)
     method = (
         "trained on every run; the test figures are those of the same recipe with whole runs held "
         "out, in 3 folds of the 12 shorter runs, which also shaped the design"

@@ -14,7 +14,6 @@ from edgewarden.detectors.sleep import start
 from edgewarden.detectors.sleep.records import CLASSES
 from edgewarden.detectors.sleep.simulation.scenarios import THREATS
 from edgewarden.detectors.sleep.simulation.simulator import simulated_run
-from edgewarden.detectors.sleep.stream import motes
 from edgewarden.errors import InputError
 from edgewarden.incidents import IncidentTracker
 from edgewarden.sources import Intake
@@ -151,14 +150,16 @@ def test_a_mote_is_suspect_before_its_incident(flood):
     assert victims <= set(detector.devices().filter("suspect")["device"])
 
 
-def test_made_up_ids_push_out_no_known_mote(mid_attack, flood, monkeypatch):
-    monkeypatch.setattr(motes, "MOST_MOTES", 50)
-    detector, _ = mid_attack
+@pytest.mark.parametrize("limit", [10, 50])
+def test_made_up_ids_push_out_no_known_mote(mid_attack, flood, limit):
+    detector = start(edgewarden.load("sleep"), Intake(max_devices=limit))
+    detector.restore(mid_attack[0].save())
     known = set(detector.devices()["device"])
     fakes = flood.records[:500].with_columns(device=pl.format("x{}", pl.int_range(500)), time=900.0)
     detector.feed(fakes)
-    assert known < set(detector.devices()["device"])
-    assert len(detector.devices()) <= 50
+    assert known <= set(detector.devices()["device"])
+    assert detector.device_count <= limit
+    assert detector.device_count + detector.over_limit == 510
 
 
 def test_state_that_release_0_1_0_saved_in_a_flood_goes_on_to_end_that_case(flood):

@@ -10,7 +10,7 @@ from made_up_models import classical, dense, examples, model
 
 import edgewarden
 from edgewarden.budget import BudgetFitter
-from edgewarden.detectors.sleep.firmware import feature_extractor
+from edgewarden.detectors.sleep.firmware.extractor import feature_extractor
 from edgewarden.detectors.sleep.records import CLASSES
 from edgewarden.detectors.sleep.stream import features
 from edgewarden.errors import InputError

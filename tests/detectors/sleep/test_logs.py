@@ -1,4 +1,6 @@
+import gzip
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -206,3 +208,11 @@ def test_contiki_ngs_own_cooja_scripts_name_the_motes(prefix):
 def test_a_cut_line_that_passes_for_a_stamp_leaves_the_others_their_times():
     lines = [powertrace(0), powertrace(1), "1800 2000 " + powertrace(2), powertrace(3)]
     assert read(lines).records.filter(device="mote")["time"].to_list() == [5, 10, 20]
+
+
+def test_a_reader_that_0_1_0_saved_within_a_block_goes_on():
+    lines = [f"{n * 60_000_000}\tID:4\t{line}" for n in (1, 2, 3) for line in block(n)]
+    reader = LogReader()
+    reader.restore(gzip.decompress(Path(__file__).with_name("reader_1.npz.gz").read_bytes()))
+    records = reader.read(["\n".join(lines[20:]).encode()]).records
+    assert records.equals(read(lines).records.tail(1))

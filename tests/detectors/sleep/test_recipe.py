@@ -38,13 +38,13 @@ def test_labelled_runs_are_held_out_whole(logs):
     assert model.origin.test.macro_f1 > 0.7
 
 
-def test_hidden_records_never_reach_the_lessons():
+def test_hidden_records_never_reach_the_training_sets():
     run = simulated_run("barrage", SimulateOptions(), np.random.default_rng(0))
     late = run.records["time"].to_numpy() > 2_000
     run = replace(run, labels=np.where(late, -1, run.labels))
     altered = run.records.with_columns(transmit=pl.when(late).then(9_999).otherwise("transmit"))
     first, second = (
-        dataset.lessons([one], 0, 0)[0] for one in (run, replace(run, records=altered))
+        dataset.training_sets([one], 0, 0)[0] for one in (run, replace(run, records=altered))
     )
     assert first.digest() == second.digest()
 
@@ -59,6 +59,15 @@ def test_an_unlabelled_log_gets_injected_attacks(tmp_path):
     assert edgewarden.detect(model, tmp_path) == []
     edgewarden.simulate("sleep", tmp_path / "attacked.log", base=tmp_path / "site.log")
     assert len(edgewarden.detect(model, tmp_path / "attacked.log")) >= 2
+
+
+@pytest.mark.parametrize("span", ["2,normal,600,900", "2,udp_flood,600,1200"])
+def test_one_marked_incident_leaves_the_rest_of_the_log_to_train_on(tmp_path, span):
+    edgewarden.simulate("sleep", tmp_path / "site.log", recipe="normal", duration_s=1_800.0)
+    (tmp_path / "labels.csv").write_text(f"device,label,start_s,end_s\n{span}\n")
+    model = edgewarden.train("sleep", tmp_path, epochs=1)
+    assert ("injected" in model.origin.split) == ("normal" in span)
+    assert np.sum(model.origin.test.confusion) > 300
 
 
 def test_a_site_with_brief_upsets_asks_for_more_evidence():

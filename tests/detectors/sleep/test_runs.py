@@ -36,8 +36,8 @@ def test_only_a_victim_gets_the_attacks_label(tmp_path):
 
 def test_spans_as_an_operator_saves_them(tmp_path):
     assert labelled(tmp_path, "Device;Label;Start;End\n2,0;UDP Flood;22,5;\n") == [
-        [-1] * 3,
-        [-1, 1, 1],
+        [0] * 3,
+        [0, 1, 1],
     ]
 
 
@@ -145,7 +145,7 @@ def test_a_table_whose_name_ends_in_labels_is_still_read(tmp_path):
 def test_spans_are_found_in_any_letter_case(tmp_path, name):
     (tmp_path / "mote.log").write_text(LINES)
     (tmp_path / name).write_text("mote,label,start_s\n2,barrage,0\n")
-    assert runs_in(tmp_path)[0].labels.tolist() == [-1, 3] * 3
+    assert runs_in(tmp_path)[0].labels.tolist() == [0, 3] * 3
 
 
 @pytest.mark.parametrize("end", ["\r", "\r\n", "\n\r", "\r\r\n"])
@@ -160,3 +160,11 @@ def test_lines_may_end_as_any_terminal_saves_them(tmp_path, end):
 
 def test_an_empty_label_column_is_no_labels():
     assert runs_in(steady_table(32_768).with_columns(label=pl.lit("")))[0].labels is None
+
+
+@pytest.mark.parametrize("name", ["mote.csv", "mote.tsv"])
+def test_a_log_is_read_whatever_its_extension(tmp_path, name):
+    edgewarden.simulate("sleep", tmp_path / "mote.log", duration_s=700.0)
+    (as_log,) = runs_in(tmp_path / "mote.log")
+    (tmp_path / "mote.log").rename(tmp_path / name)
+    assert runs_in(tmp_path / name)[0].records.equals(as_log.records)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def start(model: Model, intake: Intake) -> Detector:
-    return SleepDetector(model, platform_named(intake.platform))
+    return SleepDetector(model, platform_named(intake.platform), intake.max_devices)
 
 
 def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
@@ -57,6 +57,6 @@ def simulate(
 
 def feature_extractor() -> "FeatureExtractor":
     """The streaming features as C."""
-    from edgewarden.detectors.sleep import firmware
+    from edgewarden.detectors.sleep.firmware import extractor
 
-    return firmware.feature_extractor()
+    return extractor.feature_extractor()

@@ -5,8 +5,6 @@ import polars as pl
 CLASSES = ("normal", "udp_flood", "wormhole", "barrage")
 NORMAL, UDP_FLOOD, WORMHOLE, BARRAGE = range(len(CLASSES))
 
-MOST_MOTES = 10_000  # that one detector follows; past that, the longest silent gives way
-
 # Ticks in each state since the mote's last report. cpu + lpm is the time that passed, and
 # radio time overlaps it.
 STATES = ("cpu", "lpm", "transmit", "listen")

@@ -10,8 +10,8 @@ from edgewarden.detectors.sleep.readers.runs import Run
 from edgewarden.detectors.sleep.records import CLASSES, STATES
 from edgewarden.detectors.sleep.simulation.network import Network
 from edgewarden.detectors.sleep.simulation.scenarios import draw_attack, spans_in_turn
+from edgewarden.detectors.sleep.stream.evidence import ALWAYS_ON_DUTY
 from edgewarden.detectors.sleep.stream.features import STEPS_PER_S, mote_numbers
-from edgewarden.detectors.sleep.stream.suspicion import ALWAYS_ON_DUTY
 from edgewarden.errors import InputError
 
 _VICTIM_SHARE = 0.3  # more would look like a surge

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors.sleep.labels import spans_path_for
 from edgewarden.detectors.sleep.platforms import SKY_TICK_HZ
 from edgewarden.detectors.sleep.readers.runs import TABLE_SUFFIXES, Run
 from edgewarden.detectors.sleep.records import CLASSES, INTERVAL_COUNTERS, NORMAL, TOTAL_COUNTERS
@@ -15,6 +14,7 @@ from edgewarden.detectors.sleep.simulation.injection import inject
 from edgewarden.detectors.sleep.simulation.scenarios import PLAIN_STRENGTH, RECIPES, named_scenario
 from edgewarden.errors import InputError
 from edgewarden.incidents import format_duration
+from edgewarden.labels import free_spans_path
 from edgewarden.output import whole_file
 from edgewarden.sources import Source
 from edgewarden.tables import write_table
@@ -50,7 +50,7 @@ def write_simulation(own: Sequence[Run], output: Path, options: SimulateOptions)
         names = pl.Series([*CLASSES, None]).gather(np.asarray(run.labels))  # UNLABELLED is the last
         write_table(records.drop("period_s").with_columns(label=names), output)
     else:
-        text, beside = powertrace_log(records), spans_path_for(output)
+        text, beside = powertrace_log(records), free_spans_path(output)
         with whole_file(output) as draft:
             draft.write_bytes(gzip.compress(text, 1, mtime=0) if output.suffix == ".gz" else text)
             write_table(spans.with_columns(log=pl.lit(output.name)), beside)

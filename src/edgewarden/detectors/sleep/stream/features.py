@@ -1,6 +1,6 @@
 """The student's inputs: how far a mote's recent duty cycles stand above its own baseline.
 
-Everything is an integer below 2^32, so that a mote can compute the same bits (`firmware.c.j2`).
+Everything is an integer below 2^32, so that a mote can compute the same bits (`firmware/`).
 Five channels are read from each report. Each has a fast, a mid and a slow average, and a
 baseline, which is the lowest that the slow average has been. CPU time enters only as a ratio to
 the mote's own, since it depends on the compiler and the processor.
@@ -44,6 +44,15 @@ SENDING_DUTY, SENDING_SHIFT = 256, 7
 FAST, MID, SLOW, BASELINE, SPEEDS = range(5)
 PEAK, PERIOD, LISTEN_FLOOR, WATCHED, WATCHED_QUIET, SINCE_CREEP, NOTHING, STATE_WORDS = range(
     CHANNELS * SPEEDS, CHANNELS * SPEEDS + 8
+)
+_CHANNEL_NAMES = ("transmit", "heard", "cpu", "quiet_cpu", "sending")
+WORDS = (
+    *(
+        f"{name}_{speed}"
+        for name in _CHANNEL_NAMES
+        for speed in ("fast", "mid", "slow", "baseline")
+    ),
+    *("peak", "period", "listen_floor", "watched_all", "watched_quiet", "since_creep", "nothing"),
 )
 CPU_REFERENCE = QUIET_CPU * SPEEDS + BASELINE
 

@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.detectors.sleep.alerts.cases import Drain
-from edgewarden.detectors.sleep.records import MOST_MOTES
-from edgewarden.detectors.sleep.stream.features import STATE_WORDS, mote_numbers
-from edgewarden.detectors.sleep.stream.suspicion import (
+from edgewarden.checkpoint import copy_fields
+from edgewarden.detectors.sleep.alerts.groups import Drain
+from edgewarden.detectors.sleep.stream.evidence import (
     ALWAYS_ON_DUTY,
     CHART_POINTS,
     DRAINED,
@@ -24,28 +23,31 @@ from edgewarden.detectors.sleep.stream.suspicion import (
     SILENT_S,
     TRANSMIT,
 )
+from edgewarden.detectors.sleep.stream.features import STATE_WORDS, WORDS, mote_numbers
 from edgewarden.incidents import Chart
 
 _EVICTED_SHARE = 0.1  # at once, so that a stream of made-up ids seldom costs a sort
 _REMEMBERED_S = 86_400.0  # a mote silent for longer is no more missed than a new one
 
 
+_NAMED_WORDS = np.dtype([(name, np.int64) for name in WORDS])
+
+
 class SavedMotes(msgspec.Struct):
     slots: dict[str, int]
-    words: bytes
-    records: bytes
+    words: np.ndarray  # a record for each slot, with a field for each word
+    records: np.ndarray
 
 
 class Motes:
-    def __init__(self, saved: SavedMotes | None = None) -> None:
-        saved = saved or SavedMotes({}, b"", b"")
-        self.words = np.frombuffer(saved.words, np.int64).reshape(-1, STATE_WORDS).copy()
-        self.records = np.frombuffer(saved.records, MOTE).copy()
-        self.slots = saved.slots
+    def __init__(self, limit: int, saved: SavedMotes | None = None) -> None:
+        size = len(saved.records) if saved else 0
+        self.limit, self.slots = limit, saved.slots if saved else {}
         self.names = {slot: name for name, slot in self.slots.items()}
-        size = len(self.records)
-        if len(self.words) != size or any(not 0 <= slot < size for slot in self.names):
-            raise ValueError("its motes do not fit their arrays")
+        self.words, self.records = np.zeros((size, STATE_WORDS), np.int64), np.zeros(size, MOTE)
+        if saved:
+            copy_fields(saved.words, self.words.view(_NAMED_WORDS)[:, 0])
+            copy_fields(saved.records, self.records)
         self._free = [slot for slot in reversed(range(size)) if slot not in self.names]
 
     def __getitem__(self, name: str) -> Any:
@@ -53,7 +55,7 @@ class Motes:
         return self.records[self.slots[name]]
 
     def saved(self) -> SavedMotes:
-        return SavedMotes(self.slots, self.words.tobytes(), self.records.tobytes())
+        return SavedMotes(self.slots, self.words.view(_NAMED_WORDS)[:, 0], self.records)
 
     def admit(self, records: pl.DataFrame) -> NDArray[np.int64]:
         """Each record's slot, up to the first record of a mote for which there is no room."""
@@ -61,7 +63,7 @@ class Motes:
         slots: list[int] = []
         for name in names:
             if name not in self.slots:
-                if len(self.slots) == MOST_MOTES:
+                if len(self.slots) >= self.limit:
                     numbers = numbers[: np.argmax(numbers == len(slots))]
                     break
                 if not self._free:
@@ -77,22 +79,23 @@ class Motes:
         self.words[slot], self.records[slot] = 0, np.zeros((), MOTE)
         self._free.append(slot)
 
-    def least_missed(self, now: float) -> list[str]:
-        """Those to drop for room. Made-up ids push out no mote that is in a case or well known."""
+    def evictable(self, now: float) -> list[str]:
+        """Those to drop for room. Made-up ids push out no mote that is alerting or well known."""
         names, motes = list(self.slots), self.records[list(self.slots.values())]
         known = (motes["seen_s"] >= LEARNING_S) & (now - motes["last_seen"] < _REMEMBERED_S)
-        order = np.lexsort((motes["last_seen"], known, motes["in_case"]))
-        return [names[index] for index in order[: math.ceil(_EVICTED_SHARE * len(names))]]
+        spare = np.flatnonzero(~known & (motes["alerting"] == 0))
+        oldest_first = spare[motes["last_seen"][spare].argsort(kind="stable")]
+        return [names[index] for index in oldest_first[: math.ceil(_EVICTED_SHARE * len(names))]]
 
     def suspects(self) -> list[str]:
         """The motes with enough evidence to join a case, and in none."""
-        waiting = (self.records["stage"] > 0) & (self.records["in_case"] == 0)
+        waiting = (self.records["stage"] > 0) & (self.records["alerting"] == 0)
         return sorted(self.names[slot] for slot in np.flatnonzero(waiting).tolist())
 
-    def silent(self, names: list[str], now: float, blind_until: float) -> list[str]:
+    def silent(self, names: list[str], now: float, outage_end: float) -> list[str]:
         slots = [self.slots[name] for name in names]
         patience_s = np.maximum(SILENT_S, SILENT_PERIODS * self.records["period_s"][slots])
-        unheard_s = now - np.maximum(self.records["last_seen"][slots], blind_until)
+        unheard_s = now - np.maximum(self.records["last_seen"][slots], outage_end)
         return [names[index] for index in np.flatnonzero(unheard_s >= patience_s)]
 
     def drains(self, names: list[str]) -> dict[str, Drain]:
@@ -131,13 +134,14 @@ class Motes:
         motes = self.records[list(self.slots.values())]
         recent = motes["recent"]
         usual_mw = np.where(motes["usual_s"] > 0, motes["usual"][:, POWER], recent[:, POWER])
+        always_on = recent[:, TRANSMIT] + recent[:, LISTEN] >= ALWAYS_ON_DUTY
         return pl.DataFrame(
             {
                 "device": pl.Series(list(self.slots), dtype=pl.String),
                 "last_seen": motes["last_seen"].copy(),
-                "learning": motes["seen_s"] < LEARNING_S,
-                "suspect": (motes["evidence_s"] > 0) & (motes["in_case"] == 0),
-                "always_on": recent[:, TRANSMIT] + recent[:, LISTEN] >= ALWAYS_ON_DUTY,
+                "learning": (motes["seen_s"] < LEARNING_S) | always_on,
+                "suspect": (motes["evidence_s"] > 0) & (motes["alerting"] == 0),
+                "always_on": always_on,
                 "period_s": motes["period_s"].copy(),
                 "transmit_duty": recent[:, TRANSMIT].round(4),
                 "listen_duty": recent[:, LISTEN].round(4),

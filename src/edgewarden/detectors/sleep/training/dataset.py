@@ -1,4 +1,4 @@
-"""What the student learns from: the user's runs, bent several ways, and simulated networks.
+"""What the student learns from: the user's runs, augmented, and simulated networks.
 
 A dozen runs hold too few relays, lossy links and surges to learn the difference from an attack,
 so most rows are simulated. The runs keep the simulator honest.
@@ -51,13 +51,13 @@ def student_options(options: TrainOptions) -> TrainOptions:
 
 def fit_student(runs: Sequence[Run], seed: int, networks: int = NETWORKS) -> Predictor:
     """The default recipe, on every labelled record of these runs and on simulated networks."""
-    train, validation = lessons(runs, seed, networks)
+    train, validation = training_sets(runs, seed, networks)
     split = Split(train, validation, validation.take(np.arange(0)), "")
     return fit(split, student_options(TrainOptions(seed=seed))).predictor
 
 
-def lessons(runs: Sequence[Run], seed: int, networks: int) -> tuple[Examples, Examples]:
-    """Rows to train on, and rows to stop by: other networks, and other bendings of the runs."""
+def training_sets(runs: Sequence[Run], seed: int, networks: int) -> tuple[Examples, Examples]:
+    """Rows to train on, and rows to stop by: other networks, and the runs augmented anew."""
     rng = np.random.default_rng(seed)
     parts = []
     for part, share in enumerate((1.0, _VALIDATION_SHARE)):
@@ -87,7 +87,7 @@ def _simulated_rows(networks: int, seed: int, part: int) -> Rows:
         steps = np.full(labels.size, round(period_s * STEPS_PER_S))
         reports = np.vstack([ticks.reshape(labels.size, -1).T[: len(STATES)], steps])
         motes = np.tile(np.arange(labels.shape[1]), len(labels))
-        rows.append(_draw(motes, reports, labels.ravel(), _ROWS_PER_NETWORK, rng))
+        rows.append(_augmented(motes, reports, labels.ravel(), _ROWS_PER_NETWORK, rng))
     return np.concatenate([x for x, _ in rows]), np.concatenate([y for _, y in rows])
 
 
@@ -106,7 +106,7 @@ def _run_rows(run: Run, count: float, rng: np.random.Generator) -> list[Rows]:
     motes, reports = features.mote_numbers(run.records)[1], features.reports_of(run.records)
     each = count / len(_JOINED_REPORTS)
     return [
-        _draw(*_joined_reports(motes, reports, run.labels, joined), each, rng)
+        _augmented(*_joined_reports(motes, reports, run.labels, joined), each, rng)
         for joined in _JOINED_REPORTS
         if joined == 1 or len(motes) >= _FEWEST_REPORTS * joined * (motes.max() + 1)
     ]
@@ -123,7 +123,7 @@ def joined_places(motes: NDArray[np.int64], joined: int) -> NDArray[np.intp]:
 def _joined_reports(
     motes: NDArray[np.int64], reports: Reports, labels: Labels, joined: int
 ) -> tuple[NDArray[np.int64], Reports, Labels]:
-    """A longer report is taught as what most of it was, so it takes the label of its middle."""
+    """A longer report is labelled as what most of it was, so it takes the label of its middle."""
     members = joined_places(motes, joined)
     # One hidden report hides the whole, or held-out rows would leak into training.
     hidden = (labels[members] == UNLABELLED).any(axis=1)
@@ -131,7 +131,7 @@ def _joined_reports(
     return motes[members[:, 0]], reports[:, members].sum(axis=2), middle
 
 
-def _draw(
+def _augmented(
     motes: NDArray[np.int64],
     reports: Reports,
     labels: Labels,
@@ -145,8 +145,8 @@ def _draw(
     waiting = np.minimum(cpu, CPU_PER_STROBE_TICK * transmit)
     cpu = np.minimum(waiting + (cpu - waiting) * rng.choice(_CPU_WORK_SCALES), elapsed)
     radio = rng.lognormal(0, 0.07)
-    bent = np.array([cpu, elapsed - cpu, transmit * radio, listen * radio, steps], np.int64)
-    x = features.fresh_features(motes, bent)
+    scaled = np.array([cpu, elapsed - cpu, transmit * radio, listen * radio, steps], np.int64)
+    x = features.fresh_features(motes, scaled)
     weights = np.where(labels == UNLABELLED, 0, _CLASS_WEIGHTS[labels])
     keep = rng.random(len(labels)) * weights.sum() < weights * count
     return x[keep], labels[keep]

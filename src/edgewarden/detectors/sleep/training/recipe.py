@@ -1,6 +1,6 @@
 """Trains a sleep model from labelled runs, or from a site's own logs with attacks injected."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,18 +8,21 @@ import polars as pl
 
 from edgewarden.detectors.sleep import paper
 from edgewarden.detectors.sleep.alerts.detector import SleepDetector
+from edgewarden.detectors.sleep.description import DESCRIPTION
 from edgewarden.detectors.sleep.inputs import chosen, examples_of
 from edgewarden.detectors.sleep.platforms import platform_named
 from edgewarden.detectors.sleep.readers.runs import Run
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL
 from edgewarden.detectors.sleep.simulation.injection import inject
 from edgewarden.detectors.sleep.simulation.scenarios import THREATS
+from edgewarden.detectors.sleep.stream.evidence import RAISING_EVIDENCE_S
 from edgewarden.detectors.sleep.stream.features import FEATURES, mote_numbers
-from edgewarden.detectors.sleep.stream.suspicion import RAISING_EVIDENCE_S
 from edgewarden.detectors.sleep.training import dataset
 from edgewarden.errors import InputError
+from edgewarden.incidents import Incident, IncidentTracker
 from edgewarden.models.model import Labels, Model
 from edgewarden.sources import Intake
+from edgewarden.training.calibration import calibrate
 from edgewarden.training.examples import UNLABELLED, Examples
 from edgewarden.training.fitting import Fitter, assemble
 from edgewarden.training.options import TrainOptions
@@ -29,15 +32,15 @@ _TRAIN, _VALIDATION, _TEST = range(3)
 _STRETCHES = 10  # of time, that a run is cut into when it has too few motes to split by
 _WEAKEST_INJECTED = 0.2
 _FALSE_INCIDENTS_PER_MOTE_DAY = 0.25  # allowed on logs with no attack, unless the user says
-_PATIENCES = (1, 1.5, 2, 3, 5, 8)  # times the default evidence, tried in turn
+_RAISING_EVIDENCE_S = [RAISING_EVIDENCE_S * times for times in (1, 1.5, 2, 3, 5, 8)]
 
 
 def train_model(runs: Sequence[Run], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
-    peaceful = [run for run in runs if _is_peaceful(run)]
+    benign = [run for run in runs if _is_benign(run)]
     card = f"Trained on {len(runs)} log{'s' * (len(runs) > 1)}"
     if any(run.labels is None for run in runs):
         intake.note("Logs with no labels were taken to hold no attack.")
-    if injected := len(peaceful) == len(runs):
+    if injected := len(benign) == len(runs):
         intake.note("The attacks in training and in the test figures are injected, not real.")
         card += " with simulated attacks injected"
     versions = _labelled_versions(runs, injected, options.seed)
@@ -53,11 +56,11 @@ def train_model(runs: Sequence[Run], options: TrainOptions, intake: Intake, fit:
     if injected:
         split = replace(split, method=f"{split.method}; attacks injected")
     model = assemble("sleep", fit(split, options), split, options.seed, card=card)
-    return _calibrated(model, peaceful, options.false_alarms, intake)
+    return _calibrated(model, benign, options.false_alarms, intake)
 
 
-def _is_peaceful(run: Run) -> bool:
-    return run.labels is None or bool((run.labels == NORMAL).all())
+def _is_benign(run: Run) -> bool:
+    return run.labels is None or not (run.labels > NORMAL).any()
 
 
 def _labelled_versions(runs: Sequence[Run], injected: bool, seed: int) -> list[Run]:
@@ -78,7 +81,7 @@ def _labelled_versions(runs: Sequence[Run], injected: bool, seed: int) -> list[R
     return plain + attacked
 
 
-def _deal(runs: Sequence[Run], labels: Labels, seed: int) -> tuple[Labels, str]:
+def _assign_parts(runs: Sequence[Run], labels: Labels, seed: int) -> tuple[Labels, str]:
     """Each record's part: _TRAIN, _VALIDATION, _TEST or UNLABELLED. Also the method.
 
     Whole runs are held out if there are enough to leave every class in training and an attack
@@ -124,7 +127,7 @@ def _paper_split(runs: Sequence[Run], features: tuple[str, ...], seed: int) -> S
             f"No record is labelled {missing[0]}, so a model of the paper's cannot learn it. "
             "Add such a run, or leave out --arch: the default also learns from simulated attacks."
         )
-    parts, method = _deal(runs, labels, seed)
+    parts, method = _assign_parts(runs, labels, seed)
     train, validation, test = (
         examples.take(parts == part) for part in (_TRAIN, _VALIDATION, _TEST)
     )
@@ -133,42 +136,44 @@ def _paper_split(runs: Sequence[Run], features: tuple[str, ...], seed: int) -> S
 
 def _student_split(runs: Sequence[Run], features: tuple[str, ...], seed: int) -> Split:
     examples = examples_of(runs, features)
-    parts, method = _deal(runs, examples.y, seed)
+    parts, method = _assign_parts(runs, examples.y, seed)
     visible = np.where(parts == _TEST, UNLABELLED, examples.y)
     per_run = np.split(visible, np.cumsum([len(run.records) for run in runs])[:-1])
-    taught = [
+    visible_runs = [
         replace(run, labels=own)
         for run, own in zip(runs, per_run, strict=True)
         if (own != UNLABELLED).any()
     ]
     train, validation = (
         replace(part, x=chosen(part.x, features), features=features)
-        for part in dataset.lessons(taught, seed, dataset.NETWORKS)
+        for part in dataset.training_sets(visible_runs, seed, dataset.NETWORKS)
     )
     method += "; the validation part joined training, and fresh simulations took its place"
     return Split(train, validation, examples.take(parts == _TEST), method)
 
 
 def _calibrated(
-    model: Model, peaceful: Sequence[Run], per_day: float | None, intake: Intake
+    model: Model, benign: Sequence[Run], per_day: float | None, intake: Intake
 ) -> Model:
     """Ask for more evidence until the logs with no attack raise few enough incidents."""
-    if not peaceful:
+    if not benign:
         if per_day is not None:
             raise InputError("--false-alarms needs a log with no attack to count them on.")
         return model
-    frames, platform = [run.records for run in peaceful], platform_named(intake.platform)
+    frames, platform = [run.records for run in benign], platform_named(intake.platform)
     mote_days = sum(frame.select(pl.sum("period_s")).item() for frame in frames) / 86_400
     days = sum(frame["time"][-1] - frame["time"][0] for frame in frames) / 86_400
     allowed = _FALSE_INCIDENTS_PER_MOTE_DAY * mote_days if per_day is None else per_day * days
-    for patience in _PATIENCES:
-        model = replace(model, settings={"raising_evidence_s": patience * RAISING_EVIDENCE_S})
-        raised = sum(
-            len({verdict.case for verdict in SleepDetector(model, platform).feed(frame)})
-            for frame in frames
-        )
-        if raised <= allowed:
-            return model
+
+    def false_alarms(candidate: Model) -> Iterator[Incident]:
+        for frame in frames:
+            verdicts = SleepDetector(candidate, platform).feed(frame)
+            yield from IncidentTracker(DESCRIPTION).replay([verdicts])
+
+    candidates = [replace(model, settings={"raising_evidence_s": s}) for s in _RAISING_EVIDENCE_S]
+    calibrated, raised = calibrate(candidates, false_alarms, allowed)
+    if raised <= allowed:
+        return calibrated
     intake.note(
         f"The logs taken to hold no attack still raise {raised} incidents, so they may hold one. "
         "The model keeps the default threshold. Run `detect` on them."

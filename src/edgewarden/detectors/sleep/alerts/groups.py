@@ -2,9 +2,10 @@
 
 import msgspec
 
+from edgewarden.detectors.sleep.description import DESCRIPTION
 from edgewarden.detectors.sleep.platforms import BATTERY_MAH, Platform
 from edgewarden.detectors.sleep.records import BARRAGE, CLASSES, UDP_FLOOD, WORMHOLE
-from edgewarden.detectors.sleep.stream.suspicion import LISTEN, POWER, TRANSMIT
+from edgewarden.detectors.sleep.stream.evidence import LISTEN, POWER, TRANSMIT
 from edgewarden.incidents import Chart, Severity, Verdict, format_duration
 
 # A flood's source and relays send so much that they pass for victims of the other two attacks,
@@ -16,11 +17,6 @@ _SIGNS = {
     "udp_flood": "Mote {} keeps waking to receive, as under a UDP flood.",
     "wormhole": "Mote {} sends in long bursts of retries, as when acknowledgements are withheld.",
     "barrage": "Mote {} receives and sends without pause, as under a barrage of requests.",
-}
-_CHECKS = {
-    "udp_flood": "Check who is sending to it: look for a neighbour that transmits far more.",
-    "wormhole": "Check its parent and its link: missing ACKs, ETX and route changes.",
-    "barrage": "Check the border router's log for who is querying it, or whether it now relays.",
 }
 
 
@@ -49,7 +45,7 @@ class Drain(msgspec.Struct, frozen=True):
         return Drain(seconds, meters, earlier.usual, earlier.usual_is_own, votes_s, self.score)
 
 
-class Case(msgspec.Struct):
+class AlertGroup(msgspec.Struct):
     name: str
     threat: int
     start: float
@@ -63,7 +59,7 @@ class Case(msgspec.Struct):
         for name, drain in drains.items():
             self.drains[name] = drain.after(self.earlier[name]) if name in self.earlier else drain
 
-    def judge(self) -> str:
+    def classify(self) -> str:
         """Name the attack by the motes' votes, and return its clearest victim."""
         votes_s = [
             sum(votes) for votes in zip(*(d.votes_s for d in self.drains.values()), strict=True)
@@ -93,7 +89,7 @@ class Case(msgspec.Struct):
             f"{whose} {usual_mw:.2f}: it sent {transmit:.1%} of the time and listened "
             f"{listen:.1%}, against {drain.usual[TRANSMIT]:.1%} and {drain.usual[LISTEN]:.1%}. "
             f"{cost if drain.extra_mw else ''}{self._others(subject, extra_mj)}"
-            f"{_SIGNS[threat].format(subject)} {_CHECKS[threat]}"
+            f"{_SIGNS[threat].format(subject)} {DESCRIPTION.threat(threat).advice}"
         )
         return Verdict(
             case=self.name,
@@ -109,6 +105,7 @@ class Case(msgspec.Struct):
             evidence=evidence,
             chart=chart,
             details={
+                "victims": [subject],  # the others may be its relays, or the attacker
                 "extra_mw": {name: round(d.extra_mw, 3) for name, d in self.drains.items()},
                 "extra_mj": round(extra_mj, 1),
                 "battery_days": round(days, 1),

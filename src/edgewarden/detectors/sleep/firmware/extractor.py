@@ -1,6 +1,6 @@
 """The streaming features as C, so that a mote can judge itself from its own Energest counters.
 
-`firmware.c.j2` is the twin of `features._advance`. It takes every constant from there, and each
+`extractor.c.j2` is the twin of `features._advance`. It takes every constant from there, and each
 export checks that the two give the same bits.
 """
 

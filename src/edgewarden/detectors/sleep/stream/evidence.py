@@ -71,19 +71,19 @@ MOTE = np.dtype(
         ("score", np.float64),
         ("chart", np.float64, (2, CHART_POINTS)),  # a ring of times and of powers
         *[(name, np.float64) for name in ("transmit_rise", "transmit_baseline")],  # features
-        *[(name, np.int64) for name in ("charted", "stage", "in_case")],
+        *[(name, np.int64) for name in ("charted", "stage", "alerting")],
     ]
 )
 FLEET = np.dtype(
     [
-        *[(name, np.float64) for name in ("checked", "surge", "review", "raising_s")],
+        *[(name, np.float64) for name in ("checked", "surge", "review", "raising_s", "full_until")],
         *[(name, np.int64) for name in ("sink", "has_talker")],
     ]
 )
 
 
 @kernel
-def weigh(
+def accumulate(
     motes: NDArray[Any],
     fleets: NDArray[Any],
     start: int,
@@ -112,7 +112,7 @@ def weigh(
         sleeps = meters[TRANSMIT] + meters[LISTEN] < ALWAYS_ON_DUTY
         chance = 1.0 - scores[row, NORMAL] if sleeps else 0.0
         under_attack, if_steady = fleet.review < np.inf, _UNDECIDED_IF_STEADY
-        doubtful = chance > _UNDECIDED_UNDER_ATTACK and not mote.in_case
+        doubtful = chance > _UNDECIDED_UNDER_ATTACK and not mote.alerting
         if doubtful and abs(now - fleet.checked) >= _SURVEY_S:
             _survey(motes, fleet, now)
         if doubtful and 2 * scores[row, UDP_FLOOD] > chance:
@@ -130,8 +130,8 @@ def weigh(
         mote.evidence_s = min(max(mote.evidence_s + gain_s, 0.0), _MOST_EVIDENCE * fleet.raising_s)
 
         if mote.evidence_s == 0:
-            _rest(mote, sleeps and not mote.in_case)
-            if mote.in_case:
+            _rest(mote, sleeps and not mote.alerting)
+            if mote.alerting:
                 return row
         else:
             for label in range(_CLASSES):
@@ -144,7 +144,7 @@ def weigh(
             before = mote.stage
             for stage in range(before, len(STAGES)):
                 mote.stage += mote.evidence_s >= STAGES[stage] * fleet.raising_s
-            if mote.stage > before and not mote.in_case:
+            if mote.stage > before and not mote.alerting:
                 return row
         if now >= fleet.review:
             return row
@@ -169,12 +169,12 @@ def _meter(mote: Any, now: float, period_s: float, meters: tuple[float, float, f
 @kernel
 def _gain_s(mote: Any, chance: float, sleeps: bool, under_attack: bool, if_steady: float) -> Any:
     drain = mote.recent[POWER] / mote.usual[POWER] if mote.usual_s >= LEARNING_S else 1.0
-    undecided = _UNDECIDED if mote.in_case or drain >= DRAINED else if_steady
-    if under_attack and not mote.in_case and drain >= _PLAINLY_DRAINED:
+    undecided = _UNDECIDED if mote.alerting or drain >= DRAINED else if_steady
+    if under_attack and not mote.alerting and drain >= _PLAINLY_DRAINED:
         undecided = _UNDECIDED_UNDER_ATTACK
     credit_s = min(mote.period_s, _LONGEST_CREDIT_S + _CREDIT_PER_S * mote.period_s)
     gain_s = credit_s * (chance - undecided) / (1 - undecided if chance > undecided else undecided)
-    if not mote.in_case or gain_s >= 0:
+    if not mote.alerting or gain_s >= 0:
         return gain_s
     # The student's baseline accepts any load in the end, but the battery does not.
     if sleeps and drain >= _HEAVILY_DRAINED and mote.metered[METERS] >= _LONG_ATTACK_S:
