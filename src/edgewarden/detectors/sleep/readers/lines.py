@@ -1,6 +1,8 @@
 """Finds the power lines in a log, and converts their numbers."""
 
+import re
 from enum import IntEnum
+from functools import cache
 
 import polars as pl
 
@@ -38,7 +40,7 @@ LINES = pl.Schema(
     }
 )
 
-_MOTE = "(?P<mote>[0-9]+)"
+_MOTE = "0*(?P<mote>[0-9]+)"
 _CLOCK = "(?:(?:(?P<hour>[0-9]+):)?(?P<minute>[0-9]+):)?(?P<second>[0-9]+[.,][0-9]+)"
 _DATE = "(?P<date>[0-9]+-[0-9]+-[0-9]+)"
 # Each prefix, and what must follow it. The first that matches holds.
@@ -81,35 +83,45 @@ _MESSAGES = [
     (Kind.RADIO_RX, "Radio Rx" + _SHARE.format("listen"), _REMARK),
 ]
 _END = "['\"]? *$"
-_CANDIDATE = r"\sP(?-u:\b)|Energest|\(radio "
+_CANDIDATE = r" P(?-u:\b)|Energest|\(radio "
 _MEANT_AS_POWER = r"[0-9] +P( |$)|Energest: *[0-9]|\(radio "
-# The next line run into a cut one, or digits that ran together.
-_RUN_TOGETHER = "[0-9]:[0-9]+:|ID: ?[0-9]|[0-9]{17}"
-_BLANK = "\x1b\\[[0-9;]*m|[^ -~]"  # Contiki-NG can colour its lines
+_SECOND_PREFIX = ":[0-9]+:|ID: ?[0-9]"  # the next line, run into a cut one
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*m")  # Contiki-NG can colour its lines
+_PRINTABLE = bytes(byte if 32 <= byte < 127 or byte == ord("\n") else 32 for byte in range(256))
+_MOST_DIGITS = 16  # more ran together
 _TEXT = pl.col("text")
 
 
 def parse_lines(block: bytes) -> tuple[pl.DataFrame, int]:
     """A row of `LINES` for each power line or garbled one, and the count of all lines."""
-    texts = block.decode(errors="replace").removesuffix("\n").split("\n")
-    rest = pl.DataFrame({"text": texts}).with_row_index("line")
-    rest = rest.filter(_TEXT.str.contains(_CANDIDATE))
+    text = _COLOUR.sub(b" ", block).translate(_PRINTABLE).decode()
+    texts = pl.Series("text", text.removesuffix("\n").split("\n"))
+    wanted = texts.str.contains(_CANDIDATE)
+    rest, parts = pl.DataFrame({"line": wanted.arg_true(), "text": texts.filter(wanted)}), []
     if rest.is_empty():
         return LINES.to_frame(), len(texts)
-    rest = _without_prefixes(rest.with_columns(_TEXT.str.replace_all(_BLANK, " ")))
-    parts = []
+    rest = _without_prefixes(rest)
     for kind, message, then in _MESSAGES:
-        if rest.is_empty():
-            break
         # Groups are found far faster from a known start, so the start is found first.
         start = rest["text"].str.find(message + then + _END)
-        found, rest = rest.filter(start.is_not_null()), rest.filter(start.is_null())
-        if len(found):
-            groups = _TEXT.str.slice(start.drop_nulls()).str.extract_groups("^" + message)
-            parts.append(found.with_columns(groups.struct.unnest(), kind=pl.lit(kind.value)))
-    parts.append(rest.filter(_TEXT.str.contains(_MEANT_AS_POWER)).with_columns(garbled=True))
-    lines = pl.concat(map(_converted, parts), how="diagonal_relaxed")
-    return lines.sort("line"), len(texts)
+        if start.count():
+            found, rest = rest.filter(start.is_not_null()), rest.filter(start.is_null())
+            groups = found["text"].str.slice(start.drop_nulls()).str.extract_groups("^" + message)
+            parts.append(found.hstack(groups.struct.unnest()).with_columns(kind=kind.value))
+        if rest.is_empty():
+            break
+    else:
+        parts.append(rest.filter(_TEXT.str.contains(_MEANT_AS_POWER)))
+    return _converted(pl.concat(parts, how="diagonal")), len(texts)
+
+
+def conform(lines: pl.DataFrame) -> pl.DataFrame:
+    """Exactly the columns of `LINES`, null where they are missing."""
+    given = set(lines.columns)
+    return lines.select(
+        pl.col(name).cast(dtype, strict=False) if name in given else pl.lit(None, dtype).alias(name)
+        for name, dtype in LINES.items()
+    )
 
 
 def _without_prefixes(rest: pl.DataFrame) -> pl.DataFrame:
@@ -117,49 +129,43 @@ def _without_prefixes(rest: pl.DataFrame) -> pl.DataFrame:
     parts = []
     for pattern in _PREFIXES:
         matches = rest["text"].str.contains(pattern)
-        found, rest = rest.filter(matches), rest.filter(~matches)
-        if len(found):
-            parts.append(_read_prefix(found, found["text"].str.extract_groups(pattern)))
+        if matches.any():
+            found, rest = rest.filter(matches), rest.filter(~matches)
+            groups = found["text"].str.extract_groups(pattern).struct.unnest()
+            parts.append(found.hstack(groups).select("line", **_meaning(tuple(groups.columns))))
         if rest.is_empty():
             break
     return pl.concat(parts, how="diagonal")
 
 
-def _read_prefix(lines: pl.DataFrame, groups: pl.Series) -> pl.DataFrame:
+@cache
+def _meaning(groups: tuple[str, ...]) -> dict[str, pl.Expr]:
+    """The columns that a prefix with these groups gives."""
+
     def number(name: str) -> pl.Expr:
         return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64)
 
-    names, columns = groups.struct.fields, {}
     message = _TEXT.str.slice(pl.col("prefix").str.len_bytes())
-    garbled = _TEXT.str.len_bytes() > LONGEST_LINE
-    if "mote" in names:
-        columns["mote"] = pl.col("mote").str.replace("^0+(.)", "$1")
-        garbled |= message.str.contains(_RUN_TOGETHER)
-    if "stamp" in names:
+    columns = {"text": message, "garbled": _TEXT.str.len_bytes() > LONGEST_LINE}
+    if "mote" in groups:
+        columns["mote"] = pl.col("mote")
+        columns["garbled"] |= message.str.contains(_SECOND_PREFIX)
+    if "stamp" in groups:
         columns["stamp"] = number("stamp")
-    if "microseconds" in names:
+    if "microseconds" in groups:
         columns["time"] = number("microseconds") / 1e6
-    if "second" in names:
+    if "second" in groups:
         minutes = 60 * number("hour").fill_null(0) + number("minute").fill_null(0)
         columns["time"] = 60 * minutes + number("second")
-    if "date" in names:
+    if "date" in groups:
         days = pl.col("date").str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64)
         columns["time"] += 86_400 * days
-        garbled |= days.is_null()
-    lines = lines.hstack(groups.struct.unnest())
-    return lines.select("line", text=message, garbled=garbled, **columns)
+        columns["garbled"] |= days.is_null()
+    return columns
 
 
-def _converted(lines: pl.DataFrame) -> pl.DataFrame:
-    numbers = [name for name in _NUMBERS if name in lines.columns]
-    lines = lines.with_columns(pl.col(numbers).cast(pl.Int64, strict=False))
-    unreadable = pl.any_horizontal("garbled", pl.col(numbers).is_null())
-    kind = pl.col("kind") if numbers else pl.lit(None)
-    lines = lines.with_columns(kind=pl.when(unreadable).then(Kind.GARBLED.value).otherwise(kind))
-    return conform(lines)
-
-
-def conform(lines: pl.DataFrame) -> pl.DataFrame:
-    """Exactly the columns of `LINES`, null where they are missing."""
-    whole = pl.concat([LINES.to_frame(), lines], how="diagonal_relaxed")
-    return whole.select(LINES.names()).cast(LINES)
+def _converted(texts: pl.DataFrame) -> pl.DataFrame:
+    too_long = [pl.col(name).str.len_bytes() > _MOST_DIGITS for name in _NUMBERS if name in texts]
+    unreadable = pl.any_horizontal("garbled", *too_long).fill_null(False)
+    kind = pl.when(~unreadable).then("kind" if "kind" in texts else None)
+    return conform(texts.with_columns(kind=kind.fill_null(Kind.GARBLED.value)).sort("line"))

@@ -129,7 +129,7 @@ class LogReader:
         period_s = ticks / self._tick_hz
         stated = lines["seconds"].is_not_null().to_numpy()
         period_s[stated] = stated_periods(ticks[stated], seconds[stated])
-        stamped = pl.coalesce("time", pl.col("stamp") / round(1 / self._stamp_s)).alias("time")
+        stamped = pl.coalesce("time", pl.col("stamp") * self._stamp_s).round(6).alias("time")
         lines = lines.with_columns(self._device, stamped, period_s=period_s)
         # The remains of a cut line can pass for a stamp, so most lines must have one.
         if 2 * lines["time"].count() > len(lines):
