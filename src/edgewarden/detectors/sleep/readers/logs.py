@@ -28,7 +28,7 @@ _SAMPLE_LINES = 2_000  # enough to time a log by
 _PACE = 0.99  # a little under the period, so that paced times fall back to the receiver's clock
 _LARGEST_POWERTRACE_COUNT = 2**32 - 1
 _KIND = pl.col("kind")
-_FORMS = {
+_FORMS: dict[str, pl.Expr] = {
     "prefixed": (Kind.GARBLED.value != _KIND) & pl.col("mote").is_not_null(),
     "bare": (Kind.GARBLED.value != _KIND) & pl.col("mote").is_null(),
     "tailed": Kind.POWERTRACE.value == _KIND,
