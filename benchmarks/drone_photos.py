@@ -12,7 +12,7 @@ from harness import data_folder, race, report, report_race, spoken
 
 import edgewarden
 from edgewarden.detectors.drone.training.photos.networks import LDDM_SIDE, count_parameters, lddm
-from edgewarden.models.graph import Graph
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.torch_models import to_onnx
 
 MAX_WEIGHT_BYTES = 1_400_000
@@ -24,7 +24,7 @@ def main() -> None:
     small = random.integers(256, size=(1, *ours.predictor.input_shape), dtype=np.uint8)
     large = random.integers(256, size=(1, LDDM_SIDE, LDDM_SIDE, 3), dtype=np.uint8)
     network = lddm(len(ours.classes))  # its speed does not depend on its weights
-    papers = Graph(to_onnx(network, large), count_parameters(network))
+    papers = OnnxModel(to_onnx(network, large), count_parameters(network))
     runners = {
         "edgewarden": lambda: ours.predictor.scores(small),
         "LDDm-CNN": lambda: papers.scores(large),

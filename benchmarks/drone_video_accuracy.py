@@ -23,7 +23,7 @@ from edgewarden.detectors.drone.training.video.recipe import fit_patches, video_
 from edgewarden.detectors.drone.video.evaluation import ClipOutcome, summarise, watch_clip
 from edgewarden.detectors.drone.video.frames import Converter, Frame
 from edgewarden.detectors.drone.video.labels import LabelledClip, labelled_clips, open_labelled
-from edgewarden.models.graph import Graph
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.options import TrainOptions
 
@@ -77,7 +77,7 @@ def shaken(clip: LabelledClip, frames: Iterable[Frame]) -> Iterator[Frame]:
         yield replace(frame, picture=av.VideoFrame.from_ndarray(lit, format="gray"))
 
 
-def networks(clips: list[LabelledClip], folder: Path) -> list[Graph]:
+def networks(clips: list[LabelledClip], folder: Path) -> list[OnnxModel]:
     paths = [folder / f"fold{fold}.onnx" for fold in range(FOLDS)]
     if not all(path.exists() for path in paths):
         patches = clip_patches(clips, Intake())
@@ -86,7 +86,7 @@ def networks(clips: list[LabelledClip], folder: Path) -> list[Graph]:
             if not path.exists():
                 network = fit_patches(patches.take(folds != fold), TrainOptions())
                 path.write_bytes(network.onnx_bytes)
-    return [Graph(path.read_bytes(), 0) for path in paths]
+    return [OnnxModel(path.read_bytes(), 0) for path in paths]
 
 
 def tell(condition: str, outcomes: list[ClipOutcome]) -> None:

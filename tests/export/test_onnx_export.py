@@ -13,8 +13,8 @@ from edgewarden.export import export_model
 from edgewarden.export.agreement import MismatchError
 from edgewarden.export.onnx import graphs
 from edgewarden.models.file import load_model
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Origin
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.onnx_builder import Builder
 
 
@@ -37,7 +37,7 @@ def small_cnn():
     )
     graph = helper.make_graph(add.nodes, "cnn", *ends, add.constants)
     whole = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
-    return Graph(whole.SerializeToString(), 7680)
+    return OnnxModel(whole.SerializeToString(), 7680)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_int8_has_the_labels_of_its_python_form(tmp_path):
 
 def test_an_image_model_takes_a_picture_of_any_size(tmp_path):
     cnn = small_cnn()
-    named = model(cnn, features=(), detector="drone", companions={"../crops": cnn})
+    named = model(cnn, features=(), detector="drone", auxiliary={"../crops": cnn})
     files = export_model(named, tmp_path, to="onnx").files
     assert [path.name for path in files] == ["ew_drone.onnx", "ew_drone_crops.onnx"]
     picture = Image.effect_mandelbrot((211, 97), (-2, -1, 1, 1), 30).convert("RGB")

@@ -19,7 +19,7 @@ def small_model(names=("a", "b"), features=("x",)):
         features=features,
         classes=tuple(names),
         predictor=dense,
-        companions={"spare": dense},
+        auxiliary={"spare": dense},
         settings={"threshold": 0.1},
     )
 

@@ -27,7 +27,7 @@ def test_a_released_model_opens_whole_and_answers_the_same(path):
     for name, value in then["holds"].items():
         assert json.loads(msgspec.json.encode(getattr(model, name))) == value, name
     assert model.predict(then["x"]).tolist() == then["labels"]
-    parts = {"main": model.predictor, **model.companions}
+    parts = {"main": model.predictor, **model.auxiliary}
     assert set(parts) == set(then["scores"])
     for role, part in parts.items():
         scores = part.scores(np.float32(then["x"]))

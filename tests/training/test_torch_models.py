@@ -6,8 +6,8 @@ pytest.importorskip("torch")
 import torch
 from torch import nn
 
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import softmax
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.torch_models import Batch, distillation_loss, fit_network, infer, to_onnx
 
 pytestmark = pytest.mark.deep
@@ -46,5 +46,5 @@ def test_the_graph_gives_the_networks_probabilities_for_any_number_of_rows():
     torch.manual_seed(0)
     network = nn.Sequential(nn.Conv2d(1, 4, 3), nn.Dropout(), nn.Flatten(), nn.Linear(16, 3))
     x = np.random.default_rng(0).normal(size=(7, 1, 4, 4)).astype(np.float32)
-    graph = Graph(to_onnx(network, x), 0)
+    graph = OnnxModel(to_onnx(network, x), 0)
     assert graph.scores(x) == pytest.approx(softmax(infer(network, x)), abs=1e-6)

@@ -124,7 +124,7 @@ def print_model(model: "Model", as_json: bool, card: bool = False) -> None:
     origin, file_bytes = model.origin, len(encode_model(model))
     networks = {
         role: sum(tensor.nbytes for tensor in network.tensors().values())
-        for role, network in {"main": model.predictor, **model.companions}.items()
+        for role, network in {"main": model.predictor, **model.auxiliary}.items()
     }
     size = networks["main"]
     if as_json:

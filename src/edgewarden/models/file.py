@@ -17,7 +17,13 @@ from edgewarden.output import whole_file
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 30  # the largest model here, a forest of 410 deep trees, takes about 50 MB
 _MAIN = "main"
-_KINDS = {"dense": "Dense", "trees": "Trees", "graph": "Graph", "quantized": "Quantized"}
+# A kind as the file names it, and its module and class.
+_KINDS = {
+    "dense": ("dense", "Dense"),
+    "trees": ("trees", "Trees"),
+    "graph": ("onnx_model", "OnnxModel"),
+    "quantized": ("quantized", "Quantized"),
+}
 
 
 class _Version(msgspec.Struct):
@@ -36,7 +42,7 @@ class _Manifest(_Version, kw_only=True):
 
 
 def encode_model(model: Model) -> bytes:
-    parts = {_MAIN: model.predictor, **model.companions}
+    parts = {_MAIN: model.predictor, **model.auxiliary}
     manifest = _Manifest(
         format=FORMAT_VERSION,
         detector=model.detector,
@@ -106,7 +112,7 @@ def _decode(path: Path, digest: str, text: str, tensors: Tensors) -> Model:
         features=manifest.features,
         classes=manifest.classes,
         predictor=main,
-        companions=parts,
+        auxiliary=parts,
         settings=manifest.settings,
         ranges=manifest.ranges,
         origin=manifest.origin,
@@ -115,8 +121,8 @@ def _decode(path: Path, digest: str, text: str, tensors: Tensors) -> Model:
 
 def _predictor(kind: str, role: str, tensors: Tensors) -> Predictor:
     # Imported by name, so that a dense model does not wait for ONNX Runtime to load.
-    class_name = _KINDS[kind]
-    kind_class: type[Predictor] = getattr(import_module(f"edgewarden.models.{kind}"), class_name)
+    module, class_name = _KINDS[kind]
+    kind_class: type[Predictor] = getattr(import_module(f"edgewarden.models.{module}"), class_name)
     prefix = f"{role}/"
     return kind_class.from_tensors(
         {name.removeprefix(prefix): t for name, t in tensors.items() if name.startswith(prefix)}

@@ -82,7 +82,7 @@ class Model:
     features: tuple[str, ...]  # empty where the input is an image
     classes: tuple[str, ...]
     predictor: Predictor
-    companions: Mapping[str, Predictor] = field(default_factory=dict)  # more networks, by role
+    auxiliary: Mapping[str, Predictor] = field(default_factory=dict)  # more networks, by role
     settings: Mapping[str, Any] = field(default_factory=dict)  # preprocessing and thresholds
     ranges: tuple[tuple[float, float], ...] = ()  # each feature's span in training
     origin: Origin = field(default_factory=Origin)

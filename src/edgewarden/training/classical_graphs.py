@@ -11,8 +11,8 @@ from onnx import TensorProto, helper
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Floats, Labels
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.onnx_builder import IR_VERSION, OPSET, Builder
 
 TINY = 1e-30  # in place of a zero that would be divided by
@@ -25,7 +25,7 @@ def _standardised(node: Builder, scaler: StandardScaler, rows: str | Floats) -> 
     return node("Div", node("Sub", wide, scaler.mean_), scaler.scale_)
 
 
-def _finished(node: Builder, scores: str, inputs: int, classes: int, parameters: int) -> Graph:
+def _finished(node: Builder, scores: str, inputs: int, classes: int, parameters: int) -> OnnxModel:
     node("Cast", scores, into="scores", to=TensorProto.FLOAT)
     source, result = (
         helper.make_tensor_value_info(name, TensorProto.FLOAT, ["rows", width])
@@ -34,10 +34,10 @@ def _finished(node: Builder, scores: str, inputs: int, classes: int, parameters:
     graph = helper.make_graph(node.nodes, "edgewarden", [source], [result], node.constants)
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
-    return Graph(model.SerializeToString(), parameters)
+    return OnnxModel(model.SerializeToString(), parameters)
 
 
-def svm_graph(scaler: StandardScaler, x: Floats, svm: SVC, classes: int) -> Graph:
+def svm_graph(scaler: StandardScaler, x: Floats, svm: SVC, classes: int) -> OnnxModel:
     """A class's logit is its worst margin against another class.
 
     The class that wins all its duels has the only positive logit, so the label is that of
@@ -84,7 +84,7 @@ def knn_graph(
     n_neighbors: int,
     weights: str,
     metric: str,
-) -> Graph:
+) -> OnnxModel:
     """The scores are those of scikit-learn's KNeighborsClassifier with these arguments."""
     node = Builder()
     rows, known = _standardised(node, scaler, "input"), _standardised(node, scaler, x)

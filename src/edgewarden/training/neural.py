@@ -14,8 +14,8 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from edgewarden.errors import InputError
 from edgewarden.models.dense import Dense
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Floats, Labels, Predictor
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.progress import track
 from edgewarden.training.distillation import SMALLEST_PROBABILITY, Targets
 from edgewarden.training.examples import Examples
@@ -132,7 +132,7 @@ def as_predictor(network: nn.Sequential, example: Floats) -> Predictor:
     """A dense model where it can be one, since that can be exported to C. Otherwise a graph."""
     network.cpu().eval()
     if any(isinstance(layer, Recurrent | nn.ELU | nn.Tanh) for layer in network):
-        return Graph(to_onnx(network, example), sum(p.numel() for p in network.parameters()))
+        return OnnxModel(to_onnx(network, example), sum(p.numel() for p in network.parameters()))
     layers: list[nn.Linear] = []
     for layer in network:
         if isinstance(layer, nn.Linear):

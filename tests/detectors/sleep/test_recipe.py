@@ -29,7 +29,7 @@ def logs(tmp_path_factory):
 def test_the_shipped_weights_take_under_2_kb():
     model = edgewarden.load("sleep")
     assert sum(tensor.nbytes for tensor in model.predictor.tensors().values()) < 2_048
-    assert not model.companions
+    assert not model.auxiliary
 
 
 def test_labelled_runs_are_held_out_whole(logs):

@@ -1,6 +1,6 @@
 """Drones in photos and in video. One model file holds a network for each.
 
-The photo network is the model's predictor, and the network for video crops is its companion.
+The photo network is the model's predictor, and the network for video crops is its auxiliary one.
 Each half is imported at its point of use, since they need extras that others do not.
 """
 
@@ -92,12 +92,12 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
     if photos:
         from edgewarden.detectors.drone.training.photos.recipe import train_on_photos
 
-        model = replace(train_on_photos(photos, options, intake), companions=default.companions)
+        model = replace(train_on_photos(photos, options, intake), auxiliary=default.auxiliary)
     if not footage:
         intake.note("No clips were given, so the network for video is the default model's.")
         return model
     from edgewarden.detectors.drone.training.video.recipe import train_on_clips
-    from edgewarden.detectors.drone.video.crops import COMPANION
+    from edgewarden.detectors.drone.video.crops import CROP_ROLE
 
     crops = train_on_clips(footage, options, intake)
     origin = Origin(
@@ -113,7 +113,7 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
     else:
         intake.note("No photos were given, so the network for photos is the default model's.")
         origin = msgspec.structs.replace(origin, card=PHOTOS_FROM_DEFAULT)
-    return replace(model, companions={COMPANION: crops.network}, origin=origin)
+    return replace(model, auxiliary={CROP_ROLE: crops.network}, origin=origin)
 
 
 def simulate(

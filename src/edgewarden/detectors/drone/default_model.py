@@ -11,10 +11,10 @@ import msgspec
 
 from edgewarden.detectors.drone.training.photos.recipe import train_on_photos
 from edgewarden.detectors.drone.training.video.recipe import fit_on_all
-from edgewarden.detectors.drone.video.crops import COMPANION
+from edgewarden.detectors.drone.video.crops import CROP_ROLE
 from edgewarden.models.file import save_model
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Model
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.options import TrainOptions
 
@@ -34,10 +34,10 @@ CARD = (
 )
 
 
-def combine(measured: Model, photos: Model, crops: Graph) -> Model:
+def combine(measured: Model, photos: Model, crops: OnnxModel) -> Model:
     """The networks that saw everything, with the test metrics of the twin that did not."""
     origin = msgspec.structs.replace(measured.origin, card=CARD)
-    return replace(photos, companions={COMPANION: crops}, origin=origin)
+    return replace(photos, auxiliary={CROP_ROLE: crops}, origin=origin)
 
 
 def rebuild(folder: Path, output: Path) -> None:

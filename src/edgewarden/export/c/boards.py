@@ -69,7 +69,7 @@ class ImageSize:
 
 
 @dataclass(frozen=True)
-class Trial:
+class EmulatorRun:
     """A call made on each of its rows."""
 
     answers: np.ndarray
@@ -84,14 +84,14 @@ def image_size(board: Board, call: Call) -> ImageSize:
     return ImageSize(flash_bytes=text + data, static_ram_bytes=data + bss)
 
 
-def run_trial(board: Board, call: Call) -> Trial:
+def run_trial(board: Board, call: Call) -> EmulatorRun:
     with _firmware(board, call, "trial") as binary:
         done = run_tool([*board.emulator, binary])
     pairs = re.findall(rb"=([0-9a-f]{8}) ([0-9a-f]{8})", done.stdout + done.stderr)
     if len(pairs) != len(call.rows) + 1:
         raise ToolError(f"{board.emulator[0]} stopped before the firmware had finished.")
     words = np.array([[int(word, 16) for word in pair] for pair in pairs], np.uint32)
-    return Trial(words[:-1, 0].astype(np.int32), words[:-1, 1], int(words[-1, 0]))
+    return EmulatorRun(words[:-1, 0].astype(np.int32), words[:-1, 1], int(words[-1, 0]))
 
 
 @contextmanager

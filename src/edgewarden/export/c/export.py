@@ -17,7 +17,7 @@ from edgewarden.models.model import Floats
 from edgewarden.models.quantized import CERTAIN
 
 STATE, LABEL = "static @_state state;", "static int label;"
-SPARE_RAM_BYTES = 400  # for saved registers, a front end's state and the trial itself
+SPARE_RAM_BYTES = 400  # for saved registers, the features' state and the trial itself
 TIMED_ROWS = 64
 TIMED_TABLE_BYTES = 1 << 21  # over all timed calls: an emulator is slow on a large model
 

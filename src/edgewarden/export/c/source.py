@@ -27,9 +27,7 @@ class CSource:
     name: str
     model: Model
     program: Program
-    feature_extractor: FeatureExtractor | None = (
-        None  # one that computes all of the model's features
-    )
+    feature_extractor: FeatureExtractor | None = None  # computes all of the model's features
 
     @property
     def tolerance(self) -> Tolerance:
@@ -91,13 +89,13 @@ class CSource:
             "certain": CERTAIN,
             "feature_extractor": None,
         }
-        if front := self.feature_extractor:
-            texts = {"declarations": front.declarations, "definitions": front.definitions}
+        if extractor := self.feature_extractor:
+            texts = {"declarations": extractor.declarations, "definitions": extractor.definitions}
             values["feature_extractor"] = {
-                part: environment().from_string(text).render(**names, **front.constants)
+                part: environment().from_string(text).render(**names, **extractor.constants)
                 for part, text in texts.items()
             }
-            values |= {"columns": self._columns, "reordered": model.features != front.features}
+            values |= {"columns": self._columns, "reordered": model.features != extractor.features}
         return values
 
     def _vectors(self, probes: NDArray[Any]) -> dict[str, Any]:

@@ -24,8 +24,8 @@ from edgewarden.export.onnx.int8 import with_float_weights, with_int8_weights
 from edgewarden.export.probes import probe_rows, ranges_of
 from edgewarden.export.result import Exported
 from edgewarden.extras import require
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Model, Predictor
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.models.quantized import Quantized
 from edgewarden.training.examples import Examples
 
@@ -49,13 +49,13 @@ def export_onnx(
         raise InputError(
             f"A model of kind {model.arch} has no int8 form in ONNX. Leave out --int8."
         )
-    for role, predictor in {"": model.predictor, **model.companions}.items():
+    for role, predictor in {"": model.predictor, **model.auxiliary}.items():
         real = None if role else examples
         takes: Entry = "own" if role else "rows" if model.features else "photos"
         written = predictor
-        if isinstance(predictor, Graph) and int8:
+        if isinstance(predictor, OnnxModel) and int8:
             predictor = written = _int8_form(predictor, real, result)
-        elif isinstance(predictor, Graph) and takes != "rows":
+        elif isinstance(predictor, OnnxModel) and takes != "rows":
             written = with_float_weights(predictor)
         graph = to_onnx(written, takes)
         if not role:
@@ -77,7 +77,7 @@ def export_onnx(
     result.checked = True
 
 
-def _int8_form(graph: Graph, real: Examples | None, result: Exported) -> Graph:
+def _int8_form(graph: OnnxModel, real: Examples | None, result: Exported) -> OnnxModel:
     small = with_int8_weights(graph)
     if real is not None and len(small.onnx_bytes) < len(graph.onnx_bytes):
         labels = graph.predict(real.x), small.predict(real.x)
@@ -89,11 +89,11 @@ def _trials(
     model: Model, takes: Entry, predictor: Predictor, real: Examples | None
 ) -> Iterator[Trial]:
     tolerance = INTEGER_LOGITS if isinstance(predictor, Quantized) else ROUNDING
-    shape = predictor.input_shape if isinstance(predictor, Graph) else (predictor.inputs,)
+    shape = predictor.input_shape if isinstance(predictor, OnnxModel) else (predictor.inputs,)
     probes: NDArray[Any]
     if takes == "rows":
         probes = probe_rows(predictor, ranges_of(model))
-        if isinstance(predictor, Graph):
+        if isinstance(predictor, OnnxModel):
             probes = probes[:: len(probes) // GRAPH_PROBES]
     else:
         probes = _pictures(shape)

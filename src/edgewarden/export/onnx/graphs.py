@@ -9,8 +9,8 @@ import onnx
 from onnx import TensorProto, helper
 
 from edgewarden.models.dense import Dense
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Predictor
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.models.quantized import ACTIVATION_MAX, INT32_MAX, Quantized
 from edgewarden.models.trees import LEAF, Trees
 from edgewarden.training.onnx_builder import IR_VERSION, OPSET, Builder
@@ -34,7 +34,7 @@ def to_onnx(predictor: Predictor, takes: Entry) -> onnx.ModelProto:
         scores = ranking = _trees(add, predictor)
         versions["ai.onnx.ml"] = ML_OPSET
     else:
-        assert isinstance(predictor, Graph)
+        assert isinstance(predictor, OnnxModel)
         inner = onnx.compose.add_prefix(onnx.load_from_string(predictor.onnx_bytes), "model/")
         source = _graph(add, inner.graph, predictor, takes)
         scores = ranking = inner.graph.output[0].name
@@ -105,7 +105,9 @@ def _trees(add: Builder, forest: Trees) -> str:
     return add("Div", sums, np.float32(len(roots)))
 
 
-def _graph(add: Builder, inner: onnx.GraphProto, graph: Graph, takes: Entry) -> onnx.ValueInfoProto:
+def _graph(
+    add: Builder, inner: onnx.GraphProto, graph: OnnxModel, takes: Entry
+) -> onnx.ValueInfoProto:
     """Adds the stored graph, and returns the input that now leads to it."""
     entry = inner.input[0]
     element = entry.type.tensor_type.elem_type

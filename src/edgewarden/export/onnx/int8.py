@@ -9,12 +9,12 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from edgewarden.export.rounding import WEIGHT_MAX
-from edgewarden.models.graph import Graph
+from edgewarden.models.onnx_model import OnnxModel
 
 MIN_WEIGHTS = 1024  # a smaller tensor saves little, and a first layer's errors spread furthest
 
 
-def with_int8_weights(graph: Graph) -> Graph:
+def with_int8_weights(graph: OnnxModel) -> OnnxModel:
     """Weights that are already stored as int8 stay as they are."""
     model = onnx.load_from_string(graph.onnx_bytes)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -39,10 +39,10 @@ def with_int8_weights(graph: Graph) -> Graph:
         ]
     for node in restoring[::-1]:
         model.graph.node.insert(0, node)
-    return Graph(model.SerializeToString(), graph.parameters)
+    return OnnxModel(model.SerializeToString(), graph.parameters)
 
 
-def with_float_weights(graph: Graph) -> Graph:
+def with_float_weights(graph: OnnxModel) -> OnnxModel:
     """The same network with any int8 weights multiplied out, as converters for NPUs expect."""
     model = onnx.load_from_string(graph.onnx_bytes)
     values = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
@@ -60,4 +60,4 @@ def with_float_weights(graph: Graph) -> Graph:
     weights = [numpy_helper.from_array(values[name], name) for name in values if name in used]
     plain = helper.make_graph(nodes, "float", model.graph.input, model.graph.output, weights)
     model.graph.CopyFrom(plain)
-    return Graph(model.SerializeToString(), graph.parameters)
+    return OnnxModel(model.SerializeToString(), graph.parameters)

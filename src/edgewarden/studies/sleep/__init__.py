@@ -9,9 +9,9 @@ from edgewarden.errors import InputError
 from edgewarden.extras import installed
 from edgewarden.sources import Intake, Source
 from edgewarden.studies.sleep.experiments import Experiments
-from edgewarden.studies.sleep.journal import Journal
 from edgewarden.studies.sleep.protocols import Corpus
 from edgewarden.studies.sleep.report import compose
+from edgewarden.studies.sleep.result_cache import ResultCache
 from edgewarden.training.fitting import CLASSICAL_ARCHS
 from edgewarden.training.options import StudyOptions
 
@@ -22,10 +22,10 @@ def run(sources: Sequence[Source], output: Path, options: StudyOptions, intake: 
     if not installed("deep"):
         archs = CLASSICAL_ARCHS
         intake.note('The ANN and the LSTM were left out. For them: pip install ".[deep]"')
-    corpus, journal = Corpus(_labelled_runs(sources, intake)), Journal(output)
-    results = Experiments(corpus, options, journal).run(archs)
+    corpus, cache = Corpus(_labelled_runs(sources, intake)), ResultCache(output)
+    results = Experiments(corpus, options, cache).run(archs)
     compose(results, options, intake.account()).write(output)
-    journal.close()
+    cache.close()
 
 
 def _labelled_runs(sources: Sequence[Source], intake: Intake) -> list[Run]:

@@ -16,8 +16,8 @@ from edgewarden.detectors.sleep.training.dataset import fit_student
 from edgewarden.models.model import Floats, Metrics, Predictor
 from edgewarden.progress import track
 from edgewarden.studies.sleep import protocols
-from edgewarden.studies.sleep.journal import Journal
 from edgewarden.studies.sleep.protocols import Corpus, Plan, Rows
+from edgewarden.studies.sleep.result_cache import ResultCache
 from edgewarden.training.distillation import Targets
 from edgewarden.training.fitting import NEURAL_ARCHS
 from edgewarden.training.metrics import measure
@@ -94,8 +94,8 @@ class Results:
 
 
 class Experiments:
-    def __init__(self, corpus: Corpus, options: StudyOptions, journal: Journal) -> None:
-        self._corpus, self._options, self._journal = corpus, options, journal
+    def __init__(self, corpus: Corpus, options: StudyOptions, cache: ResultCache) -> None:
+        self._corpus, self._options, self._cache = corpus, options, cache
         self._temporal = protocols.temporal_plan(corpus)
         self._unseen = protocols.unseen_run_plans(corpus, options.seed)
         everything = corpus.examples(paper.FEATURES, np.arange(len(corpus.y)))
@@ -181,7 +181,7 @@ class Experiments:
             return best_settings(arch, split, Targets(split.train.y), folds, fixed, search)[0]
 
         inputs = (self._digest, arch, fixed, options.tune, options.seed, options.quick)
-        return self._journal.recall(inputs, Settings, find)
+        return self._cache.recall(inputs, Settings, find)
 
     def _outcome(self, arch: str, job: Job) -> Outcome:
         job = replace(job, plan=replace(job.plan, test=self._thin(job.plan.test, QUICK_ROWS)))
@@ -190,7 +190,7 @@ class Experiments:
         work = (
             partial(self._paper, arch, job) if arch in paper.ARCHS else partial(self._student, job)
         )
-        scored = self._journal.recall(inputs, _Scored, work)
+        scored = self._cache.recall(inputs, _Scored, work)
         scores = np.frombuffer(scored.scores, np.float32).reshape(-1, len(CLASSES))
         return Outcome(job.plan.test, scores, scored.parameters, scored.model_bytes)
 

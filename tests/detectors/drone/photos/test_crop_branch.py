@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import edgewarden
 from edgewarden.detectors.drone.training.photos.crop_branch import CropBranch, SaliencyCrop
 from edgewarden.detectors.drone.training.video.network import restored
-from edgewarden.detectors.drone.video.crops import COMPANION, CROP_PX
-from edgewarden.models.graph import Graph
+from edgewarden.detectors.drone.video.crops import CROP_PX, CROP_ROLE
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.torch_models import infer, to_onnx
 
 pytestmark = pytest.mark.deep
@@ -21,7 +21,7 @@ SIDE = 160
 
 @pytest.fixture(scope="module")
 def crop_graph():
-    return edgewarden.load("drone").companions[COMPANION]
+    return edgewarden.load("drone").auxiliary[CROP_ROLE]
 
 
 def sky_with_disc(x, y, radius):
@@ -63,7 +63,7 @@ def test_the_exported_search_finds_the_same_in_each_photo_of_a_batch(crop_graph)
     photos = torch.stack([sky_with_disc(30 + 20 * n, 120 - 15 * n, 3 + 2 * n) for n in range(5)])
     planes = photos[:, None].repeat(1, 3, 1, 1).numpy()
     expected = torch.from_numpy(infer(look, planes)).softmax(dim=1)
-    assert np.allclose(Graph(to_onnx(look, planes), 0).scores(planes), expected, atol=1e-3)
+    assert np.allclose(OnnxModel(to_onnx(look, planes), 0).scores(planes), expected, atol=1e-3)
 
 
 def test_a_restored_network_answers_as_its_graph(crop_graph):

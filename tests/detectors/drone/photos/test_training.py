@@ -103,7 +103,7 @@ def test_a_student_learns_and_its_file_gives_the_same_answers(tmp_path):
     assert model.origin.test.accuracy > 0.8
     assert model.origin.training["temperature"] in range(1, 11)
     assert len(model.predictor.onnx_bytes) < 1_400_000
-    assert model.companions.keys() == edgewarden.load("drone").companions.keys()
+    assert model.auxiliary.keys() == edgewarden.load("drone").auxiliary.keys()
     edgewarden.save(model, tmp_path / "site.ewm")
     assert edgewarden.predict(tmp_path / "site.ewm", photos).equals(
         edgewarden.predict(model, photos)
@@ -133,5 +133,5 @@ def test_a_wrong_choice_is_named(tmp_path, choices, message):
 
 def test_the_default_model_is_a_quarter_of_lddm():
     model = edgewarden.load("drone")
-    networks_in_it = (model.predictor, *model.companions.values())
+    networks_in_it = (model.predictor, *model.auxiliary.values())
     assert sum(len(network.onnx_bytes) for network in networks_in_it) < 1_400_000

@@ -154,4 +154,4 @@ def test_foreign_state_is_refused(detector, state):
 
 def test_a_model_without_a_crop_network_is_refused(model):
     with pytest.raises(InputError, match="no network for video"):
-        DroneDetector(replace(model, companions={}))
+        DroneDetector(replace(model, auxiliary={}))

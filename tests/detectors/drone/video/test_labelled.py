@@ -122,7 +122,7 @@ def test_training_holds_a_scene_out_and_learns(folder, monkeypatch):
     trained = edgewarden.train("drone", folder, epochs=1)
     assert (trained.origin.split, trained.origin.test.rows) == ("1 of 3 scenes held out", 2)
     seen = patches.clip_patches(labelled_clips(sources, Intake()), Intake())
-    scores = trained.companions["crops"].scores(seen.x[:, 8:40, 8:40])[:, CLASSES.index("drone")]
+    scores = trained.auxiliary["crops"].scores(seen.x[:, 8:40, 8:40])[:, CLASSES.index("drone")]
     drones, birds = (scores[seen.y == CLASSES.index(name)] for name in ("drone", "bird"))
     assert np.median(drones) > birds.max()
 

@@ -10,8 +10,8 @@ from edgewarden.detectors.drone.photos.folders import label_by_folder
 from edgewarden.detectors.drone.photos.images import read_images, resize
 from edgewarden.detectors.protocol import Predictions
 from edgewarden.errors import InputError
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Model
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.progress import track
 from edgewarden.sources import Intake, Source
 from edgewarden.training.examples import UNLABELLED, Examples
@@ -54,9 +54,9 @@ def photo_examples(model: Model, sources: Sequence[Source], intake: Intake) -> E
     )
 
 
-def _photo_network(model: Model) -> Graph:
+def _photo_network(model: Model) -> OnnxModel:
     network = model.predictor
-    if not isinstance(network, Graph) or network.input_shape[2:] != (3,):
+    if not isinstance(network, OnnxModel) or network.input_shape[2:] != (3,):
         raise InputError("This model has no network for photos. Use the default: drone.")
     return network
 

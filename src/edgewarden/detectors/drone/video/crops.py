@@ -7,7 +7,7 @@ from edgewarden.detectors.drone.video.finder import Pixels, Spot
 from edgewarden.errors import InputError
 from edgewarden.models.model import Model, Predictor
 
-COMPANION = "crops"  # the network's name in a model file
+CROP_ROLE = "crops"  # the network's name in a model file
 CLASSES = ("airplane", "bird", "clutter", "drone", "helicopter")
 CLUTTER = CLASSES.index("clutter")
 DRONE = CLASSES.index("drone")
@@ -22,7 +22,7 @@ MIN_SIDE_PX = 24
 
 
 def crop_network(model: Model) -> Predictor:
-    network = model.companions.get(COMPANION)
+    network = model.auxiliary.get(CROP_ROLE)
     if network is None or (network.inputs, network.outputs) != (CROP_PX**2, len(CLASSES)):
         raise InputError(
             "This model has no network for video. Use the default model, drone, or train one "

@@ -13,8 +13,8 @@ from edgewarden.detectors.drone.training.photos.search import best_trial, search
 from edgewarden.detectors.drone.training.photos.students import TrainingRun, recipe_for
 from edgewarden.detectors.drone.training.photos.teacher import embed, fit_teacher
 from edgewarden.errors import InputError
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Model
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.sources import Intake, Source
 from edgewarden.training.distillation import targets_for
 from edgewarden.training.fitting import Fit, assemble
@@ -28,7 +28,7 @@ def train_on_photos(
     intake: Intake,
     *,
     hold_out: bool = True,
-    crops: Graph | None = None,
+    crops: OnnxModel | None = None,
 ) -> Model:
     """Without `hold_out` the test photos are trained on too, and the model has no test metrics."""
     arch, strategy = options.arch or "student", options.strategy or "soft"

@@ -23,11 +23,11 @@ from edgewarden.detectors.drone.training.photos.fine_tuning import (
 from edgewarden.detectors.drone.training.photos.student_network import SIDE, Student
 from edgewarden.detectors.drone.training.photos.synthetic_features import recalled_birds
 from edgewarden.detectors.drone.training.video.network import restored
-from edgewarden.detectors.drone.video.crops import COMPANION
+from edgewarden.detectors.drone.video.crops import CROP_ROLE
 from edgewarden.errors import InputError
 from edgewarden.export.onnx.int8 import with_int8_weights
 from edgewarden.models.file import load_model
-from edgewarden.models.graph import Graph
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.progress import track
 from edgewarden.training.distillation import Targets
 from edgewarden.training.splits import Split
@@ -49,7 +49,7 @@ class TrainingRun:
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    network: Graph
+    network: OnnxModel
     curve: list[Epoch]
     seconds: float
 
@@ -57,14 +57,14 @@ class Trained:
 @dataclass(frozen=True, kw_only=True)
 class PhotoRecipe:
     side: int
-    fit: Callable[["PhotoRecipe", TrainingRun], tuple[Graph, list[Epoch]]]
+    fit: Callable[["PhotoRecipe", TrainingRun], tuple[OnnxModel, list[Epoch]]]
     stops_early: bool  # if not, the validation photos can be trained on once any search is over
     epochs: int
     learning_rate: float
     teacher: str
     alpha: float
     temperature: float
-    crops: Graph | None = None  # the network for the student's close look, if not the default's
+    crops: OnnxModel | None = None  # the network for the student's close look, if not the default's
 
     def train(self, run: TrainingRun) -> Trained:
         started = time.perf_counter()
@@ -72,21 +72,21 @@ class PhotoRecipe:
         return Trained(*self.fit(self, run), time.perf_counter() - started)
 
 
-def _fit_lddm(recipe: PhotoRecipe, run: TrainingRun) -> tuple[Graph, list[Epoch]]:
+def _fit_lddm(recipe: PhotoRecipe, run: TrainingRun) -> tuple[OnnxModel, list[Epoch]]:
     network = networks.lddm(len(run.dataset.classes))
     views = Views(run.dataset.photos_at(run.split.train.x), recipe.side, run.seed)
     curve = _run_epochs(network, ViewBatches(views, run.targets, recipe.side), recipe, run)
     return _as_graph(network, run), curve
 
 
-def _fit_student(recipe: PhotoRecipe, run: TrainingRun) -> tuple[Graph, list[Epoch]]:
+def _fit_student(recipe: PhotoRecipe, run: TrainingRun) -> tuple[OnnxModel, list[Epoch]]:
     dataset, targets = run.dataset, run.targets
     photos, labels = dataset.photos_at(run.split.train.x), run.split.train.y
     views = StagedViews(photos, labels, dataset.classes, HINT_SIDE, run.seed)
     shown = ViewBatches(views, targets, recipe.side)
     small, large = shown.sample(SAMPLE_VIEWS)
-    crops = recipe.crops or load_model(default_model_path("drone")).companions[COMPANION]
-    assert isinstance(crops, Graph)
+    crops = recipe.crops or load_model(default_model_path("drone")).auxiliary[CROP_ROLE]
+    assert isinstance(crops, OnnxModel)
     student = Student(len(dataset.classes), restored(crops), small)
     # A random head's gradients would spoil the rest.
     fit_head(student, shown.batches(0), targets, {})
@@ -122,8 +122,8 @@ def _run_epochs(
     )
 
 
-def _as_graph(network: nn.Module, run: TrainingRun) -> Graph:
-    return Graph(to_onnx(network, run.dataset.inputs), networks.count_parameters(network))
+def _as_graph(network: nn.Module, run: TrainingRun) -> OnnxModel:
+    return OnnxModel(to_onnx(network, run.dataset.inputs), networks.count_parameters(network))
 
 
 RECIPES = {

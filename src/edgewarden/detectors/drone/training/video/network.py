@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from edgewarden.detectors.drone.video.crops import CLASSES, CLUTTER, CROP_PX, DRONE, PATCH_PX
 from edgewarden.export.onnx.int8 import with_float_weights
-from edgewarden.models.graph import Graph
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.torch_models import Batch, Epoch, fit_network
 
 BATCH_ROWS = 64
@@ -48,7 +48,7 @@ def standardised(crops: torch.Tensor) -> torch.Tensor:
     return centred / ((centred * centred).mean(dim=(2, 3), keepdim=True).sqrt() + SPREAD_FLOOR)
 
 
-def restored(graph: Graph) -> CropNetwork:
+def restored(graph: OnnxModel) -> CropNetwork:
     """The network that `graph` was exported from, with its batch norm folded in as it is there."""
     exported = onnx.load_from_string(with_float_weights(graph).onnx_bytes).graph
     values = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in exported.initializer}

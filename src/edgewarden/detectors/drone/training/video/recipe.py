@@ -17,8 +17,8 @@ from edgewarden.detectors.drone.training.video.patches import clip_patches, plac
 from edgewarden.detectors.drone.video.crops import (
     CLASSES,
     CLUTTER,
-    COMPANION,
     CROP_PX,
+    CROP_ROLE,
     DRONE,
     PATCH_PX,
 )
@@ -26,8 +26,8 @@ from edgewarden.detectors.drone.video.evaluation import clip_metrics, watch_clip
 from edgewarden.detectors.drone.video.labels import labelled_clips
 from edgewarden.errors import InputError
 from edgewarden.export.onnx.int8 import with_int8_weights
-from edgewarden.models.graph import Graph
 from edgewarden.models.model import Metrics, Model
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.progress import track
 from edgewarden.sources import Intake, Source
 from edgewarden.training.examples import Examples
@@ -45,7 +45,7 @@ CURVE_ROWS = 256
 
 @dataclass(frozen=True, eq=False)
 class CropFit:
-    network: Graph
+    network: OnnxModel
     test: Metrics  # a row a clip
     split: str
     digest: str
@@ -75,13 +75,13 @@ def train_on_clips(sources: Sequence[Source], options: TrainOptions, intake: Int
     )
 
 
-def fit_on_all(sources: Sequence[Source], options: TrainOptions, intake: Intake) -> Graph:
+def fit_on_all(sources: Sequence[Source], options: TrainOptions, intake: Intake) -> OnnxModel:
     """Holds nothing out: for a network whose recipe cross-validation has already measured."""
     clips = placed_in_scenes(labelled_clips(sources, intake), intake)
     return fit_patches(clip_patches(clips, intake), options)
 
 
-def fit_patches(real: Examples, options: TrainOptions) -> Graph:
+def fit_patches(real: Examples, options: TrainOptions) -> OnnxModel:
     if not (real.y == DRONE).any():
         raise InputError("Nothing was found in the drones' boxes. Check that frames count from 0.")
     epochs, rng = options.epochs or EPOCHS, np.random.default_rng(options.seed)
@@ -110,18 +110,18 @@ def fit_patches(real: Examples, options: TrainOptions) -> Graph:
         on_epoch=lambda _: next(bar, None),
     )
     parameters = sum(weights.numel() for weights in network.parameters())
-    return with_int8_weights(Graph(to_onnx(network, crops), parameters))
+    return with_int8_weights(OnnxModel(to_onnx(network, crops), parameters))
 
 
-def video_model(network: Graph) -> Model:
+def video_model(network: OnnxModel) -> Model:
     """Enough of a model to watch video with."""
     return Model(
         detector="drone",
-        arch=COMPANION,
+        arch=CROP_ROLE,
         features=(),
         classes=CLASSES,
         predictor=network,
-        companions={COMPANION: network},
+        auxiliary={CROP_ROLE: network},
     )
 
 

@@ -14,7 +14,7 @@ MAX_BATCH_ROWS = 64  # kNN and SVM build a (rows, training rows) matrix
 _INPUT_TYPES = {"tensor(float)": np.float32, "tensor(uint8)": np.uint8}
 
 
-class Graph:
+class OnnxModel:
     """One input (batch, ...) of float32 or uint8. The first output is (batch, classes) scores."""
 
     kind: ClassVar[str] = "graph"

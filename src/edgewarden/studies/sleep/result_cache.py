@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 FOLDER_NAME = ".unfinished"
 
 
-class Journal:
+class ResultCache:
     """A result is filed under all that it depends on, so other data or options never reuse it."""
 
     def __init__(self, output: Path) -> None:
