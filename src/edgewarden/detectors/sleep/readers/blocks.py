@@ -21,13 +21,13 @@ def join_blocks(
         return lines, unfinished, new["line"]
     parts = pl.concat([unfinished.with_columns(line=new["line"].first()).cast(new.schema), new])
     parts = parts.sort("mote", maintain_order=True).with_row_index("row")
-    begins = (Kind.SUMMARY.value == _KIND) | pl.col("mote").ne_missing(pl.col("mote").shift())
+    begins = (_KIND.eq(Kind.SUMMARY.value)) | pl.col("mote").ne_missing(pl.col("mote").shift())
     place = pl.col("row") - pl.when(begins | (pl.col("row") == 0)).then("row").forward_fill()
     same_total = (place < 2) | (pl.col("total") == pl.col("total").shift())
     parts = parts.with_columns(
         place=place,
         head=pl.col("row") - place,
-        right=(Kind.SUMMARY.value + place == _KIND) & same_total.fill_null(False),
+        right=(_KIND.eq(Kind.SUMMARY.value + place)) & same_total.fill_null(False),
         motes_last=pl.col("mote").ne_missing(pl.col("mote").shift(-1))
         | (pl.col("row") == pl.len() - 1),
     ).filter(pl.col("place") < _BLOCK_LINES)
@@ -38,7 +38,7 @@ def join_blocks(
         headed=pl.col("right").first(),
         first_line=pl.col("line").first(),
     )
-    whole = pl.col("right") & (Kind.RADIO_RX.value == _KIND)
+    whole = pl.col("right") & (_KIND.eq(Kind.RADIO_RX.value))
     waiting = pl.col("right") & ~whole & pl.col("motes_last")
     joined = blocks.filter(whole).with_columns(lpm=pl.col("total") - pl.col("cpu"))
     left = parts.join(blocks.filter(waiting), on="head", how="semi", maintain_order="left")

@@ -29,10 +29,10 @@ _PACE = 0.99  # a little under the period, so that paced times fall back to the 
 _LARGEST_POWERTRACE_COUNT = 2**32 - 1
 _KIND = pl.col("kind")
 _FORMS: dict[str, pl.Expr] = {
-    "prefixed": (Kind.GARBLED.value != _KIND) & pl.col("mote").is_not_null(),
-    "bare": (Kind.GARBLED.value != _KIND) & pl.col("mote").is_null(),
-    "tailed": Kind.POWERTRACE.value == _KIND,
-    "tailless": Kind.POWERTRACE_NO_TAIL.value == _KIND,
+    "prefixed": (_KIND.ne(Kind.GARBLED.value)) & pl.col("mote").is_not_null(),
+    "bare": (_KIND.ne(Kind.GARBLED.value)) & pl.col("mote").is_null(),
+    "tailed": _KIND.eq(Kind.POWERTRACE.value),
+    "tailless": _KIND.eq(Kind.POWERTRACE_NO_TAIL.value),
 }
 # Digits that ran together or were lost give counts that no mote could print.
 _IS_POSSIBLE = (
@@ -41,7 +41,7 @@ _IS_POSSIBLE = (
     # Radio time is booked when the radio turns off, so a report can hold some of the last one's.
     & (pl.col("transmit") + pl.col("listen") <= 2 * TICKS)
     & (
-        (Kind.POWERTRACE_NO_TAIL.value < _KIND)
+        (_KIND.gt(Kind.POWERTRACE_NO_TAIL.value))
         | (pl.max_horizontal(*STATES, *EXTRA_COUNTERS) <= _LARGEST_POWERTRACE_COUNT)
     )
 )
@@ -113,7 +113,7 @@ class LogReader:
         seen = self._state.forms
         for form, count in lines.select(**_FORMS).sum().row(0, named=True).items():
             seen[form] = seen.get(form, 0) + count
-        whole = Kind.GARBLED.value != _KIND
+        whole = _KIND.ne(Kind.GARBLED.value)
         if seen["prefixed"] >= seen["bare"]:
             whole &= ~_FORMS["bare"]
         if seen["tailed"] >= seen["tailless"]:
