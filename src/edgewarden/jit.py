@@ -33,13 +33,7 @@ class _FirstCompile(event.Listener):
         pass
 
 
-_first_compile = _FirstCompile()
-event.register("numba:compile", _first_compile)
-
-
-def has_compiled() -> bool:
-    """Whether this process has needed a kernel that was not in the cache."""
-    return _first_compile.told
+event.register("numba:compile", _FirstCompile())
 
 
 def kernel(function: Function) -> Function:

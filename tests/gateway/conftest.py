@@ -75,7 +75,7 @@ def serve(tmp_path):
             service = stack.enter_context(Service(Site(feed=(feed,), **usual | (site or {}))))
             page = Page(service.url)
             page.service, page.stop = service, stack.close
-            until(lambda: service.parts.health().ok or not healthy)
+            until(lambda: service.components.health().ok or not healthy)
             return page
 
         yield start

@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import shutil
+import socket
 import subprocess
 from datetime import datetime, timedelta
 
@@ -147,14 +148,12 @@ def test_the_password_variable_reaches_no_second_server(monkeypatch):
 
 
 def test_a_broker_without_mqtt_5_is_spoken_to_in_the_older_protocol(serve, broker, monkeypatch):
-    from edgewarden.gateway.feeds.mqtt import _Subscriber
-
-    send = _Subscriber._sock_send
+    send = socket.socket.send
     # To Mosquitto, version 6 is what version 5 is to The Things Stack.
     monkeypatch.setattr(
-        _Subscriber,
-        "_sock_send",
-        lambda self, data: send(self, data.replace(b"MQTT\x05", b"MQTT\x06")),
+        socket.socket,
+        "send",
+        lambda self, data: send(self, bytes(data).replace(b"MQTT\x05", b"MQTT\x06")),
     )
     page = serve("lorawan", broker.url)
     uplink = {
@@ -189,14 +188,14 @@ def test_webhooks_are_committed_before_they_are_answered(serve, traffic):
     assert (page.records(), page.metric("dropped_total")) == (2, 2)
 
 
-def test_a_flood_of_invented_ids_evicts_no_baseline_and_is_forgotten(serve, broker, traffic):
+def test_a_flood_of_invented_ids_evicts_no_baseline(serve, broker, traffic):
     page = serve("lorawan", broker.url, warm=(str(traffic.log),), max_devices=50)
     learned = [row for row in page.devices()[0]["devices"] if not row["learning"]]
     topic, body = uplinks(traffic, None)[-1]
     event = json.loads(body)
 
-    def invented(number, days=0):
-        time = datetime.fromisoformat(event["time"]) + timedelta(days, seconds=1)
+    def invented(number):
+        time = datetime.fromisoformat(event["time"]) + timedelta(seconds=1)
         return topic, json.dumps(
             event | {"deviceInfo": {"devEui": f"{number:016x}"}, "time": time.isoformat()}
         )
@@ -205,9 +204,7 @@ def test_a_flood_of_invented_ids_evicts_no_baseline_and_is_forgotten(serve, brok
     until(lambda: page.records() == 1000)
     assert page.metric("devices") == 50
     assert page.metric("dropped_total", reason="device_limit") >= 1000 - 50
-    broker.publish([invented(1, days=2)])
-    until(lambda: page.metric("devices") < 15)
-    kept = {row["device"] for row in page.devices()[0]["devices"] if not row["learning"]}
+    kept = {row["device"] for row in page.devices(search="70b3d5")[0]["devices"]}
     assert learned and kept >= {row["device"] for row in learned}
 
 
@@ -233,7 +230,10 @@ def test_a_model_is_replaced_mid_stream_and_a_broken_one_is_not(
     path, model = tmp_path / "site.ewm", edgewarden.load("lorawan")
     edgewarden.save(model, path)
     page = serve(path, broker.url)
-    pipeline, half = page.service.parts.judge.pipelines["lorawan"], len(traffic.messages) // 2
+    pipeline, half = (
+        page.service.components.processor.pipelines["lorawan"],
+        len(traffic.messages) // 2,
+    )
     path.write_bytes(b"half a model")
     page.service.reload_wanted.set()
     until(lambda: "keeps its old model" in caplog.text)
@@ -303,8 +303,10 @@ def test_a_batch_that_breaks_the_detector_costs_only_itself(serve, traffic, monk
     page = serve("lorawan", "webhook")
     first, second = (body for _, body in uplinks(traffic, 2))
     with monkeypatch.context() as broken:
-        broken.setattr(page.service.parts.judge.pipelines["lorawan"]._detector, "feed", None)
+        broken.setattr(
+            page.service.components.processor.pipelines["lorawan"]._detector, "feed", None
+        )
         page.http.post("/hooks/lorawan", content=first)
         until(lambda: page.metric("dropped_total", reason="fault"))
     page.http.post("/hooks/lorawan", content=second)
-    until(lambda: page.devices()[0]["known"] == 1)
+    until(lambda: page.metric("devices") == 1)

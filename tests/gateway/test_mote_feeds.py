@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from servers import PATIENCE_S, free_port, until
 
 import edgewarden
+from edgewarden.detectors.sleep.live import FAST_FOR_S, FAST_PERIOD_S, PowerLineReader
+from edgewarden.detectors.sleep.readers.power_report import Reply, Report
 from edgewarden.detectors.sleep.simulation.motes import STEP_S, ReportingMotes
 from edgewarden.detectors.sleep.simulation.network import Attack, Network
 from edgewarden.errors import InputError
-from edgewarden.gateway.feeds.udp import FAST_FOR_S, FAST_PERIOD_S
-from edgewarden.gateway.power_report import Reply, Report
 from edgewarden.gateway.storage.journal import Entry
+from edgewarden.sources import Intake
 
 VICTIM = 3
 REPORT = Report(0, 7, 1, 60, 0, 0, 0, 0, 0, 40_000, 1_926_080, 3_000, 15_000, 12_000)
@@ -72,6 +73,12 @@ def test_a_serial_port_is_read_again_after_it_is_unplugged(serve, tmp_path, run)
     assert until(lambda: gist(page.incidents()) == expected)
 
 
+def test_unstamped_lines_are_timed_by_the_platforms_tick_rate():
+    reader = PowerLineReader("mote", Intake(platform="cc2650"))
+    records, _ = reader.read([("", b"Energest: 0 9000 646360 100 4000", 1e9)])
+    assert records["period_s"].to_list() == [10.0]
+
+
 @given(st.binary(min_size=40, max_size=50))
 def test_a_datagram_is_a_report_only_if_it_is_all_of_one(noise):
     assert Report.unpack(REPORT.pack()) == REPORT
@@ -84,22 +91,21 @@ def test_a_suspect_mote_is_asked_to_report_faster_for_a_while(serve):
     address = ("127.0.0.1", free_port())
     page = serve("sleep", "udp://{}:{}".format(*address))
     parts, motes = (
-        page.service.parts,
+        page.service.components,
         ReportingMotes(Network(6, np.random.default_rng(1)), period_s=15),
     )
     flood = [Attack("udp_flood", (VICTIM - 1,), gap_s=0.2)]
-    pipeline, sent = parts.judge.pipelines["sleep"], 0
+    reader, sent = parts.processor.pipelines["sleep"]._reader, 0
     for step in range(-300, 0):  # 23 quiet minutes, then a flood until it is suspected
         messages = [("", report.pack()) for report in motes.step(flood if step >= -24 else ())]
         parts.journal.append(Entry("sleep", time.time() + step * STEP_S, messages, listened_s=0.0))
         sent += len(messages)
         if step >= -24:
             until(lambda sent=sent: page.records() == sent)
-            with parts.judge.lock:
-                if str(VICTIM) in pipeline.suspects():
+            with parts.processor.lock:
+                if str(VICTIM) in reader.suspects:
                     break
     assert step < -1
-    until(lambda: str(VICTIM) in parts.feeds["sleep"].suspects)
 
     def victims_report():
         while True:

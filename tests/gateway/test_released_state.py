@@ -34,7 +34,7 @@ YEAR_2100_S = 4_102_444_800.0
 def running():
     site = Site(name="farm", feed=FEEDS, state="state", listen="127.0.0.1:0", retention_days=1e6)
     with Service(site) as service:
-        yield service.parts, Page(service.url)
+        yield service.components, Page(service.url)
 
 
 def contents():

@@ -64,12 +64,9 @@ def watch(
 
     from edgewarden.extras import require
     from edgewarden.gateway.config import OutputSettings
-    from edgewarden.gateway.memory import be_frugal
 
     site = _site(model, url, config, warm or [])
     require("gateway", "Watching live feeds")
-    be_frugal()
-    from edgewarden.gateway.first_run import restart_if_compiling
     from edgewarden.gateway.service import Service, run
 
     urls = [url or "", *(output or ())]
@@ -82,7 +79,6 @@ def watch(
         site, output=tuple(outputs), state=state or site.state, listen=listen or site.listen
     )
     service = Service(replace(site, token=site.token or os.environ.get("EDGEWARDEN_TOKEN", "")))
-    restart_if_compiling(service.models)
     if not run(service):
         raise Exit(1)
 

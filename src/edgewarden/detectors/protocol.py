@@ -41,6 +41,14 @@ class Overview:
 class Detector(Protocol):
     """Judges records in time order. How they are cut into batches never changes the verdicts."""
 
+    @property
+    def device_count(self) -> int:
+        """How many devices are followed now, which `Intake.max_devices` bounds."""
+
+    @property
+    def over_limit(self) -> int:
+        """Grows by one for each record refused, and each id evicted, for want of room."""
+
     def feed(self, batch: Any) -> list[Verdict]:
         """Judge the next records: a Polars frame with `time` and `device`, or video frames."""
 

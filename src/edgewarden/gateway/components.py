@@ -1,4 +1,4 @@
-"""The parts of a running site, and how each of them is doing."""
+"""The components of a running site, and how each of them is doing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -51,29 +51,29 @@ class Components:
     site: Site
     journal: Journal
     store: Store
-    judge: Processor
+    processor: Processor
     feeds: dict[str, Feed]
-    couriers: Sequence[DeliveryWorker]
+    workers: Sequence[DeliveryWorker]
 
     def health(self) -> Health:
         scrub = self.site.secrets.scrub
         feeds = [self._feed_health(feed, scrub(feed.fault)) for feed in self.feeds.values()]
         outputs = [
             OutputHealth(
-                name=courier.name,
-                address=courier.output.address,
-                fault=scrub(courier.fault),
-                waiting=self.store.outbox.waiting(courier.name),
-                dropped=self.store.counter(f"dropped {courier.name}"),
+                name=worker.name,
+                address=worker.output.address,
+                fault=scrub(worker.fault),
+                waiting=self.store.outbox.waiting(worker.name),
+                dropped=self.store.counter(f"dropped {worker.name}"),
             )
-            for courier in self.couriers
+            for worker in self.workers
         ]
         fault = self.journal.database.fault or self.store.database.fault
         ok = not fault and all(feed.state == "up" for feed in feeds)
         return Health(ok, fault, self.journal.backlog_bytes, feeds, outputs)
 
     def _feed_health(self, feed: Feed, fault: str) -> FeedHealth:
-        pipeline = self.judge.pipelines[feed.name]
+        pipeline = self.processor.pipelines[feed.name]
         return FeedHealth(
             name=feed.name,
             detector=pipeline.kind,
@@ -83,8 +83,8 @@ class Components:
             last_message_at=feed.last_message_at,
             records=pipeline.counts["records"],
             retimed=pipeline.counts["retimed"],
-            dropped={cause: pipeline.counts[cause] for cause in DROPS} | dict(feed.unheard),
+            dropped={cause: pipeline.counts[cause] for cause in DROPS} | dict(feed.discarded),
             last_rejection=pipeline.last_rejection,
-            devices=len(pipeline.admitted),
+            devices=pipeline.device_count,
             sites=dict(pipeline.online) if isinstance(pipeline, SitesPipeline) else {},
         )

@@ -13,9 +13,11 @@ from urllib.parse import quote, unquote, urlsplit
 import msgspec
 from msgspec import Meta, Struct
 
+from edgewarden.defaults import DEFAULT_PLATFORM, MAX_DEVICES
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
 from edgewarden.gateway.secrets import Secrets, public_address
+from edgewarden.sources import Intake
 
 DEFAULT_LISTEN = "127.0.0.1:8470"
 # In place of a model: the feed carries the incidents of other sites.
@@ -75,13 +77,16 @@ class FeedSettings(Endpoint, kw_only=True, frozen=True):
     allow: tuple[str, ...] = ()
     # A network server's workers finish within a second of each other.
     lateness_s: Annotated[float, Meta(ge=0, le=300)] = 2.0
-    max_devices: Annotated[int, Meta(ge=1)] = limits.DEVICES_PER_FEED
-    platform: str = "sky"
+    max_devices: Annotated[int, Meta(ge=1)] = MAX_DEVICES
+    platform: str = DEFAULT_PLATFORM
     baud: Annotated[int, Meta(ge=50)] = 115_200
 
     @property
     def is_webhook(self) -> bool:
         return self.url.lower() == "webhook"
+
+    def intake(self) -> Intake:
+        return Intake(platform=self.platform, max_devices=self.max_devices)
 
 
 class OutputSettings(Endpoint, kw_only=True, frozen=True):

@@ -87,7 +87,7 @@ def _send_uplinks(folder: Path, service: Service) -> None:
     present = max((one.raised + JAMMED_FOR_S for one in incidents), key=clarity)
     records = pl.concat(read_records(find_sources(table), Intake()))
     records = records.with_columns(pl.col("time") + (time.time() - present))
-    feed, past = service.parts.feeds["fields"], pl.col("time") < time.time()
+    feed, past = service.components.feeds["fields"], pl.col("time") < time.time()
     feed.deliver([(event.topic, event.body) for event in chirpstack_events(records.filter(past))])
     for event in chirpstack_events(records.filter(~past)):
         if service.ending.wait(event.time - time.time()):
@@ -106,7 +106,7 @@ def _send_reports(port: int, service: Service) -> None:
             )
             if second < 0:  # reports are timed by their arrival, so the past cannot be sent
                 messages = [("", report.pack()) for report in reports]
-                service.parts.journal.append(
+                service.components.journal.append(
                     Entry("greenhouse", began + second, messages, listened_s=0.0)
                 )
                 continue
@@ -122,7 +122,7 @@ def _send_video(pipe: Path, service: Service) -> None:
     """A transport stream can follow itself, which makes one clip an endless camera."""
     import av
 
-    service.parts.feeds["roof"].address = "a simulated camera"
+    service.components.feeds["roof"].address = "a simulated camera"
     api.simulate("drone", clip := pipe.with_suffix(".mp4"), duration_s=CLIP_S)
     with av.open(clip) as source, av.open(stream := io.BytesIO(), "w", "mpegts") as target:
         video = target.add_stream_from_template(source.streams.video[0])

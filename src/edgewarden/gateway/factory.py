@@ -9,8 +9,11 @@ from typing import TypeVar
 import msgspec
 
 from edgewarden import api, extras
+from edgewarden.detectors.live import LiveInputs, Transport, live_inputs
 from edgewarden.errors import InputError
+from edgewarden.gateway import limits
 from edgewarden.gateway.config import INCIDENTS, Endpoint, FeedSettings, Site
+from edgewarden.gateway.feeds.camera import CameraFeed
 from edgewarden.gateway.feeds.feed import Feed
 from edgewarden.gateway.feeds.lines import LogFeed, SerialFeed
 from edgewarden.gateway.feeds.mqtt import MqttFeed
@@ -18,23 +21,24 @@ from edgewarden.gateway.feeds.udp import UdpFeed
 from edgewarden.gateway.feeds.webhook import WebhookFeed
 from edgewarden.gateway.pipelines.camera import CameraPipeline
 from edgewarden.gateway.pipelines.pipeline import Pipeline
-from edgewarden.gateway.pipelines.readers import MoteLineReader, PowerReportReader, UplinkReader
 from edgewarden.gateway.pipelines.records import RecordPipeline
-from edgewarden.gateway.pipelines.sites import SitesPipeline
+from edgewarden.gateway.pipelines.sites import SITE_TOPICS, SitesPipeline
 from edgewarden.gateway.secrets import public_address
 from edgewarden.gateway.storage.journal import Journal
 from edgewarden.models.model import Model
 
 Named = TypeVar("Named", bound=Endpoint)
 
-_URLS = {
-    "lorawan": "mqtt://HOST, mqtts://HOST, the word webhook, or a file of JSON lines",
-    "sleep": "a serial port such as /dev/ttyUSB0, udp://HOST:PORT, or a log file",
-    "drone": "rtsp://HOST/PATH, http://HOST/PATH, a device such as /dev/video0, or a clip",
-    INCIDENTS: "mqtt://HOST or mqtts://HOST",
+_URLS: dict[Transport, str] = {
+    "mqtt": "mqtt://HOST, mqtts://HOST",
+    "webhook": "the word webhook",
+    "serial": "a serial port such as /dev/ttyUSB0",
+    "udp": "udp://HOST:PORT",
+    "file": "a log file",
 }
-_BINARY = {".gz", ".parquet", ".xlsx"}
-_NOT_LINES = {"lorawan": _BINARY | {".csv", ".tsv"}, "sleep": _BINARY}
+_CAMERA_URLS = "rtsp://HOST/PATH, http://HOST/PATH, a device such as /dev/video0, or a clip"
+_CAMERA_SCHEMES = {"rtsp", "rtsps", "http", "https", "file", ""}
+_BINARY_SUFFIXES = {".gz", ".parquet", ".xlsx"}
 
 
 def load_model(settings: FeedSettings) -> Model | None:
@@ -66,52 +70,58 @@ def _named(endpoints: Sequence[Named], stems: Sequence[str]) -> tuple[Named, ...
     return tuple(result.values())
 
 
-def assemble(
+def make_feed(
     settings: FeedSettings, model: Model | None, journal: Journal, site: str
 ) -> tuple[Feed, Pipeline]:
-    kind, scheme = model.detector if model else INCIDENTS, settings.scheme
-    if settings.warm and kind in {"drone", INCIDENTS}:
+    inputs = live_inputs(model.detector) if model else LiveInputs()
+    transport = _transport(settings)
+    if settings.warm and not inputs.readers:
         raise InputError(f"Feed {settings.name} has no baselines to warm. Remove `warm`.")
-    if model is None and scheme in {"mqtt", "mqtts"}:
-        return MqttFeed(settings, journal), SitesPipeline(settings.name, site)
-    if model and kind == "drone" and scheme in {"rtsp", "rtsps", "http", "https", "file", ""}:
+    if model is None:
+        if transport != "mqtt":
+            raise _unreadable(settings, INCIDENTS, _URLS["mqtt"])
+        feed: Feed = MqttFeed(settings, journal, SITE_TOPICS, limits.INCIDENT_BYTES)
+        return feed, SitesPipeline(settings.name, site)
+    if inputs.camera and settings.scheme in _CAMERA_SCHEMES:
         extras.require("camera", "Watching a camera")
-        from edgewarden.gateway.feeds.camera import CameraFeed
+        return CameraFeed(settings, journal, model), CameraPipeline(settings.name, model.detector)
 
-        return CameraFeed(settings, journal, model), CameraPipeline(settings.name)
-    feed = _record_feed(settings, kind, journal) if kind in _NOT_LINES else None
-    if model is None or feed is None:
+    forms = [_URLS[each] for each in inputs.readers] + [_CAMERA_URLS] * bool(inputs.camera)
+    urls = ", or ".join(forms) or "its input to `detect`"
+    if transport is None or transport not in inputs.readers:
+        raise _unreadable(settings, model.detector, urls)
+    reader = inputs.readers[transport](settings.name, settings.intake())
+    if transport == "mqtt":
+        feed = MqttFeed(settings, journal, inputs.topics)
+    elif transport == "udp":
+        feed = UdpFeed(settings, journal, reader.reply)
+    elif settings.path.suffix.lower() in _BINARY_SUFFIXES | inputs.table_suffixes:
         raise InputError(
-            f"A {kind} feed cannot read {public_address(settings.url)}.\nGive {_URLS[kind]}."
+            f"{settings.path} is not a log that can be followed. Give it to `detect`, or to "
+            f"--warm.\nA {model.detector} feed reads {urls}."
         )
-    if kind == "lorawan":
-        return feed, RecordPipeline(settings, model, UplinkReader(), feed.redelivers)
-    reader = PowerReportReader() if scheme == "udp" else MoteLineReader(settings.name)
+    else:
+        feed_type = {"webhook": WebhookFeed, "serial": SerialFeed, "file": LogFeed}[transport]
+        feed = feed_type(settings, journal)
     return feed, RecordPipeline(settings, model, reader, feed.redelivers)
 
 
-def _record_feed(settings: FeedSettings, kind: str, journal: Journal) -> Feed | None:
-    scheme = settings.scheme
+def _transport(settings: FeedSettings) -> Transport | None:
     if settings.is_webhook:
-        return WebhookFeed(settings, journal) if kind == "lorawan" else None
-    if kind == "lorawan" and scheme in {"mqtt", "mqtts"}:
-        return MqttFeed(settings, journal)
-    if kind == "sleep" and scheme == "udp":
-        return UdpFeed(settings, journal)
-    if scheme not in {"", "file", "serial"} or settings.url == "-" or settings.path.is_dir():
-        return None
-    path = settings.path
-    if path.suffix.lower() in _NOT_LINES[kind]:
-        raise InputError(
-            f"{path} is not a log that can be followed. Give it to `detect`, or to --warm.\n"
-            f"A {kind} feed reads {_URLS[kind]}."
-        )
-    # A port that is unplugged just now is still a port.
-    is_port = path.is_char_device() or str(path).startswith(
-        ("/dev/tty", "/dev/serial/", "/dev/cu.")
-    )
-    return (
-        SerialFeed(settings, journal)
-        if scheme == "serial" or is_port
-        else LogFeed(settings, journal)
-    )
+        return "webhook"
+    match settings.scheme:
+        case "mqtt" | "mqtts":
+            return "mqtt"
+        case "udp":
+            return "udp"
+        case "serial":
+            return "serial"
+        case "" | "file" if settings.url != "-" and not settings.path.is_dir():
+            # A port that is unplugged just now is still a port.
+            named = str(settings.path).startswith(("/dev/tty", "/dev/serial/", "/dev/cu."))
+            return "serial" if named or settings.path.is_char_device() else "file"
+    return None
+
+
+def _unreadable(settings: FeedSettings, kind: str, urls: str) -> InputError:
+    return InputError(f"A {kind} feed cannot read {public_address(settings.url)}.\nGive {urls}.")

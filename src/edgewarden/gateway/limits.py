@@ -14,8 +14,6 @@ BACKLOG_BYTES = 256 * 1024 * 1024
 # Twice the longest run of messages that a broker can send again: its window in flight.
 REMEMBERED_MESSAGES = 20_000
 
-# A LoRaWAN device takes about 1 KB.
-DEVICES_PER_FEED = 120_000
 REMOTE_SITES = 1_000
 KEPT_INCIDENTS = 20_000
 OUTBOX_EVENTS = 10_000

@@ -25,7 +25,7 @@ ROUND_S = 0.05
 # A restart judges again what came after the checkpoint: a few seconds' work at this size.
 CHECKPOINT_BYTES = 64 * 1024 * 1024
 CHECKPOINT_S = 3600.0
-CHORES_S = 10.0
+MAINTENANCE_S = 10.0
 RETRY_S = 1.0
 
 
@@ -41,7 +41,7 @@ class Processor:
         self._judged = store.counter("judged")
         self._unstored: list[Finding] = []
         self._unsaved_bytes = 0
-        self._saved_at = self._chores_at = time.monotonic()
+        self._saved_at = self._maintained_at = time.monotonic()
         journal.open_after(self._read, at_least=self._judged)
 
     def restore(self, pipeline: Pipeline) -> bool:
@@ -54,6 +54,10 @@ class Processor:
             )
         pipeline.restore(parts)
         return True
+
+    def knows(self, feed: str, device: str) -> bool:
+        with self.lock:
+            return feed in self.pipelines and device in self.pipelines[feed].devices()["device"]
 
     def recover(self) -> None:
         """Judge again what came after the checkpoint, without repeating its alerts."""
@@ -123,7 +127,7 @@ class Processor:
             [saved(pipeline) for pipeline in self.pipelines.values()], self._read
         )
         self._unsaved_bytes, self._saved_at = 0, time.monotonic()
-        memory.give_back()
+        memory.trim_heap()
         while self._journal.prune(self._read):
             time.sleep(0.001)  # let a feed that waits for the journal have it
 
@@ -133,7 +137,7 @@ class Processor:
             self._journal.grown.clear()
             try:
                 self.catch_up()
-                self._chores()
+                self._maintain()
                 self.after_round()
             except sqlite3.Error:
                 stop.wait(RETRY_S)  # the database has logged it, and shows it as its fault
@@ -141,13 +145,13 @@ class Processor:
             self.catch_up()
             self.checkpoint()
 
-    def _chores(self) -> None:
+    def _maintain(self) -> None:
         now = time.monotonic()
-        if now - self._chores_at > CHORES_S:
-            self._chores_at = now
+        if now - self._maintained_at > MAINTENANCE_S:
+            self._maintained_at = now
             self._store.announce_unmuted()
             self._store.expire(self._retention_s)
-            memory.give_back()
+            memory.trim_heap()
         # After a fault, only a write can show that the disk has room again.
         if now - self._saved_at > CHECKPOINT_S or self._store.database.fault:
             self.checkpoint()

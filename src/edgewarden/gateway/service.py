@@ -1,4 +1,4 @@
-"""One running site: a thread for each feed and output, one for the judge, one for the page."""
+"""One running site: a thread for each feed and output, one for the processor, one for the page."""
 
 import fcntl
 import logging
@@ -16,7 +16,6 @@ from edgewarden.errors import InputError
 from edgewarden.gateway import factory
 from edgewarden.gateway.components import Components
 from edgewarden.gateway.config import Site, check, state_folder
-from edgewarden.gateway.feeds.udp import UdpFeed
 from edgewarden.gateway.outputs import open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.pipelines.records import RecordPipeline
@@ -50,7 +49,7 @@ class Service:
         with ExitStack() as stack:
             stack.enter_context(_locked(self.folder))
             self._web = stack.enter_context(WebServer(self.site))
-            self.parts = self._assemble(stack)
+            self.components = self._make_components(stack)
             self._start(stack)
             self._stack = stack.pop_all()
         return self
@@ -63,64 +62,69 @@ class Service:
     def url(self) -> str:
         return self._web.url
 
-    def _assemble(self, stack: ExitStack) -> Components:
+    def _make_components(self, stack: ExitStack) -> Components:
         site = self.site
         journal = Journal(self.folder / "journal.db")
         stack.callback(journal.database.close)
         store = Store(self.folder, site.name)
         stack.callback(store.database.close)
         pairs = [
-            factory.assemble(settings, model, journal, site.name)
+            factory.make_feed(settings, model, journal, site.name)
             for settings, model in zip(site.feed, self.models, strict=True)
         ]
-        couriers = [
+        workers = [
             DeliveryWorker(open_output(each, site.name, journal.identity), store.outbox)
             for each in site.output
         ]
-        judge = Processor(
+        processor = Processor(
             journal, store, [pipeline for _, pipeline in pairs], site.retention_days * 86_400
         )
-        judge.after_round = self._after_round
+        processor.after_round = self._after_round
         return Components(
-            site, journal, store, judge, {feed.name: feed for feed, _ in pairs}, couriers
+            site, journal, store, processor, {feed.name: feed for feed, _ in pairs}, workers
         )
 
     def _start(self, stack: ExitStack) -> None:
-        """The stack unwinds in reverse: the page and feeds stop, then the judge, then outputs."""
-        parts, judge = self.parts, self.parts.judge
-        warmed = [self._restore_or_warm(name) for name in parts.feeds]
+        """The stack unwinds in reverse: page and feeds stop, the processor, then outputs."""
+        components, processor = self.components, self.components.processor
+        warmed = [self._restore_or_warm(name) for name in components.feeds]
         # On a full disk the site still starts, and says what is wrong.
         with suppress(DatabaseError):
             if any(warmed):
-                judge.checkpoint()
-            for name in parts.feeds:  # even a feed that stays down has its last messages judged
-                parts.journal.append(Entry.now(name, resumed=True))
+                processor.checkpoint()
+            for name in components.feeds:  # one that stays down still has its messages judged
+                components.journal.append(Entry.now(name, resumed=True))
         with ExitStack() as feeds:
-            # They need only the journal, so they listen while the judge recovers.
-            for feed in parts.feeds.values():
+            # They need only the journal, so they listen while the processor recovers.
+            for feed in components.feeds.values():
                 feeds.enter_context(self._thread(f"feed {feed.name}", feed.run))
-            judge.recover()
+            processor.recover()
             with suppress(DatabaseError):
-                judge.catch_up()  # before /metrics can show a count that has gone back
-            for courier in parts.couriers:
-                stack.enter_context(
-                    self._thread(f"output {courier.name}", courier.run, courier.wake)
-                )
-            stack.enter_context(self._thread("judge", judge.run, parts.journal.grown.set, None))
+                processor.catch_up()  # before /metrics can show a count that has gone back
+            for worker in components.workers:
+                stack.enter_context(self._thread(f"output {worker.name}", worker.run, worker.wake))
+            stack.enter_context(
+                self._thread("processor", processor.run, components.journal.grown.set, None)
+            )
             stack.enter_context(feeds.pop_all())
-        stack.enter_context(self._thread("page", lambda _: self._web.serve(parts), self._web.stop))
+        stack.enter_context(
+            self._thread("page", lambda _: self._web.serve(components), self._web.stop)
+        )
 
     def _restore_or_warm(self, feed: str) -> bool:
-        pipeline, settings = self.parts.judge.pipelines[feed], self.parts.feeds[feed].settings
-        restored = self.parts.judge.restore(pipeline)
+        pipeline, settings = (
+            self.components.processor.pipelines[feed],
+            self.components.feeds[feed].settings,
+        )
+        restored = self.components.processor.restore(pipeline)
         if not (settings.warm and isinstance(pipeline, RecordPipeline)):
             return False
-        if restored and pipeline.admitted:
+        if restored and pipeline.device_count:
             log.info("Feed %s has its baselines already, so its old logs are not read.", feed)
             return False
         for note in pipeline.warm():
             log.info("%s", note)
-        log.info("Feed %s knows %d devices from its old logs.", feed, len(pipeline.admitted))
+        log.info("Feed %s knows %d devices from its old logs.", feed, pipeline.device_count)
         return True
 
     @contextmanager
@@ -151,28 +155,22 @@ class Service:
             thread.join(patience_s)
 
     def _after_round(self) -> None:
-        """On the judge's thread, between entries."""
-        judge = self.parts.judge
+        """On the processor's thread, between entries."""
+        processor = self.components.processor
         if self.reload_wanted.is_set():
             self.reload_wanted.clear()
-            for name in self.parts.feeds:
+            for name in self.components.feeds:
                 self._reload(name)
-            judge.checkpoint()  # a replay must not judge old entries with the new model
-        for name, feed in self.parts.feeds.items():
-            if isinstance(feed, UdpFeed) and isinstance(
-                pipeline := judge.pipelines[name], RecordPipeline
-            ):
-                with judge.lock:
-                    feed.suspects = pipeline.suspects()
+            processor.checkpoint()  # a replay must not processor old entries with the new model
 
     def _reload(self, name: str) -> None:
-        feed, pipeline = self.parts.feeds[name], self.parts.judge.pipelines[name]
+        feed, pipeline = self.components.feeds[name], self.components.processor.pipelines[name]
         try:
             if (model := factory.load_model(feed.settings)) is None:
                 return
             if model.detector != pipeline.kind:
                 raise InputError(f"{feed.settings.model} is now a {model.detector} model.")
-            with self.parts.judge.lock:
+            with self.components.processor.lock:
                 pipeline.replace_model(model)
             feed.replace_model(model)
         except InputError as error:

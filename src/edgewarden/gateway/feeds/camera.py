@@ -6,13 +6,12 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
+from typing import Any, Literal
 
-import av
 import msgspec
 
 from edgewarden.detectors import plugin
-from edgewarden.detectors.drone.video.clips import CONTAINERS
-from edgewarden.detectors.drone.video.frames import Frame, read_frames
+from edgewarden.detectors.live import live_inputs
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
@@ -21,7 +20,9 @@ from edgewarden.gateway.storage.journal import Journal
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake
 
-TIMEOUT_S = 10.0
+Frame = Any  # the detector's own, a dataclass with `time_s`
+
+MAX_FRAME_GAP_S = 10.0
 # When even decoding falls this far behind, connecting again skips to the present.
 BEHIND_S = 10.0
 COUNT_EVERY_S = 5.0
@@ -50,8 +51,6 @@ class _Decoder:
                     self._changed.notify()
                 if self._closed:
                     break
-        except av.FFmpegError as error:
-            ended = ConnectionError(error.strerror)  # its full text has the URL
         except (OSError, InputError) as error:
             ended = error
         finally:
@@ -106,7 +105,7 @@ class CameraFeed(Feed):
         try:
             while not stop.is_set():
                 frame, skipped = decoder.take()
-                self.unheard["skipped_frames"] += skipped
+                self.discarded["skipped_frames"] += skipped
                 if frame is None:
                     continue
                 if model is not self._model:
@@ -127,28 +126,27 @@ class CameraFeed(Feed):
     def _frames(self) -> Iterator[Frame]:
         """Frames timed by the wall clock. A clip is played at its own pace."""
         is_rtsp = self.settings.scheme.startswith("rtsp")
-        with av.open(
-            str(self.settings.path.absolute())
-            if self._is_local
-            else self.settings.url_with_credentials,
-            format="v4l2" if self._is_local and not self._is_clip else None,
-            options={"format_whitelist": CONTAINERS}
-            if self._is_clip
-            else {"rtsp_transport": "tcp"},
-            timeout=TIMEOUT_S,
-        ) as container:
-            began = None
-            for number, frame in enumerate(read_frames(container, self.name)):
-                now = time.time()
-                began = began or now
-                if self._is_clip and number % CLIP_SKIPS == 0:
-                    with self._judging:
-                        began = max(began, time.time() - frame.time_s)
-                due = began + frame.time_s
-                if self._is_clip:
-                    time.sleep(min(max(due - now, 0.0), TIMEOUT_S))
-                elif not is_rtsp:
-                    due = now  # Motion JPEG has no stamps of its own
-                elif abs(now - due) > BEHIND_S:
-                    raise ConnectionError("decoding fell behind; use the camera's smaller stream")
-                yield replace(frame, time_s=due)
+        kind: Literal["clip", "device", "stream"] = "stream"
+        address = self.settings.url_with_credentials
+        if self._is_local:
+            kind, address = (
+                "clip" if self._is_clip else "device",
+                str(self.settings.path.absolute()),
+            )
+        camera = live_inputs(self._model.detector).camera
+        assert camera is not None
+        began = None
+        for number, frame in enumerate(camera(address, kind, self.name)):
+            now = time.time()
+            began = began or now
+            if self._is_clip and number % CLIP_SKIPS == 0:
+                with self._judging:
+                    began = max(began, time.time() - frame.time_s)
+            due = began + frame.time_s
+            if self._is_clip:
+                time.sleep(min(max(due - now, 0.0), MAX_FRAME_GAP_S))
+            elif not is_rtsp:
+                due = now  # Motion JPEG has no stamps of its own
+            elif abs(now - due) > BEHIND_S:
+                raise ConnectionError("decoding fell behind; use the camera's smaller stream")
+            yield replace(frame, time_s=due)

@@ -1,4 +1,4 @@
-"""What every feed shares: its door to the journal, its health, and trying again for ever."""
+"""What every feed shares: committing to the journal, its health, and reconnecting."""
 
 import logging
 import sqlite3
@@ -26,7 +26,7 @@ IDLE_TICK_S = 15.0
 TICK_MESSAGES = 2_000
 # A feed that was not polled for this long was not listening: the machine slept, or the disk hung.
 STALL_S = 10.0
-FIRST_RETRY_S, LAST_RETRY_S = 0.25, 10.0
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 10.0
 
 
 class Feed(ABC):
@@ -41,7 +41,7 @@ class Feed(ABC):
         self.state: Literal["starting", "up", "down"] = "starting"
         self.fault = ""
         self.last_message_at: float | None = None
-        self.unheard: Counter[str] = Counter()  # what never reached the journal, by cause
+        self.discarded: Counter[str] = Counter()  # what never reached the journal, by cause
         self._lock = threading.Lock()
         self._interrupted = True
         self._polled = self._ticked = self._heard = time.monotonic()
@@ -61,13 +61,13 @@ class Feed(ABC):
             try:
                 self.listen(stop)
             except sqlite3.Error as error:
-                self._lost(f"cannot write the journal: {error}")
+                self._mark_down(f"cannot write the journal: {error}")
             except Exception as error:  # drivers and codecs raise all kinds
-                self._lost(str(error) or type(error).__name__)
-            if time.monotonic() - began > LAST_RETRY_S:
+                self._mark_down(str(error) or type(error).__name__)
+            if time.monotonic() - began > LONGEST_RETRY_S:
                 wait_s = FIRST_RETRY_S
             stop.wait(wait_s)
-            wait_s = min(2 * wait_s, LAST_RETRY_S)
+            wait_s = min(2 * wait_s, LONGEST_RETRY_S)
 
     def deliver(
         self, messages: Sequence[Message] = (), oversized: int = 0, bookmark: str | None = None
@@ -105,7 +105,7 @@ class Feed(ABC):
             entry.listened_s = now - self._ticked
             self._ticked, self._unticked = now, 0
 
-    def _lost(self, fault: str) -> None:
+    def _mark_down(self, fault: str) -> None:
         if fault != self.fault:
             log.warning("Feed %s is down, and will be tried again: %s", self.name, fault)
         if self.state == "up":

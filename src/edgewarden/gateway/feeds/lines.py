@@ -16,14 +16,14 @@ from edgewarden.gateway.storage.journal import Message
 FINGERPRINT_BYTES = 1024
 
 
-class LineCutter:
+class LineSplitter:
     """Whole lines out of pieces, holding at most one message's worth of an endless one."""
 
     def __init__(self) -> None:
         self.unfinished_bytes = 0
         self._rest = b""
 
-    def cut(self, piece: bytes) -> tuple[list[Message], int]:
+    def split(self, piece: bytes) -> tuple[list[Message], int]:
         """The lines that this piece completes, and how many more were too long."""
         *lines, rest = (self._rest + piece).replace(b"\r", b"\n").split(b"\n")
         self.unfinished_bytes = len(rest) if lines else self.unfinished_bytes + len(piece)
@@ -34,12 +34,12 @@ class LineCutter:
 
 class SerialFeed(Feed):
     def listen(self, stop: threading.Event) -> None:
-        cutter = LineCutter()
+        splitter = LineSplitter()
         device = str(self.settings.path)
         with serial.Serial(device, self.settings.baud, timeout=POLL_S, exclusive=True) as port:
             self.deliver()
             while not stop.is_set():
-                self.deliver(*cutter.cut(port.read(port.in_waiting or 1)))
+                self.deliver(*splitter.split(port.read(port.in_waiting or 1)))
 
 
 class LogFeed(Feed):
@@ -57,7 +57,7 @@ class LogFeed(Feed):
             file.seek(int(bookmark.partition(":")[0]))
         else:
             bookmark = _bookmark(file, 0)
-        cutter = LineCutter()
+        splitter = LineSplitter()
         while not stop.is_set() and _holds(file, bookmark):
             # Asked before the read, so that the old file's last lines are not left behind.
             replaced = (
@@ -66,8 +66,8 @@ class LogFeed(Feed):
                 else None
             )
             piece = file.read(limits.COMMIT_BYTES)
-            messages, oversized = cutter.cut(piece)
-            bookmark = _bookmark(file, file.tell() - cutter.unfinished_bytes)
+            messages, oversized = splitter.split(piece)
+            bookmark = _bookmark(file, file.tell() - splitter.unfinished_bytes)
             self.deliver(messages, oversized, bookmark)
             if not piece:
                 if replaced is not False:

@@ -2,9 +2,11 @@
 
 import hashlib
 import select
+import socket
+import ssl
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Sequence
 from typing import Any
 
 import paho.mqtt.client as paho
@@ -15,78 +17,87 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
-from edgewarden.gateway.broker import KEEPALIVE_S, TOPIC_ROOT, Broker
-from edgewarden.gateway.config import INCIDENTS, FeedSettings
+from edgewarden.gateway.broker import KEEPALIVE_S, Broker
+from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
-from edgewarden.gateway.feeds.packets import PacketCutter
-from edgewarden.gateway.storage.journal import Journal
+from edgewarden.gateway.storage.journal import Journal, Message
 
-UPLINK_TOPICS = ("application/+/device/+/event/+", "v3/+/devices/+/up", "v3/+/devices/+/join")
-INCIDENT_TOPICS = (f"{TOPIC_ROOT}/+/incidents", f"{TOPIC_ROOT}/+/status")
 # Mosquitto's default of 20 in flight allows 1,000 messages a second when a commit takes 20 ms.
 IN_FLIGHT = limits.REMEMBERED_MESSAGES // 2
 SESSION_EXPIRY_S = 30 * 86_400
-READ_BYTES = 256 * 1024
 
 
 class _Subscriber(paho.Client):
-    """paho runs the connection; published messages go round it, through the cutter."""
+    """One connection, which gathers messages until they are committed."""
 
     def __init__(self, client_id: str, version: MQTTProtocolVersion, message_bytes: int) -> None:
-        modern = version == paho.MQTTv5
         super().__init__(
             CallbackAPIVersion.VERSION2,
             client_id,
-            clean_session=None if modern else False,
+            clean_session=None if version == paho.MQTTv5 else False,
             protocol=version,
             reconnect_on_failure=False,
+            manual_ack=True,
         )
-        self.cutter = PacketCutter(message_bytes, has_properties=modern)
         self.subscribed = False
         self.refusal = ""
+        self.messages: list[Message] = []
+        self.oversized = 0
+        self._message_bytes, self._received_bytes = message_bytes, 0
+        self._unacknowledged: list[int] = []
+        self.on_message = self._gather
 
-    def _sock_recv(self, bufsize: int) -> bytes:
-        if not self.cutter.control:
-            raise BlockingIOError
-        wanted = bytes(self.cutter.control[:bufsize])
-        del self.cutter.control[:bufsize]
-        return wanted
+    def _gather(self, _client: Any, _data: Any, message: paho.MQTTMessage) -> None:
+        self._received_bytes += 1 + len(message.payload)
+        if len(message.payload) > self._message_bytes:
+            self.oversized += 1
+        else:
+            self.messages.append((message.topic, message.payload))
+        if message.qos:
+            self._unacknowledged.append(message.mid)
 
     def poll(self) -> None:
         """Read all that the broker has sent, up to one commit's worth, and keep the line alive."""
         if (connection := self.socket()) is None:
-            raise ConnectionError("the broker closed the connection")
-        budget = limits.COMMIT_BYTES
-        received = None
-        select.select([connection], [connection] if self.want_write() else [], [], POLL_S)
-        with suppress(BlockingIOError):
-            while budget > 0 and (received := super()._sock_recv(READ_BYTES)):
-                self.cutter.cut(received)
-                budget -= len(received)
-        status = MQTTErrorCode.MQTT_ERR_SUCCESS
-        while self.cutter.control and not status and self.socket():
-            status = self.loop_read()
+            raise ConnectionError(self.refusal or "the broker closed the connection")
+        # TLS may hold bytes that it has decrypted, which `select` cannot see.
+        if not (isinstance(connection, ssl.SSLSocket) and connection.pending()):
+            select.select([connection], [connection] if self.want_write() else [], [], POLL_S)
+        status, before, self._received_bytes = MQTTErrorCode.MQTT_ERR_SUCCESS, -1, 0
+        while not status and before < self._received_bytes < limits.COMMIT_BYTES:
+            before, status = self._received_bytes, self.loop_read()
         status = status or self.loop_write() or self.loop_misc()
         # What came just before the close is delivered first; the next poll sees the close again.
-        closed = received == b"" and budget == limits.COMMIT_BYTES
-        if self.refusal or closed or status:
+        if self.refusal or (status and not self._received_bytes):
             raise ConnectionError(self.refusal or "the broker closed the connection")
 
-    def acknowledge(self, packets: bytearray) -> None:
-        if packets:
-            self._packet_queue(paho.PUBACK, packets, 0, 1)
+    def acknowledge(self) -> None:
+        """Tell the broker that all messages so far are committed."""
+        if self._unacknowledged and isinstance(connection := self.socket(), socket.socket):
+            # paho writes each acknowledgement apart. Corked, they leave as a few packets.
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+            for id in self._unacknowledged:
+                self.ack(id, qos=1)
+            if self.socket():
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+        self.messages, self.oversized, self._unacknowledged = [], 0, []
 
 
 class MqttFeed(Feed):
     redelivers = True
 
-    def __init__(self, settings: FeedSettings, journal: Journal) -> None:
+    def __init__(
+        self,
+        settings: FeedSettings,
+        journal: Journal,
+        default_topics: Sequence[str],
+        message_bytes: int = limits.MESSAGE_BYTES,
+    ) -> None:
         super().__init__(settings, journal)
         self._broker = Broker(settings)
-        relayed = settings.model == INCIDENTS
-        named = settings.topics + ((self._broker.topic,) if self._broker.topic else ())
-        self._topics = named or (INCIDENT_TOPICS if relayed else UPLINK_TOPICS)
-        self._message_bytes = limits.INCIDENT_BYTES if relayed else limits.MESSAGE_BYTES
+        self._named = settings.topics + ((self._broker.topic,) if self._broker.topic else ())
+        self._topics = self._named or default_topics
+        self._message_bytes = message_bytes
         for topic in self._topics:
             _check_topic(topic, self.name)
         # A session keeps its old subscriptions, so other topics need another session.
@@ -105,10 +116,9 @@ class MqttFeed(Feed):
         try:
             while not stop.is_set():
                 client.poll()
-                published = client.cutter.take()
-                if client.subscribed or published.messages or published.oversized:
-                    self.deliver(published.messages, published.oversized)
-                    client.acknowledge(published.acknowledgements)
+                if client.subscribed or client.messages or client.oversized:
+                    self.deliver(client.messages, client.oversized)
+                    client.acknowledge()
                 elif time.monotonic() > deadline:
                     raise TimeoutError("the broker does not answer")
         except ConnectionError as error:
@@ -139,8 +149,8 @@ class MqttFeed(Feed):
                 for topic, reason in zip(self._topics, reasons, strict=False)
                 if reason.is_failure
             ]
-            # The default topics cover two network servers, and a broker may allow only its own.
-            if len(refused) == len(self._topics) or (refused and self._topics != UPLINK_TOPICS):
+            # The default topics may cover several servers, and a broker may allow only its own.
+            if len(refused) == len(self._topics) or (refused and self._named):
                 client.refusal = f"the broker refused the subscription to {', '.join(refused)}"
             else:
                 client.subscribed = True

@@ -1,10 +1,10 @@
-"""Power reports over UDP. A suspect mote is asked to report faster, for a while."""
+"""Datagrams from allowed networks, which the detector's reader may answer."""
 
 import ipaddress
 import select
 import socket
 import threading
-import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,23 +12,21 @@ from urllib.parse import urlsplit
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import FeedSettings, is_loopback
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
-from edgewarden.gateway.power_report import REPORT_BYTES, Reply, Report
 from edgewarden.gateway.storage.journal import Journal
 
-FAST_PERIOD_S = 5
-FAST_FOR_S = 120
-# Fast reports drain the battery too. A mote that has sent some is left alone for this long,
-# however suspect it stays.
-REST_S = 1800
-DATAGRAMS_A_COMMIT = 2_000
+DATAGRAMS_PER_COMMIT = 2_000
+DATAGRAM_BYTES = 1280  # IPv6's smallest MTU, which is also 6LoWPAN's
 RECEIVE_BUFFER_BYTES = 4 * 1024 * 1024
 
 
 class UdpFeed(Feed):
     redelivers = True
 
-    def __init__(self, settings: FeedSettings, journal: Journal) -> None:
+    def __init__(
+        self, settings: FeedSettings, journal: Journal, reply: Callable[[bytes], bytes | None]
+    ) -> None:
         super().__init__(settings, journal)
+        self._reply = reply
         parts = urlsplit(settings.url)
         if not parts.port:
             raise InputError(f"Feed {self.name} needs a port, as in udp://127.0.0.1:5688.")
@@ -44,8 +42,6 @@ class UdpFeed(Feed):
                 f"Feed {self.name} would take reports from any machine, since they have no token.\n"
                 'Name the motes\' network in a site file, as in allow = ["fd00::/64"].'
             )
-        self.suspects: frozenset[str] = frozenset()  # the service keeps this current
-        self._fast_at: dict[int, float] = {}  # by mote, of which there are 65,536 at most
 
     def listen(self, stop: threading.Event) -> None:
         family, kind, _, _, address = socket.getaddrinfo(
@@ -63,17 +59,17 @@ class UdpFeed(Feed):
                 for reply, sender in replies:
                     if reply:
                         with suppress(OSError):  # a lost reply costs speed, not a record
-                            port.sendto(reply.pack(), sender)
+                            port.sendto(reply, sender)
 
     def _receive(self, port: socket.socket) -> list[tuple[bytes, Any]]:
         received = []
         with suppress(BlockingIOError):
-            for _ in range(DATAGRAMS_A_COMMIT):
-                datagram, sender = port.recvfrom(REPORT_BYTES + 1)
+            for _ in range(DATAGRAMS_PER_COMMIT):
+                datagram, sender = port.recvfrom(DATAGRAM_BYTES)
                 if self._admits(sender[0]):
                     received.append((datagram, sender))
                 else:
-                    self.unheard["not_allowed"] += 1
+                    self.discarded["not_allowed"] += 1
         return received
 
     def _admits(self, host: str) -> bool:
@@ -82,15 +78,3 @@ class UdpFeed(Feed):
         address = ipaddress.ip_address(host)
         address = getattr(address, "ipv4_mapped", None) or address
         return any(address in network for network in self._allowed)
-
-    def _reply(self, datagram: bytes) -> Reply | None:
-        """Most reports get no reply, since receiving one costs the mote energy."""
-        if (report := Report.unpack(datagram)) is None:
-            return None
-        now = time.monotonic()
-        if report.period_s <= FAST_PERIOD_S:
-            self._fast_at[report.mote] = now
-        rested = report.mote not in self._fast_at or now - self._fast_at[report.mote] > REST_S
-        if rested and str(report.mote) in self.suspects:
-            return Reply(report.seqno, FAST_PERIOD_S, FAST_FOR_S)
-        return None

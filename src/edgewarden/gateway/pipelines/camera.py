@@ -1,11 +1,12 @@
 """The pipeline of a camera. Frames are too large for the journal, so it holds their verdicts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import msgspec
 
 from edgewarden.detectors import describe
-from edgewarden.gateway.pipelines.pipeline import Arrival, Pipeline
+from edgewarden.detectors.live import Arrival
+from edgewarden.gateway.pipelines.pipeline import Pipeline
 from edgewarden.gateway.storage.store import Finding
 from edgewarden.incidents import Incident, IncidentTracker, Verdict
 
@@ -16,15 +17,16 @@ class Watched(msgspec.Struct):
 
 
 class CameraPipeline(Pipeline):
-    kind = "drone"
+    FORMAT_1_PARTS = ("incidents", "watched_at")
 
-    def __init__(self, feed: str) -> None:
+    def __init__(self, feed: str, detector: str) -> None:
         super().__init__(feed, redelivers=False)
-        self._book = IncidentTracker(describe(self.kind), feed)
+        self.kind = detector
+        self._tracker = IncidentTracker(describe(self.kind), feed)
         self._watched_at = 0.0
 
     def open_incidents(self) -> list[Incident]:
-        return list(self._book.open.values())
+        return list(self._tracker.open.values())
 
     def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]:
         findings = []
@@ -33,13 +35,14 @@ class CameraPipeline(Pipeline):
             watched = msgspec.msgpack.decode(body, type=Watched)
             self.counts["records"] += watched.frames
             findings += [
-                Finding(self.feed, change.incident) for change in self._book.apply(watched.verdicts)
+                Finding(self.feed, change.incident)
+                for change in self._tracker.apply(watched.verdicts)
             ]
         return findings
 
     def _resume(self, away_s: float) -> list[Finding]:
         """Tracks do not outlive a connection, so their incidents end when we last looked."""
-        lost, self._book.open = self.open_incidents(), {}
+        lost, self._tracker.open = self.open_incidents(), {}
         return [
             Finding(
                 self.feed, msgspec.structs.replace(each, end=max(self._watched_at, each.raised))
@@ -47,9 +50,12 @@ class CameraPipeline(Pipeline):
             for each in lost
         ]
 
-    def _save(self) -> list[bytes]:
-        return [self._book.save(), msgspec.msgpack.encode(self._watched_at)]
+    def _save(self) -> dict[str, bytes]:
+        return {
+            "incidents": self._tracker.save(),
+            "watched_at": msgspec.msgpack.encode(self._watched_at),
+        }
 
-    def _restore(self, parts: Sequence[bytes]) -> None:
-        self._book.restore(parts[0])
-        self._watched_at = msgspec.msgpack.decode(parts[1], type=float)
+    def _restore(self, parts: Mapping[str, bytes]) -> None:
+        self._tracker.restore(parts["incidents"])
+        self._watched_at = msgspec.msgpack.decode(parts["watched_at"], type=float)

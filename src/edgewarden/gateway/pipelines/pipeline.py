@@ -4,13 +4,14 @@ import hashlib
 import logging
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import msgspec
 import polars as pl
 
+from edgewarden import checkpoint
+from edgewarden.detectors.live import Arrival, Rejection
 from edgewarden.gateway import limits
-from edgewarden.gateway.pipelines.admission import Admission
 from edgewarden.gateway.storage.journal import Entry
 from edgewarden.gateway.storage.store import Finding
 from edgewarden.incidents import Incident
@@ -18,30 +19,29 @@ from edgewarden.models.model import Model
 
 log = logging.getLogger(__name__)
 
-Arrival = tuple[str, bytes, float]  # topic, body, wall clock
-Rejection = tuple[int, str]  # a message's place among those read, and the cause
-
 # Why a message or a record was not judged, as the page and the metrics count it.
 DROPS = ("malformed", "oversized", "duplicate", "device_limit", "fault")
 CAUSE_LENGTH = 200
 
 
-class _Memory(msgspec.Struct):
+class _SavedPipeline(msgspec.Struct):
     counts: dict[str, int]
     last_rejection: str
     digests: list[bytes]
     waiting: list[Arrival]
     last_at: float | None
+    parts: dict[str, bytes] = {}  # the subclass's
 
 
 class Pipeline(ABC):
     kind: str  # a detector's name, or "incidents"
+    FORMAT_1_PARTS: tuple[str, ...]  # the names of what 0.1.0 saved by position
 
     def __init__(self, feed: str, redelivers: bool) -> None:
         self.feed = feed
         self.counts: Counter[str] = Counter()  # "records", "retimed", and each of DROPS
         self.last_rejection = ""
-        self.admitted = Admission(limit=0)
+        self.device_count = 0
         self._redelivers = redelivers
         self._digests: dict[bytes, None] = {}  # of the latest good messages, oldest first
         self._waiting: list[Arrival] = []
@@ -104,23 +104,29 @@ class Pipeline(ABC):
             log.warning(message, self.feed, before + count, self.last_rejection)
 
     def save(self) -> list[bytes]:
-        memory = _Memory(
-            self.counts, self.last_rejection, list(self._digests), self._waiting, self._last_at
+        digests, parts = list(self._digests), self._save()
+        saved = _SavedPipeline(
+            self.counts, self.last_rejection, digests, self._waiting, self._last_at, parts
         )
-        return [self.kind.encode(), msgspec.msgpack.encode(memory), *self._save()]
+        return [self.kind.encode(), checkpoint.dump(saved)]
 
-    def restore(self, parts: Sequence[bytes]) -> None:
-        memory = msgspec.msgpack.decode(parts[1], type=_Memory)
-        self.counts, self.last_rejection = Counter(memory.counts), memory.last_rejection
-        self._digests = dict.fromkeys(memory.digests)
-        self._waiting, self._last_at = memory.waiting, memory.last_at
-        self._restore(parts[2:])
+    def restore(self, pieces: Sequence[bytes]) -> None:
+        def from_format_1(state: bytes) -> _SavedPipeline:
+            saved = msgspec.msgpack.decode(state, type=_SavedPipeline)
+            saved.parts = dict(zip(self.FORMAT_1_PARTS, pieces[2:], strict=True))
+            return saved
+
+        saved = checkpoint.load(pieces[1], _SavedPipeline, from_format_1)
+        self.counts, self.last_rejection = Counter(saved.counts), saved.last_rejection
+        self._digests = dict.fromkeys(saved.digests)
+        self._waiting, self._last_at = saved.waiting, saved.last_at
+        self._restore(saved.parts)
 
     def replace_model(self, model: Model) -> None:  # noqa: B027
         """For a pipeline that runs a detector."""
 
     def devices(self) -> pl.DataFrame:
-        return pl.DataFrame()
+        return pl.DataFrame(schema={"device": pl.String})
 
     @abstractmethod
     def open_incidents(self) -> list[Incident] | None:
@@ -136,7 +142,8 @@ class Pipeline(ABC):
         return []
 
     @abstractmethod
-    def _save(self) -> list[bytes]: ...
+    def _save(self) -> dict[str, bytes]:
+        """Each part of the state, by name."""
 
     @abstractmethod
-    def _restore(self, parts: Sequence[bytes]) -> None: ...
+    def _restore(self, parts: Mapping[str, bytes]) -> None: ...

@@ -1,57 +1,44 @@
-"""The pipeline of a LoRaWAN or mote feed: read, put in order, and feed one detector."""
+"""The pipeline of a feed of records: read, put in order, and feed one detector."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-import msgspec
 import polars as pl
 
 from edgewarden.detectors import describe, plugin
+from edgewarden.detectors.live import Arrival, LiveReader, Rejection
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import FeedSettings
-from edgewarden.gateway.pipelines.admission import Admission
-from edgewarden.gateway.pipelines.pipeline import Arrival, Pipeline, Rejection
-from edgewarden.gateway.pipelines.readers import Reader
-from edgewarden.gateway.pipelines.timeline import Timeline
+from edgewarden.gateway.pipelines.pipeline import Pipeline
+from edgewarden.gateway.pipelines.reorder import ReorderBuffer
 from edgewarden.gateway.storage.store import Finding
 from edgewarden.incidents import Incident, IncidentTracker, Verdict
 from edgewarden.models.model import Model
-from edgewarden.sources import Intake, find_sources
-
-# At the device limit, ids that were never learned and have not been heard for a day make room.
-UNHEARD_S = 86_400.0
-SWEEP_EVERY_S = 3_600.0
+from edgewarden.sources import find_sources
 
 
 class RecordPipeline(Pipeline):
+    FORMAT_1_PARTS = ("swept_at", "reader", "buffer", "incidents", "detector")
+
     def __init__(
-        self, settings: FeedSettings, model: Model, reader: Reader, redelivers: bool
+        self, settings: FeedSettings, model: Model, reader: LiveReader, redelivers: bool
     ) -> None:
         super().__init__(settings.name, redelivers)
         self.kind = model.detector
         self._settings, self._model, self._reader = settings, model, reader
-        self._intake = Intake(platform=settings.platform)
+        self._intake = settings.intake()
         self._detector = plugin(self.kind).start(model, self._intake)
         # A site's only feed bears its detector's name, and its incidents the ids of `detect`.
-        self._book = IncidentTracker(
+        self._tracker = IncidentTracker(
             describe(self.kind), "" if self.feed == self.kind else self.feed
         )
-        self._timeline = Timeline(settings.lateness_s)
-        self.admitted = Admission(settings.max_devices)
-        self._swept = -math.inf
-        self._suspects: frozenset[str] | None = None
+        self._buffer = ReorderBuffer(settings.lateness_s)
+        self._over_limit = 0
 
     def devices(self) -> pl.DataFrame:
         return self._detector.devices()
 
-    def suspects(self) -> frozenset[str]:
-        """The motes against which evidence is building. Once it is enough, speed gains nothing."""
-        if self._suspects is None:
-            self._suspects = frozenset(self.devices().filter("suspect")["device"])
-        return self._suspects
-
     def open_incidents(self) -> list[Incident]:
-        return list(self._book.open.values())
+        return list(self._tracker.open.values())
 
     def warm(self) -> list[str]:
         """Learn baselines from old logs. Incidents that ended in them are told to nobody."""
@@ -66,30 +53,30 @@ class RecordPipeline(Pipeline):
                 if batch["time"].null_count():
                     raise InputError(f"Feed {self.feed} cannot warm from a log with no times.")
                 if not batch.is_empty():
-                    self._book.apply(self._detector.feed(self._admit(batch)))
-                    self._timeline.continue_from(batch["time"][-1])
+                    self._tracker.apply(self._detector.feed(batch))
+                    self._buffer.continue_from(batch["time"][-1])
+        self._note_devices()
         return self._intake.account()
 
     def replace_model(self, model: Model) -> None:
         detector = plugin(self.kind).start(model, self._intake)
         detector.restore(self._detector.save())
-        self._model, self._detector = model, detector
+        self._model, self._detector, self._over_limit = model, detector, detector.over_limit
 
     def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]:
         def read(unseen: list[Arrival]) -> Sequence[Rejection]:
             records, rejections = self._reader.read(unseen)
             if not self._reader.counts_messages:
                 self.counts["records"] += len(records)
-            self.counts["retimed"] += self._timeline.add(records, at)
+            self.counts["retimed"] += self._buffer.add(records, at)
             return rejections
 
-        self._timeline.listened(listened_s)
+        self._buffer.listened(listened_s)
         if arrivals:
             good = self._read_once(arrivals, read)
             self.counts["records"] += good if self._reader.counts_messages else 0
-        release, self._suspects = self._timeline.release(), None
-        verdicts = []
-        records = None if release.records is None else self._admit(release.records)
+        release, verdicts = self._buffer.release(), []
+        records = release.records
         for start, end in release.outages:
             if records is not None and (before := records["time"].search_sorted(start, "right")):
                 verdicts += self._detector.feed(records[:before])
@@ -99,47 +86,37 @@ class RecordPipeline(Pipeline):
             verdicts += self._detector.feed(records)
         if release.now is not None:
             verdicts += self._detector.tick(release.now)
-        return self._findings(verdicts + self._make_room())
+        return self._findings(verdicts)
 
-    def _admit(self, records: pl.DataFrame) -> pl.DataFrame:
-        admitted = self.admitted.admit(records)
-        self.counts["device_limit"] += len(records) - len(admitted)
-        return admitted
-
-    def _make_room(self) -> list[Verdict]:
-        now = self._timeline.now
-        if not self.admitted.is_full or now - self._swept < SWEEP_EVERY_S:
-            return []
-        self._swept = now
-        return self._forget(
-            self.devices().filter("learning", pl.col("last_seen") < now - UNHEARD_S)["device"]
-        )
-
-    def _forget(self, devices: Iterable[str]) -> list[Verdict]:
-        now = self._timeline.now
-        verdicts = [verdict for each in devices for verdict in self._detector.forget(each, now)]
-        self.admitted.reset(self.devices()["device"])
-        return verdicts
+    def _note_devices(self) -> None:
+        detector = self._detector
+        self.counts["device_limit"] += detector.over_limit - self._over_limit
+        self.device_count, self._over_limit = detector.device_count, detector.over_limit
+        self._reader.observe(detector)
 
     def _resume(self, away_s: float) -> list[Finding]:
-        self._timeline.interrupted(away_s)
+        self._buffer.interrupted(away_s)
         return []
 
     def _retire(self, device: str) -> list[Finding]:
-        return self._findings(self._forget([device]))
+        return self._findings(self._detector.forget(device, self._buffer.now))
 
     def _findings(self, verdicts: Iterable[Verdict]) -> list[Finding]:
-        return [Finding(self.feed, change.incident) for change in self._book.apply(verdicts)]
+        self._note_devices()
+        return [Finding(self.feed, change.incident) for change in self._tracker.apply(verdicts)]
 
-    def _save(self) -> list[bytes]:
-        parts = (self._reader, self._timeline, self._book, self._detector)
-        return [msgspec.msgpack.encode(self._swept), *(part.save() for part in parts)]
+    def _save(self) -> dict[str, bytes]:
+        return {
+            "reader": self._reader.save(),
+            "buffer": self._buffer.save(),
+            "incidents": self._tracker.save(),
+            "detector": self._detector.save(),
+        }
 
-    def _restore(self, parts: Sequence[bytes]) -> None:
-        swept, reader, timeline, book, detector = parts
-        self._swept = msgspec.msgpack.decode(swept, type=float)
-        self._reader.restore(reader)
-        self._timeline.restore(timeline)
-        self._book.restore(book)
-        self._detector.restore(detector)
-        self.admitted.reset(self.devices()["device"])
+    def _restore(self, parts: Mapping[str, bytes]) -> None:
+        self._reader.restore(parts["reader"])
+        self._buffer.restore(parts["buffer"])
+        self._tracker.restore(parts["incidents"])
+        self._detector.restore(parts["detector"])
+        self._over_limit = self._detector.over_limit
+        self._note_devices()

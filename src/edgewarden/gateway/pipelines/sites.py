@@ -1,21 +1,25 @@
 """The pipeline that brings other sites' incidents, and whether those sites are running."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import msgspec
 
+from edgewarden.detectors.live import Arrival, Rejection
 from edgewarden.gateway import limits
+from edgewarden.gateway.broker import TOPIC_ROOT
 from edgewarden.gateway.config import INCIDENTS, NAME
 from edgewarden.gateway.events import Event
-from edgewarden.gateway.pipelines.pipeline import Arrival, Pipeline, Rejection
+from edgewarden.gateway.pipelines.pipeline import Pipeline
 from edgewarden.gateway.storage.store import Finding
 
+SITE_TOPICS = (f"{TOPIC_ROOT}/+/incidents", f"{TOPIC_ROOT}/+/status")
 LAST_TIME_S = 32_503_680_000.0  # the year 3000; a date much later cannot be printed
 
 
 class SitesPipeline(Pipeline):
     kind = INCIDENTS
+    FORMAT_1_PARTS = ("online",)
 
     def __init__(self, feed: str, own_site: str) -> None:
         super().__init__(feed, redelivers=True)
@@ -70,8 +74,8 @@ class SitesPipeline(Pipeline):
         # Details are free in form, so they could be too deep or too large to store.
         return Finding(self.feed, msgspec.structs.replace(incident, id=id, details={}), event.site)
 
-    def _save(self) -> list[bytes]:
-        return [msgspec.msgpack.encode(self.online)]
+    def _save(self) -> dict[str, bytes]:
+        return {"online": msgspec.msgpack.encode(self.online)}
 
-    def _restore(self, parts: Sequence[bytes]) -> None:
-        self.online = msgspec.msgpack.decode(parts[0], type=dict[str, bool])
+    def _restore(self, parts: Mapping[str, bytes]) -> None:
+        self.online = msgspec.msgpack.decode(parts["online"], type=dict[str, bool])

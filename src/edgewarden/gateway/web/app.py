@@ -161,8 +161,7 @@ def _unmute(call: WebRequest) -> None:
 
 def _retire(call: WebRequest) -> None:
     retiring = call.json(Retiring)
-    pipeline = call.parts.judge.pipelines.get(retiring.feed)
-    if pipeline is None or retiring.device not in pipeline.admitted:
+    if not call.parts.processor.knows(retiring.feed, retiring.device):
         raise HTTPException(404, "That feed knows no such device.")
     call.parts.journal.append(Entry.now(retiring.feed, retire=retiring.device))
 

@@ -58,10 +58,10 @@ def devices(parts: Components, wanted: Search) -> list[dict[str, Any]]:
     matches = pl.any_horizontal(cs.string().str.contains(pattern))
     matches &= pl.col("learning") | (not wanted.learning)
     listings = []
-    for feed, pipeline in parts.judge.pipelines.items():
-        if not pipeline.admitted:
+    for feed, pipeline in parts.processor.pipelines.items():
+        if not pipeline.device_count:
             continue
-        with parts.judge.lock:  # which also keeps to one copy of a large table at a time
+        with parts.processor.lock:  # which also keeps to one copy of a large table at a time
             table = pipeline.devices()
             # Only row numbers are filtered and sorted, to spare further copies.
             rows = table.select(matches.fill_null(False)).to_series().arg_true()

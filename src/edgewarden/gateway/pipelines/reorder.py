@@ -4,13 +4,14 @@ The clock is the records' own, so old logs and live traffic are judged alike. It
 itself only while the feed is listening.
 """
 
-import io
 import math
 from dataclasses import dataclass
 
 import msgspec
 import numpy as np
 import polars as pl
+
+from edgewarden import checkpoint
 
 # A record this far behind the clock, or ahead of it and of the wall, has a wrong time.
 STALE_S, AHEAD_S = 600.0, 3600.0
@@ -46,7 +47,17 @@ class _Clock(msgspec.Struct):
     holes: list[tuple[float, float]] = []
 
 
-class Timeline:
+class _SavedBuffer(msgspec.Struct):
+    clock: _Clock
+    held: pl.DataFrame | None
+
+
+def _from_format_1(state: bytes) -> _SavedBuffer:
+    clock, held = msgspec.msgpack.decode(state, type=tuple[_Clock, bytes])
+    return _SavedBuffer(clock, pl.read_ipc(held) if held else None)
+
+
+class ReorderBuffer:
     def __init__(self, lateness_s: float) -> None:
         self._lateness_s = lateness_s
         self._clock = _Clock()
@@ -142,11 +153,8 @@ class Timeline:
         return Release(records, holes, now if moved else None)
 
     def save(self) -> bytes:
-        held = io.BytesIO()
-        if self._held is not None:
-            self._held.write_ipc(held)
-        return msgspec.msgpack.encode((self._clock, held.getvalue()))
+        return checkpoint.dump(_SavedBuffer(self._clock, self._held))
 
     def restore(self, state: bytes) -> None:
-        self._clock, held = msgspec.msgpack.decode(state, type=tuple[_Clock, bytes])
-        self._held = pl.read_ipc(held) if held else None
+        saved = checkpoint.load(state, _SavedBuffer, _from_format_1)
+        self._clock, self._held = saved.clock, saved.held

@@ -4,7 +4,7 @@ import polars as pl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgewarden.gateway.pipelines.timeline import IDLE_GRACE_S, STRAYS_TO_REBASE, Timeline
+from edgewarden.gateway.pipelines.reorder import IDLE_GRACE_S, STRAYS_TO_REBASE, ReorderBuffer
 
 NOW = 1_800_000_000.0
 
@@ -20,7 +20,7 @@ def released(timeline):
 
 
 def steady():
-    timeline = Timeline(lateness_s=2)
+    timeline = ReorderBuffer(lateness_s=2)
     add(timeline, *range(101))
     timeline.listened(2)
     timeline.release()
@@ -29,13 +29,13 @@ def steady():
 
 @given(st.lists(st.lists(st.integers(0, 15), max_size=8), max_size=12))
 def test_records_within_the_lateness_come_out_in_order_whatever_the_batches(batches):
-    timeline, sent, seen = Timeline(lateness_s=2), [], []
+    timeline, sent, seen = ReorderBuffer(lateness_s=2), [], []
     for batch in batches:
         times = [len(sent) + place - delay / 8 for place, delay in enumerate(batch)]
         assert add(timeline, *times) == 0
         sent += times
         seen += released(timeline)
-        saved, timeline = timeline.save(), Timeline(lateness_s=2)
+        saved, timeline = timeline.save(), ReorderBuffer(lateness_s=2)
         timeline.restore(saved)
     timeline.listened(2)
     assert seen + released(timeline) == sorted(sent)
