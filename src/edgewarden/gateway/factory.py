@@ -95,14 +95,15 @@ def make_feed(
         feed = MqttFeed(settings, journal, inputs.topics)
     elif transport == "udp":
         feed = UdpFeed(settings, journal, reader.reply)
+    elif transport == "webhook":
+        feed = WebhookFeed(settings, journal)
     elif settings.path.suffix.lower() in _BINARY_SUFFIXES | inputs.table_suffixes:
         raise InputError(
             f"{settings.path} is not a log that can be followed. Give it to `detect`, or to "
             f"--warm.\nA {model.detector} feed reads {urls}."
         )
     else:
-        feed_type = {"webhook": WebhookFeed, "serial": SerialFeed, "file": LogFeed}[transport]
-        feed = feed_type(settings, journal)
+        feed = (SerialFeed if transport == "serial" else LogFeed)(settings, journal)
     return feed, RecordPipeline(settings, model, reader, feed.redelivers)
 
 

@@ -52,7 +52,7 @@ class _Subscriber(paho.Client):
         if len(message.payload) > self._message_bytes:
             self.oversized += 1
         else:
-            self.messages.append((message.topic, message.payload))
+            self.messages.append((message.topic, bytes(message.payload)))
         if message.qos:
             self._unacknowledged.append(message.mid)
 
