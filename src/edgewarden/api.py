@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors import DETECTORS, default_model_path, describe, plugin
-from edgewarden.detectors.protocol import Detector, Overview, Predictions, Recording
+from edgewarden.detectors.protocol import Detector, Predictions, Recording
 from edgewarden.errors import InputError
 from edgewarden.incidents import Incident, IncidentTracker
 from edgewarden.models.file import load_model, save_model
@@ -86,28 +86,30 @@ def detect(
     """
     model, intake = load(model), intake or Intake()
     sources = find_sources(inputs, intake)
+    page = None
     if report is not None:
+        from edgewarden.reports.detection import DetectionReport
+
         check_writable(Path(report), sources)
+        page = DetectionReport(Path(report), model)
     incidents: dict[str, Incident] = {}
-    fleet: list[tuple[str, Overview]] = []
     description, seen, judged = describe(model.detector), 0, 0
     for recording, detector in _watched(model, sources, annotate, intake):
         tracker = IncidentTracker(description, recording.name)
         for batch in recording.batches:
-            for change in tracker.apply(detector.feed(batch)):
-                incidents[change.incident.id] = change.incident
+            changes = tracker.apply(detector.feed(batch))
+            incidents |= {change.incident.id: change.incident for change in changes}
+            if page:
+                page.add_batch(recording.name, detector, batch, changes)
+        incidents |= {each.id: each for each in tracker.refreshed(detector.refresh())}
         learning = detector.devices()["learning"]
         seen, judged = seen + len(learning), judged + int((~learning).sum())
-        if report is not None:
-            fleet += [(recording.name, overview) for overview in detector.overview()]
+        if page:
+            page.end_recording(recording.name, detector)
     found = list(incidents.values())
     intake.coverage = f"{judged:,} of {counted(seen, description.device_noun)} could be judged."
-    if report is not None:
-        from edgewarden.reports.detection import write_detection_report
-
-        write_detection_report(
-            Path(report), model, sources, found, fleet, [intake.coverage, *intake.account()]
-        )
+    if page:
+        page.write(found, sources, intake)
     return found
 
 

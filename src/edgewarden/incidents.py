@@ -18,6 +18,7 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 # No log's own clock has run for 20 years, and no sensor network is older than 1990.
 CALENDAR_FROM_S = 631_152_000.0
+CHART_POINTS = 120  # about the most that a chart keeps of its earlier part
 
 
 class Chart(msgspec.Struct, frozen=True):
@@ -118,6 +119,16 @@ class IncidentTracker:
         """Open incidents with current figures. Nothing is kept, so it may be asked at any time."""
         return [self._incident(v, self.open[v.case]) for v in verdicts if v.case in self.open]
 
+    def drop_device(self, device: str) -> list[Change]:
+        """Take a retired device off the open incidents that it shared with others."""
+        changes = []
+        for case, incident in self.open.items():
+            if device in incident.devices:
+                others = tuple(each for each in incident.devices if each != device)
+                self.open[case] = titled(replace(incident, devices=others), self.description)
+                changes.append(Change("updated", self.open[case]))
+        return changes
+
     def replay(self, batches: Iterable[Iterable[Verdict]]) -> Iterator[Incident]:
         """Each incident once: as soon as it ends, or after the last batch if it is still open."""
         for verdicts in batches:
@@ -154,11 +165,24 @@ class IncidentTracker:
             gateways=tuple(sorted({*past.gateways, *verdict.gateways})),
             place=verdict.place or past.place,
             source=self.source,
-            chart=verdict.chart or past.chart,
+            chart=_spliced(past.chart, verdict.chart),
             snapshot=verdict.snapshot or past.snapshot,
             details=past.details | verdict.details,
         )
         return titled(incident, self.description)
+
+
+def _spliced(earlier: Chart | None, later: Chart | None) -> Chart | None:
+    """Detectors remember little, so the earlier chart keeps the onset and what came before it."""
+    if not (earlier and later and later.times) or earlier.quantity != later.quantity:
+        return later or earlier
+    kept: list[tuple[float, float]] = []
+    for time, value in zip(earlier.times, earlier.values, strict=True):
+        spacing_s = (later.times[0] - earlier.times[0]) / CHART_POINTS
+        if time < later.times[0] and (not kept or time - kept[-1][0] >= spacing_s):
+            kept.append((time, value))
+    times, values = zip(*kept, *zip(later.times, later.values, strict=True), strict=True)
+    return replace(later, times=times, values=values)
 
 
 def titled(incident: Incident, description: Description) -> Incident:
@@ -174,13 +198,13 @@ def titled(incident: Incident, description: Description) -> Incident:
     return replace(incident, title=title, as_of=incident.as_of or incident.raised)
 
 
-def tally(incidents: Sequence[Incident]) -> str:
-    """As in "3 incidents: 2 silence, 1 jamming."."""
+def tally(incidents: Sequence[Incident], description: Description) -> str:
+    """As in "3 incidents: Silence (2), Jamming (1)."."""
     if not incidents:
         return "No incidents."
     threats = Counter(incident.threat for incident in incidents).most_common()
-    counts = ", ".join(f"{count} {threat}" for threat, count in threats)
-    return f"{counted(len(incidents), 'incident')}: {counts}."
+    counts = ", ".join(f"{description.threat(threat).label} ({n:,})" for threat, n in threats)
+    return f"{counted(len(incidents), 'incident')}{f': {counts}' if threats[1:] else ''}."
 
 
 def json_time(seconds: float | None) -> str | float | None:

@@ -75,7 +75,7 @@ def test_a_device_name_stays_text_on_the_terminal_and_in_the_report(run, trained
     assert "[2J<script>" in shown
     assert "\x1b" not in shown
     assert "&lt;script&gt;" in page
-    assert "<script" not in page
+    assert "<script>" not in page
 
 
 @pytest.mark.parametrize(

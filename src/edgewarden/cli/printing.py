@@ -65,6 +65,7 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
 
 
 def print_incidents(incidents: Sequence["Incident"], as_json: bool, coverage: str = "") -> None:
+    from edgewarden.detectors import describe
     from edgewarden.incidents import CALENDAR_FROM_S, format_time, tally
 
     if as_json:
@@ -87,7 +88,8 @@ def print_incidents(incidents: Sequence["Incident"], as_json: bool, coverage: st
             names = ", ".join(one.names.get(each, each) for each in one.devices[:DEVICES_SHOWN])
             rows.append(("  who", names + (f" and {more} more" if more > 0 else "")))
         print_table(None, rows)
-    say(f"{tally(incidents)} {coverage}".strip(), "bold")
+    description = describe(incidents[0].detector if incidents else "")
+    say(f"{tally(incidents, description)} {coverage}".strip(), "bold")
 
 
 def print_metrics(metrics: "Metrics") -> None:

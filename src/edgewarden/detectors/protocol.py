@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import polars as pl
 
+from edgewarden.detectors.display import Display
 from edgewarden.incidents import Verdict
 from edgewarden.models.model import Floats, Model
 from edgewarden.sources import Intake, Source
@@ -29,17 +30,10 @@ class Predictions:
     scores: Floats  # (rows, classes)
 
 
-@dataclass(frozen=True, eq=False)
-class Overview:
-    """One table about the fleet, with its columns named for people."""
-
-    title: str
-    table: pl.DataFrame
-    note: str = ""
-
-
 class Detector(Protocol):
     """Judges records in time order. How they are cut into batches never changes the verdicts."""
+
+    display: Display = Display()
 
     @property
     def device_count(self) -> int:
@@ -62,10 +56,22 @@ class Detector(Protocol):
         """Drop a retired device's state, and end the cases that were about it alone."""
 
     def devices(self) -> pl.DataFrame:
-        """A row a device: `device`, `last_seen` (seconds), `learning` (not judged), and more."""
+        """A row a device: `device`, `last_seen` (seconds), `learning` (not judged), and more.
 
-    def overview(self) -> list[Overview]:
-        """The state of the fleet, for a report."""
+        The console also shows `name`, `tags`, `gateway`, `warning` and what `display` lists.
+        """
+
+    def gateways(self) -> pl.DataFrame:
+        """A row a gateway: `gateway`, `last_seen`, `learning`, and more."""
+        return pl.DataFrame()
+
+    def refresh(self) -> list[Verdict]:
+        """A verdict on each open case, with its figures as they are now. It changes no state."""
+        return []
+
+    def measurements(self, batch: pl.DataFrame) -> pl.DataFrame:
+        """The batch that was just fed, with any more columns that `display.history` reads."""
+        return batch
 
     def save(self) -> bytes:
         """All state but the model, with a format version: the gateway stores it."""

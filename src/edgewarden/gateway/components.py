@@ -11,6 +11,7 @@ from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.pipelines.pipeline import DROPS
 from edgewarden.gateway.pipelines.sites import SitesPipeline
 from edgewarden.gateway.processor import Processor
+from edgewarden.gateway.storage.history import History
 from edgewarden.gateway.storage.journal import Journal
 from edgewarden.gateway.storage.store import Store
 
@@ -51,6 +52,7 @@ class Components:
     site: Site
     journal: Journal
     store: Store
+    history: History
     processor: Processor
     feeds: dict[str, Feed]
     workers: Sequence[DeliveryWorker]

@@ -15,6 +15,7 @@ import msgspec
 from edgewarden.errors import InputError
 from edgewarden.gateway import memory
 from edgewarden.gateway.pipelines.pipeline import Pipeline
+from edgewarden.gateway.storage.history import History
 from edgewarden.gateway.storage.journal import Entry, Journal
 from edgewarden.gateway.storage.store import Finding, Store
 
@@ -31,12 +32,20 @@ RETRY_S = 1.0
 
 class Processor:
     def __init__(
-        self, journal: Journal, store: Store, pipelines: Sequence[Pipeline], retention_s: float
+        self,
+        journal: Journal,
+        store: Store,
+        history: History,
+        pipelines: Sequence[Pipeline],
+        retention_s: float,
     ) -> None:
         self.pipelines = {pipeline.feed: pipeline for pipeline in pipelines}
         self.lock = threading.Lock()  # held while a pipeline changes
         self.after_round: Callable[[], None] = lambda: None
         self._journal, self._store, self._retention_s = journal, store, retention_s
+        self._history = history
+        for pipeline in pipelines:
+            pipeline.on_fed = history.add
         self._read = store.counter("checkpoint")
         self._judged = store.counter("judged")
         self._unstored: list[Finding] = []
@@ -126,6 +135,7 @@ class Processor:
         self._store.checkpoint(
             [saved(pipeline) for pipeline in self.pipelines.values()], self._read
         )
+        self._history.save()
         self._unsaved_bytes, self._saved_at = 0, time.monotonic()
         memory.trim_heap()
         while self._journal.prune(self._read):

@@ -21,6 +21,7 @@ from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.pipelines.records import RecordPipeline
 from edgewarden.gateway.processor import Processor
 from edgewarden.gateway.secrets import ScrubbingFormatter
+from edgewarden.gateway.storage.history import History
 from edgewarden.gateway.storage.journal import Entry, Journal
 from edgewarden.gateway.storage.store import Store
 from edgewarden.gateway.web.server import WebServer
@@ -68,6 +69,8 @@ class Service:
         stack.callback(journal.database.close)
         store = Store(self.folder, site.name)
         stack.callback(store.database.close)
+        history = History(self.folder)
+        stack.callback(history.database.close)
         pairs = [
             factory.make_feed(settings, model, journal, site.name)
             for settings, model in zip(site.feed, self.models, strict=True)
@@ -77,11 +80,21 @@ class Service:
             for each in site.output
         ]
         processor = Processor(
-            journal, store, [pipeline for _, pipeline in pairs], site.retention_days * 86_400
+            journal,
+            store,
+            history,
+            [pipeline for _, pipeline in pairs],
+            site.retention_days * 86_400,
         )
         processor.after_round = self._after_round
         return Components(
-            site, journal, store, processor, {feed.name: feed for feed, _ in pairs}, workers
+            site,
+            journal,
+            store,
+            history,
+            processor,
+            {feed.name: feed for feed, _ in pairs},
+            workers,
         )
 
     def _start(self, stack: ExitStack) -> None:

@@ -1,28 +1,39 @@
-"""Render a self-contained page. Every value is escaped, and no script may run."""
+"""Render a page from its template. Every value is escaped."""
 
 import base64
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from edgewarden.incidents import format_duration, format_time
+from edgewarden.incidents import format_time
 
 STYLE_PATH = Path(__file__).with_name("style.css")
+CONSOLE = Path(__file__).with_name("console")  # its scripts and its style sheet
 
 
-def _cell(value: Any) -> str:
-    if value is None or value != value:  # NaN
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:,.5g}"
-    return f"{value:,}" if isinstance(value, int) else str(value)
+def _cells(column: pl.Series) -> tuple[str, list[str]]:
+    """A column's class and its cells. Its numbers all have the same decimals, so they line up."""
+    values = [None if value != value else value for value in column]  # NaN
+    known = [value for value in values if value is not None]
+    if column.dtype.is_numeric():
+        rounded = (np.format_float_positional(float(v), 5, fractional=False) for v in known)
+        digits = min(max((len(text.partition(".")[2]) for text in rounded), default=0), 6)
+        return "number", ["–" if v is None else f"{v:,.{digits}f}" for v in values]
+    if column.dtype == pl.Boolean:
+        return "words", [{None: "–", True: "yes", False: "no"}[value] for value in values]
+    kind = (
+        "figures"
+        if all(str(value)[:1].isdigit() and len(str(value)) < 30 for value in known)
+        else "words"
+    )
+    return kind, ["–" if value is None else str(value) for value in values]
 
 
-def _data_url(content: bytes, media_type: str) -> str:
+def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
@@ -34,10 +45,9 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {
-    "cell": _cell,
-    "data_url": _data_url,
+    "cells": _cells,
+    "data_url": data_url,
     "time": format_time,
-    "duration": format_duration,
 }
 _templates.globals["style"] = Markup(STYLE_PATH.read_text(encoding="utf-8"))
 

@@ -131,7 +131,7 @@ def test_nonsense_gives_finite_features_and_no_crash(seed):
     assert np.isfinite(Network().trace(conform(records))[0]).all()
     detector = start()
     assert all(0 <= one.score <= 1 for one in detector.feed(conform(records)))
-    assert len(detector.overview()) == 5
+    assert detector.measurements(conform(records))["frames"].min() >= 0
 
 
 def test_a_lower_limit_drops_no_saved_device():

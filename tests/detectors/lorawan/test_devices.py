@@ -163,18 +163,11 @@ def test_the_overview_shows_what_needs_a_visit():
     newcomer = device(4, hours=144).filter(between(143.5))
     detector = start()
     detector.feed(network(ageing, looping, device(3, 144, loss=0.7), newcomer, hours=144))
-    tables = {overview.title: overview.table for overview in detector.overview()}
-    assert tables["Worst links"]["Device"][0] == eui(3)
-    assert tables["Worst links"]["Usual loss (%)"][0] == pytest.approx(70, abs=5)
-    assert tables["Join loops"]["Device"].to_list() == [eui(2)]
-    assert tables["Low batteries"]["Device"].to_list() == [eui(1)]
-    assert tables["Low batteries"]["Days left"][0] == pytest.approx(24, abs=1)
-    assert tables["Gateway health"].row(0)[:3] == ("gw1", "working", 9)
-    assert tables["Still being learned"]["Device"].to_list() == [eui(4)]
-
-
-def test_the_overview_of_nothing_is_empty():
-    assert all(overview.table.is_empty() for overview in start().overview())
+    devices = detector.devices().rows_by_key("device", named=True, unique=True)
+    assert devices[eui(3)]["loss_percent"] == pytest.approx(70, abs=5)
+    assert devices[eui(1)]["battery_percent"] == pytest.approx(48, abs=1)
+    assert [id for id, row in devices.items() if row["learning"]] == [eui(4)]
+    assert detector.gateways()["gateway"].to_list() == ["gw1"]
 
 
 @pytest.mark.parametrize(("sf", "size", "seconds"), [(7, 23, 0.0617), (12, 23, 1.4828)])

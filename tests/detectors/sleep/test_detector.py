@@ -80,7 +80,7 @@ def test_a_radio_that_is_always_on_is_not_under_attack(flood):
     )
     detector = fresh()
     assert detector.feed(records) == []
-    assert set(detector.overview()[0].table["State"]) == {"radio always on"}
+    assert detector.devices()["always_on"].all()
 
 
 def test_the_extra_drain_is_what_the_counters_say(flood):

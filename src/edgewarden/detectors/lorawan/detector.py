@@ -6,15 +6,18 @@ import msgspec
 import polars as pl
 
 from edgewarden import checkpoint
+from edgewarden.detectors.display import Display
 from edgewarden.detectors.lorawan.alerts import overview
+from edgewarden.detectors.lorawan.alerts.gateway_overview import GATEWAY_QUANTITIES, gateway_table
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup, AlertGroups
+from edgewarden.detectors.lorawan.alerts.history import HISTORY
 from edgewarden.detectors.lorawan.alerts.student import Student
 from edgewarden.detectors.lorawan.description import DESCRIPTION
 from edgewarden.detectors.lorawan.stream.gateway_state import MAX_GATEWAYS
 from edgewarden.detectors.lorawan.stream.network import Network, Report, Snapshot
 from edgewarden.detectors.lorawan.stream.released import ReleasedSnapshot
 from edgewarden.detectors.lorawan.threats import Context, handlers
-from edgewarden.detectors.protocol import Overview
+from edgewarden.detectors.protocol import Detector
 from edgewarden.incidents import Verdict
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake
@@ -32,8 +35,10 @@ class _Released(msgspec.Struct):
     cases: list[AlertGroup]
 
 
-class StreamingDetector:
+class StreamingDetector(Detector):
     """Judges each device against its own past, and each gateway and channel against theirs."""
+
+    display = Display(overview.DEVICE_QUANTITIES, GATEWAY_QUANTITIES, HISTORY)
 
     def __init__(self, model: Model, intake: Intake) -> None:
         self._intake, self._student = intake, Student(model)
@@ -80,8 +85,11 @@ class StreamingDetector:
     def devices(self) -> pl.DataFrame:
         return overview.device_table(self._network)
 
-    def overview(self) -> list[Overview]:
-        return overview.fleet_tables(self._network)
+    def gateways(self) -> pl.DataFrame:
+        return gateway_table(self._network)
+
+    def measurements(self, batch: pl.DataFrame) -> pl.DataFrame:
+        return batch.with_columns(frames=self._network.frames)
 
     def save(self) -> bytes:
         return checkpoint.dump(_Saved(self._network.snapshot(), self._groups.open()))

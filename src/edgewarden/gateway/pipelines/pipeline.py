@@ -11,6 +11,7 @@ import polars as pl
 
 from edgewarden import checkpoint
 from edgewarden.detectors.live import Arrival, Rejection
+from edgewarden.detectors.protocol import Detector
 from edgewarden.gateway import limits
 from edgewarden.gateway.storage.journal import Entry
 from edgewarden.gateway.storage.store import Finding
@@ -42,6 +43,7 @@ class Pipeline(ABC):
         self.counts: Counter[str] = Counter()  # "records", "retimed", and each of DROPS
         self.last_rejection = ""
         self.device_count = 0
+        self.on_fed: Callable[[str, Detector, pl.DataFrame], None] = lambda *_: None
         self._redelivers = redelivers
         self._digests: dict[bytes, None] = {}  # of the latest good messages, oldest first
         self._waiting: list[Arrival] = []
@@ -124,6 +126,16 @@ class Pipeline(ABC):
 
     def replace_model(self, model: Model) -> None:  # noqa: B027
         """For a pipeline that runs a detector."""
+
+    @property
+    def detector(self) -> Detector | None:
+        """For the console, which reads it under the processor's lock."""
+        return None
+
+    @property
+    def now(self) -> float:
+        """The time on the feed's own clock."""
+        return self._last_at or 0.0
 
     def devices(self) -> pl.DataFrame:
         return pl.DataFrame(schema={"device": pl.String})

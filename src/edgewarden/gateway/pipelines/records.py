@@ -6,6 +6,7 @@ import polars as pl
 
 from edgewarden.detectors import describe, plugin
 from edgewarden.detectors.live import Arrival, LiveReader, Rejection
+from edgewarden.detectors.protocol import Detector
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.pipelines.pipeline import Pipeline
@@ -34,6 +35,14 @@ class RecordPipeline(Pipeline):
         self._buffer = ReorderBuffer(settings.lateness_s)
         self._over_limit = 0
 
+    @property
+    def detector(self) -> Detector:
+        return self._detector
+
+    @property
+    def now(self) -> float:
+        return self._buffer.now
+
     def devices(self) -> pl.DataFrame:
         return self._detector.devices()
 
@@ -53,7 +62,7 @@ class RecordPipeline(Pipeline):
                 if batch["time"].null_count():
                     raise InputError(f"Feed {self.feed} cannot warm from a log with no times.")
                 if not batch.is_empty():
-                    self._tracker.apply(self._detector.feed(batch))
+                    self._tracker.apply(self._feed(batch))
                     self._buffer.continue_from(batch["time"][-1])
         self._note_devices()
         return self._intake.account()
@@ -79,14 +88,19 @@ class RecordPipeline(Pipeline):
         records = release.records
         for start, end in release.outages:
             if records is not None and (before := records["time"].search_sorted(start, "right")):
-                verdicts += self._detector.feed(records[:before])
+                verdicts += self._feed(records[:before])
                 records = records[before:]
             self._detector.outage(start, end)
         if records is not None and len(records):
-            verdicts += self._detector.feed(records)
+            verdicts += self._feed(records)
         if release.now is not None:
             verdicts += self._detector.tick(release.now)
         return self._findings(verdicts)
+
+    def _feed(self, records: pl.DataFrame) -> list[Verdict]:
+        verdicts = self._detector.feed(records)
+        self.on_fed(self.feed, self._detector, records)
+        return verdicts
 
     def _note_devices(self) -> None:
         detector = self._detector
@@ -99,7 +113,9 @@ class RecordPipeline(Pipeline):
         return []
 
     def _retire(self, device: str) -> list[Finding]:
-        return self._findings(self._detector.forget(device, self._buffer.now))
+        findings = self._findings(self._detector.forget(device, self._buffer.now))
+        shared = self._tracker.drop_device(device)
+        return findings + [Finding(self.feed, change.incident) for change in shared]
 
     def _findings(self, verdicts: Iterable[Verdict]) -> list[Finding]:
         self._note_devices()

@@ -12,13 +12,14 @@ import numpy as np
 import polars as pl
 
 from edgewarden import checkpoint
+from edgewarden.detectors.display import Display, Quantity
 from edgewarden.detectors.drone.video.alerts import HOLD_S, UPDATE_S, DroneAlert, DroneAlerts
 from edgewarden.detectors.drone.video.crops import crop_network, cut
 from edgewarden.detectors.drone.video.drawing import snapshot
 from edgewarden.detectors.drone.video.finder import Finder, Spot
 from edgewarden.detectors.drone.video.frames import Converter, Frame, is_due, search_scale
 from edgewarden.detectors.drone.video.tracker import Tracker
-from edgewarden.detectors.protocol import Overview
+from edgewarden.detectors.protocol import Detector
 from edgewarden.incidents import Verdict
 from edgewarden.models.model import Floats, Model
 
@@ -39,7 +40,9 @@ class _State:
     cameras: dict[str, Camera]
 
 
-class DroneDetector:
+class DroneDetector(Detector):
+    display = Display((Quantity("frames", "Frames"), Quantity("drones", "Drones in view")))
+
     device_count = over_limit = 0  # cameras are configured, so there is no limit to keep
 
     def __init__(self, model: Model) -> None:
@@ -108,11 +111,6 @@ class DroneDetector:
         ]
         schema = {"device": str, "last_seen": float, "learning": bool, "frames": int, "drones": int}
         return pl.DataFrame(rows, schema, orient="row")
-
-    def overview(self) -> list[Overview]:
-        rows = [(name, camera.frames, camera.cases.made) for name, camera in self.cameras.items()]
-        table = pl.DataFrame(rows, {"Camera": str, "Frames": int, "Drones": int}, orient="row")
-        return [Overview("Cameras", table)]
 
     def save(self) -> bytes:
         return checkpoint.dump(_State(self.cameras))

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from edgewarden import checkpoint
+from edgewarden.detectors.display import Display, Quantity
 from edgewarden.detectors.lorawan.description import DESCRIPTION
 from edgewarden.detectors.lorawan.paper.columns import complete_uplinks
 from edgewarden.detectors.lorawan.paper.state import (
@@ -14,7 +15,7 @@ from edgewarden.detectors.lorawan.paper.state import (
     advance,
     from_format_1,
 )
-from edgewarden.detectors.protocol import Overview
+from edgewarden.detectors.protocol import Detector
 from edgewarden.incidents import Chart, Verdict
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake
@@ -22,11 +23,13 @@ from edgewarden.sources import Intake
 EVICTION_CANDIDATES = 8  # slots looked at for each newcomer to a full table
 
 
-class PaperDetector:
+class PaperDetector(Detector):
+    display = Display((Quantity("uplinks", "Uplinks"),))
+
     def __init__(self, model: Model, intake: Intake) -> None:
         self._model, self._threats = model, model.classes[1:]
         self._max_devices = intake.max_devices
-        self.over_limit = 0
+        self._over_limit = 0
         self._load(Saved(0, [], np.zeros(0, DEVICE), {}))
 
     def _load(self, saved: Saved) -> None:
@@ -40,6 +43,10 @@ class PaperDetector:
         for number, name in enumerate(self._threats):
             if name in saved.cusums:
                 checkpoint.copy_fields(saved.cusums[name], self._cusums[:used, number])
+
+    @property
+    def over_limit(self) -> int:
+        return self._over_limit
 
     @property
     def device_count(self) -> int:
@@ -100,10 +107,6 @@ class PaperDetector:
             .drop_nulls("device")
         )
 
-    def overview(self) -> list[Overview]:
-        busiest = self.devices().sort("uplinks", "device", descending=[True, False])
-        return [Overview("Devices", busiest.select(Device="device", Uplinks="uplinks"))]
-
     def save(self) -> bytes:
         used = len(self._ids)
         cusums = {name: self._cusums[:used, n].copy() for n, name in enumerate(self._threats)}
@@ -118,7 +121,7 @@ class PaperDetector:
         if len(self._ids) < len(self._devices):
             self._ids.append(None)
             return len(self._ids) - 1
-        self.over_limit += 1
+        self._over_limit += 1
         for _ in range(EVICTION_CANDIDATES):
             slot, self._next_reused = self._next_reused, (self._next_reused + 1) % len(self._ids)
             if not self._cusums["level"][slot].any():

@@ -55,6 +55,7 @@ class Network:
         self.refused = 0  # records of ids for which there was no room
         self.evicted = 0  # devices that made room for others, since this process began
         self.features = np.zeros((1, len(FEATURES)), np.float32)  # of the latest suspect
+        self.frames = np.zeros(0, np.int32)  # `ROW.frames` of the latest batch
         self._deadlines = np.zeros(max_devices // BLOCK + 1)
 
     @classmethod
@@ -100,8 +101,11 @@ class Network:
 
     def feed(self, records: pl.DataFrame) -> Iterator[Report]:
         """While a report is being looked at, the state is as it was when that was made."""
-        for some in records.iter_slices(_ROWS_AT_ONCE):
-            yield from self._run(as_rows(some), some, -math.inf, self.features, _NO_MARKS)
+        self.frames = np.zeros(len(records), np.int32)
+        for at in range(0, len(records), _ROWS_AT_ONCE):
+            rows = as_rows(some := records.slice(at, _ROWS_AT_ONCE))
+            yield from self._run(rows, some, -math.inf, self.features, _NO_MARKS)
+            self.frames[at : at + len(rows)] = rows["frames"]
 
     def tick(self, now: float) -> Iterator[Report]:
         return self._run(_NO_ROWS, _NO_RECORDS, float(now), self.features, _NO_MARKS)

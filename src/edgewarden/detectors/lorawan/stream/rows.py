@@ -32,6 +32,7 @@ _FIELDS = {
     "has_device": pl.col("device").ne("").fill_null(False),
     "has_gateway": pl.col("gateway").ne("").fill_null(False),
     "is_address": pl.col("device").eq_missing(pl.col("address")),
+    "frames": pl.lit(0),  # the kernel's answer: for a new frame, 1 and the frames lost before it
 }
 _COLUMNS = [value.cast(pl.Float64).alias(name) for name, value in _FIELDS.items()]
 ROW = record(**dict.fromkeys(_FIELDS, "f8"))

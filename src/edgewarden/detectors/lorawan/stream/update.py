@@ -93,6 +93,7 @@ def scan(
             )
             if row.kind == UPLINK and frames.is_new_frame(reception):
                 touch(device_entries[slot], reception == Reception.NEXT, clock.now)
+                row.frames = 1 + lost
             if gateway:
                 channels.note_uplink(clock, device, slot, gateways[gateway], gateway, row)
             if reception == Reception.REPEAT:

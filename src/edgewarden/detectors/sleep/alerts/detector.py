@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from edgewarden import checkpoint
 from edgewarden.defaults import MAX_DEVICES
-from edgewarden.detectors.protocol import Overview
+from edgewarden.detectors.display import Display, Quantity
+from edgewarden.detectors.protocol import Detector
 from edgewarden.detectors.sleep.alerts.groups import AlertGroup
+from edgewarden.detectors.sleep.alerts.history import HISTORY
 from edgewarden.detectors.sleep.inputs import ModelInputs
-from edgewarden.detectors.sleep.platforms import BATTERY_MAH, Platform
+from edgewarden.detectors.sleep.platforms import Platform, with_energy
 from edgewarden.detectors.sleep.records import CLASSES, WORMHOLE
 from edgewarden.detectors.sleep.stream import evidence, features, released
 from edgewarden.detectors.sleep.stream.evidence import JOINS, OPENS, OPENS_ALONE, POWER
@@ -52,18 +54,24 @@ def _from_format_1(state: bytes) -> _Saved:
     )
 
 
-class SleepDetector:
+class SleepDetector(Detector):
+    display = Display((Quantity("power_mw", "Power", "mW", 2, usual="usual_mw"),), history=HISTORY)
+
     def __init__(self, model: Model, platform: Platform, max_devices: int = MAX_DEVICES) -> None:
         self._platform, self._inputs = platform, ModelInputs(model)
         self._raising_s = model.settings.get("raising_evidence_s", evidence.RAISING_EVIDENCE_S)
         if not isinstance(self._raising_s, int | float) or not self._raising_s > 0:
             raise InputError("The model's raising_evidence_s must be a positive number.")
         self._motes = Motes(max_devices)
-        self.over_limit = 0
+        self._over_limit = 0
         self._fleet = np.zeros(1, evidence.FLEET)
         self._fleet[["checked", "review", "raising_s"]] = (-np.inf, np.inf, self._raising_s)
         self._groups: list[AlertGroup] = []
         self._outage_end = -math.inf
+
+    @property
+    def over_limit(self) -> int:
+        return self._over_limit
 
     @property
     def device_count(self) -> int:
@@ -87,12 +95,12 @@ class SleepDetector:
             if evicted := self._motes.evictable(now):
                 for name in evicted:
                     self.forget(name, now)
-                self.over_limit += len(evicted)
+                self._over_limit += len(evicted)
                 return batch
             fleet["full_until"] = now + _FULL_FOR_S
         known = pl.col("device").is_in(list(self._motes.slots))
         kept = batch.filter(known | (pl.col("time") >= fleet["full_until"]))
-        self.over_limit += len(batch) - len(kept)
+        self._over_limit += len(batch) - len(kept)
         return kept
 
     def tick(self, now: float) -> list[Verdict]:
@@ -124,26 +132,8 @@ class SleepDetector:
             pl.Series("threat", [threats.get(name) for name in table["device"]], pl.String)
         )
 
-    def overview(self) -> list[Overview]:
-        state = pl.coalesce(
-            "threat",
-            pl.when("always_on").then(pl.lit("radio always on")),
-            pl.when("learning").then(pl.lit("learning")),
-            pl.lit("normal"),
-        )
-        days_at_1_mw = self._platform.battery_days(1.0)
-        table = self.devices().sort("power_mw", descending=True, maintain_order=True)
-        table = table.select(
-            pl.col("device").alias("Mote"),
-            state.alias("State"),
-            (100 * pl.col("transmit_duty")).round(2).alias("Transmit (%)"),
-            (100 * pl.col("listen_duty")).round(2).alias("Listen (%)"),
-            pl.col("power_mw").alias("Power (mW)"),
-            pl.col("usual_mw").alias("Usual (mW)"),
-            (days_at_1_mw / pl.col("usual_mw")).round().alias("Usual battery life (days)"),
-        )
-        note = f"Duty and power over the last minute or so. Life is on {BATTERY_MAH:,.0f} mAh."
-        return [Overview("Motes", table, note)]
+    def measurements(self, batch: pl.DataFrame) -> pl.DataFrame:
+        return with_energy(batch, self._platform).with_columns(batch["period_s"])
 
     def save(self) -> bytes:
         motes, inputs = self._motes.saved(), self._inputs.save()

@@ -1,0 +1,154 @@
+"""A table of devices or gateways as the console shows it: found by any name, sorted and paged."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+import polars as pl
+from msgspec import Meta, Struct
+
+from edgewarden.detectors.display import Kind, Quantity
+from edgewarden.incidents import SEVERITIES, Severity
+
+# People type an id in either case, and with any of these in it.
+_IGNORED = r"^0x|[\s:._-]"
+_OPTIONAL = {"name": pl.String(), "tags": pl.List(pl.String), "warning": pl.String()}
+_RANKS = {severity: rank for rank, severity in enumerate(SEVERITIES, 2)}
+
+Text = Annotated[str, Meta(max_length=200)]
+
+
+class Page(Struct, kw_only=True):
+    limit: Annotated[int, Meta(ge=0, le=500)] = 50
+    offset: Annotated[int, Meta(ge=0, le=2**31)] = 0
+
+
+class FleetQuery(Page):
+    search: Text = ""
+    state: Literal["", "incident", "warning", "learning"] = ""
+    learning: bool = False
+    gateway: str = ""
+    feed: str = ""
+    sort: str = "-attention"  # a column, after a minus for the largest first
+
+
+def compact(text: str) -> str:
+    return re.sub(_IGNORED, "", text.lower())
+
+
+def _compact(text: pl.Expr) -> pl.Expr:
+    return text.str.to_lowercase().str.replace_all(_IGNORED, "")
+
+
+class Fleet:
+    """`table` is a detector's `devices()` or `gateways()`, with a `feed` column."""
+
+    def __init__(
+        self, kind: Kind, noun: str, quantities: Sequence[Quantity], table: pl.DataFrame
+    ) -> None:
+        self.kind, self.noun = kind, noun
+        absent = {name: dtype for name, dtype in _OPTIONAL.items() if name not in table.columns}
+        self._table = table.with_columns(pl.lit(None, t).alias(name) for name, t in absent.items())
+        self.quantities = [each for each in quantities if table[each.column].count()]
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @cached_property
+    def _name_order(self) -> pl.Series:
+        """Row numbers, with named ones first and "sensor-9" before "sensor-10"."""
+        label = pl.coalesce("name", self.kind).str.to_lowercase()
+        stem, length = label.str.strip_chars_end("0123456789"), label.str.len_bytes()
+        key = pl.arg_sort_by(pl.col("name").is_null(), stem, length, label)
+        return self._table.select(key).to_series()
+
+    @cached_property
+    def _keys(self) -> pl.DataFrame:
+        id, name = _compact(pl.col(self.kind)), _compact(pl.col("name"))
+        more = _compact(pl.col("tags").list.join("|")), _compact(pl.col("warning"))
+        keys = self._table.select(id=id, name=name, more=pl.concat_str(more, ignore_nulls=True))
+        words = pl.concat_str(
+            self.noun + pl.col("id"), "name", "more", separator="|", ignore_nulls=True
+        )
+        return keys.select("id", "name", words=words)
+
+    def _is_called(self, text: str) -> pl.Series:
+        id, name, typed = self._keys["id"], self._keys["name"], compact(text)
+        return (id == typed) | (id == typed.removeprefix(self.noun)) | name.eq_missing(typed)
+
+    def ids_called(self, text: str) -> list[str]:
+        """The id itself if it is known, else those with that name or another spelling of it."""
+        ids = self._table[self.kind]
+        return [text] if (ids == text).any() else ids.filter(self._is_called(text)).to_list()
+
+    def names(self) -> dict[str, str]:
+        return dict(self._table.select(self.kind, "name").drop_nulls().iter_rows())
+
+    def _with_state(self, troubled: Mapping[tuple[str, str], Severity]) -> pl.DataFrame:
+        """Adds the `severity` of each one's worst open incident, and the `attention` it needs."""
+        schema = dict.fromkeys(("feed", self.kind, "severity"), pl.String)
+        worst = pl.DataFrame([(*key, each) for key, each in troubled.items()], schema, orient="row")
+        joined = self._table.select("feed", self.kind).join(
+            worst, ["feed", self.kind], "left", maintain_order="left"
+        )
+        attention = pl.coalesce(
+            pl.col("severity").replace_strict(_RANKS, default=None, return_dtype=pl.Int32),
+            pl.when(pl.col("warning").is_not_null()).then(1).when("learning").then(-1).otherwise(0),
+        )
+        return self._table.with_columns(joined["severity"]).with_columns(attention=attention)
+
+    def row(self, id: str, troubled: Mapping[tuple[str, str], Severity]) -> dict[str, Any]:
+        return self._with_state(troubled).filter(pl.col(self.kind) == id).row(0, named=True)
+
+    def listing(
+        self, query: FleetQuery, troubled: Mapping[tuple[str, str], Severity]
+    ) -> dict[str, Any]:
+        """The counts of the whole table, and one page of the rows that match."""
+        table = self._with_state(troubled)
+        # Only row numbers are filtered and sorted, to spare copies of a large table.
+        matches = table.with_columns(matches=self._condition(query))["matches"].fill_null(False)
+        page = self._in_order(table, matches, query) if query.limit else []
+        severities = table["severity"].drop_nulls()
+        return {
+            "noun": self.noun,
+            "quantities": self.quantities,
+            "known": len(table),
+            "learning": table["learning"].sum(),
+            "troubled": len(severities),
+            "worst": max(severities.unique(), key=SEVERITIES.index, default=None),
+            "warned": table["warning"].count(),
+            "matching": matches.sum(),
+            f"{self.kind}s": table[page].to_dicts() if len(page) else [],
+        }
+
+    def _condition(self, query: FleetQuery) -> pl.Expr:
+        states = {
+            "incident": pl.col("severity").is_not_null(),
+            "warning": pl.col("warning").is_not_null(),
+            "learning": pl.col("learning"),
+        }
+        wanted = states.get("learning" if query.learning else query.state, pl.lit(True))
+        if query.gateway:
+            has_gateways = "gateway" in self._table.columns
+            wanted &= pl.col("gateway") == query.gateway if has_gateways else pl.lit(False)
+        for word in query.search.split():
+            wanted &= self._keys["words"].str.contains(compact(word), literal=True)
+        return wanted
+
+    def _in_order(self, table: pl.DataFrame, matches: pl.Series, query: FleetQuery) -> pl.Series:
+        """The page's row numbers. What is called exactly what was typed comes first."""
+        column, descending = query.sort.removeprefix("-"), query.sort.startswith("-")
+        rows = self._name_order.filter(matches.gather(self._name_order))
+        if column in table.columns and table[column].dtype.is_numeric():
+            rows = _sorted_by(rows, table[column], descending)
+        elif descending:
+            rows = rows.reverse()
+        if query.search:
+            rows = _sorted_by(rows, self._is_called(query.search), descending=True)
+        return rows.slice(query.offset, query.limit)
+
+
+def _sorted_by(rows: pl.Series, values: pl.Series, descending: bool) -> pl.Series:
+    pairs = pl.DataFrame({"row": rows, "value": values.gather(rows)})
+    return pairs.sort("value", descending=descending, nulls_last=True, maintain_order=True)["row"]

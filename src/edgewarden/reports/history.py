@@ -1,0 +1,131 @@
+"""Records rolled up over steps of time, for the gateway's history and for a report's alike.
+
+A table of roll-ups has `id`, `part`, `time` (the start of a step) and a column for each measure.
+A mean has its weight beside it, so two tables can be merged, or their steps made longer.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import polars as pl
+
+from edgewarden.detectors.display import Measure, Series
+
+PEERS = ""  # the id of the mean of all devices
+# Records are rolled up in bulk, since Polars takes as long for one as for a thousand.
+WAITING_ROWS, WAITING_BATCHES = 50_000, 500
+ACTIVITY_BARS = 48
+
+
+class Rollups:
+    def __init__(self, series: Sequence[Series]) -> None:
+        self.steps = {each: each.step_s for each in series}
+        self._tables: dict[Series, pl.DataFrame] = {}
+        self._waiting: list[pl.DataFrame] = []
+        self._waiting_rows = 0
+
+    def add(self, measurements: pl.DataFrame) -> None:
+        self._waiting.append(measurements)
+        self._waiting_rows += len(measurements)
+        if self._waiting_rows > WAITING_ROWS or len(self._waiting) > WAITING_BATCHES:
+            self.tables()
+
+    def tables(self) -> dict[Series, pl.DataFrame]:
+        waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
+        if waiting:
+            measurements = pl.concat(waiting, how="diagonal_relaxed", rechunk=True).lazy()
+            for series, step_s in self.steps.items():
+                before = [self._tables[series].lazy()] if series in self._tables else []
+                rows = [*before, *_measured(series, measurements)]
+                self._tables[series] = merge(series, rows, step_s)
+        return self._tables
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self._tables.values()))
+
+
+def _weight(measure: Measure) -> str:
+    return f"{measure.quantity.column} weight"
+
+
+def columns_of(series: Series) -> list[str]:
+    means = (_weight(measure) for measure in series.measures if measure.value is not None)
+    return [*(measure.quantity.column for measure in series.measures), *means]
+
+
+def _measured(series: Series, measurements: pl.LazyFrame) -> list[pl.LazyFrame]:
+    """Each record as a roll-up of one."""
+    columns = {}
+    for measure in series.measures:
+        weight = measure.weight.cast(pl.Float64).fill_null(0)
+        if measure.value is None:
+            columns[measure.quantity.column] = weight
+        else:
+            columns[measure.quantity.column] = measure.value.cast(pl.Float64)
+            columns[_weight(measure)] = weight
+    counts = pl.any_horizontal(measure.weight.cast(pl.Float64) > 0 for measure in series.measures)
+    rows = measurements.select("time", id=series.kind, part=series.part, counts=counts, **columns)
+    rows = rows.filter("counts").drop("counts").drop_nulls(["id", "part", "time"])
+    return [rows, rows.with_columns(id=pl.lit(PEERS))] if series.peers else [rows]
+
+
+def merge(series: Series, tables: Iterable[pl.LazyFrame], step_s: int) -> pl.DataFrame:
+    """One row for each id, part and step."""
+    sums, means = [], []
+    for measure in series.measures:
+        value = pl.col(measure.quantity.column)
+        if measure.value is None:
+            sums.append(value.sum())
+        else:
+            weight = pl.col(_weight(measure))
+            sums += [(value * weight).fill_nan(None).sum(), (weight * value.is_finite()).sum()]
+            means.append((value / weight).fill_nan(None))
+    return (
+        pl.concat(tables, how="diagonal_relaxed")
+        .group_by("id", "part", (pl.col("time") // step_s * step_s).cast(pl.Int64))
+        .agg(sums)
+        .with_columns(means)
+        .collect()
+    )
+
+
+def series_json(series: Series, table: pl.DataFrame, step_s: int) -> dict[str, Any]:
+    members = _members_json(series, table, step_s)
+    peers = members.pop(PEERS, None) if series.peers else None
+    return {
+        "kind": series.kind,
+        "label": series.label,
+        "parts": series.parts,
+        "step_s": step_s,
+        "measures": [{"quantity": m.quantity, "is_rate": m.value is None} for m in series.measures],
+        "peers": peers and peers | {"label": series.peers, "step_s": step_s},
+        "members": members,
+    }
+
+
+def _members_json(series: Series, table: pl.DataFrame, step_s: int) -> dict[str, dict[str, Any]]:
+    """Each id's roll-ups as columns, with time as a count of steps from its first."""
+    columns = [((pl.col("time") - pl.col("first")) // step_s).alias("step")]
+    columns += [pl.col("part")] if series.parts else []
+    for measure in series.measures:
+        value = pl.col(measure.quantity.column).round(measure.quantity.digits)
+        is_whole = measure.value is None or not measure.quantity.digits
+        columns.append(value.cast(pl.Int64, strict=False) if is_whole else value)
+    rows = table.sort("time", "part").with_columns(first=pl.col("time").min().over("id"))
+    members = rows.select("id", "first", *columns).group_by("id", "first").all().sort("id")
+    return {
+        member.pop("id"): {"first": member.pop("first"), "columns": member}
+        for member in members.iter_rows(named=True)
+    }
+
+
+def activity_json(series: Series, table: pl.DataFrame, now: float, step_s: int) -> dict[str, Any]:
+    """One id's records in each of the last steps, with None before its first."""
+    counts = dict(table.select("time", series.measures[0].quantity.column).iter_rows())
+    current = int(now // step_s * step_s)
+    last = current if current in counts else current - step_s
+    first = min(counts, default=last + 1)
+    times = range(last - (ACTIVITY_BARS - 1) * step_s, last + 1, step_s)
+    values = [round(counts.get(time, 0)) if time >= first else None for time in times]
+    return {"values": values, "span_s": ACTIVITY_BARS * step_s}
