@@ -1,0 +1,57 @@
+"""What the messages after an unexpected time say about it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# A jump is certain once this many messages have gone on from it for this long, or very many.
+CERTAIN_MESSAGES, CERTAIN_S, MAX_MESSAGES = 20, 3600.0, 20_000
+
+
+class Run(NamedTuple):
+    """The messages that go on from a time that the clock did not expect."""
+
+    messages: int
+    span_s: float
+    contradicted: bool = False  # by one that goes on from the clock instead
+    certain: bool = False
+    caught_up: bool = False  # with the clock: they were only late
+
+
+def run_ahead(
+    times: Sequence[float], first: int, newest: float, tolerance_s: float, offsets: list[float]
+) -> Run:
+    """`times[first]` leaps past `newest`. Clocks that are known to be wrong have no say."""
+    start = last = times[first]
+    messages, others = 1, 0
+    for index in range(first + 1, len(times)):
+        time = times[index]
+        if time >= start - tolerance_s:
+            messages, others, last = messages + 1, 0, max(last, time)
+        elif time >= newest and all(abs(time - each - last) > tolerance_s for each in offsets):
+            return Run(messages, last - start, contradicted=True)
+        else:
+            others += 1
+        # So many earlier times in a row are another stretch of a file, which proves nothing.
+        if others > CERTAIN_MESSAGES or _is_certain(messages, last - start):
+            return Run(messages, last - start, certain=True)
+    return Run(messages, last - start)
+
+
+def run_behind(times: Sequence[float], first: int, earliest: float) -> Run:
+    """`times[first]` is before `earliest`. A backlog catches up; a wrong clock is left behind."""
+    start = last = times[first]
+    messages = 1
+    for index in range(first + 1, len(times)):
+        if (time := times[index]) >= earliest:
+            if time - last < last - start:
+                return Run(messages, last - start, caught_up=True)
+            certain = _is_certain(messages, last - start)
+            return Run(messages, last - start, not certain, certain)
+        messages, last = messages + 1, max(last, time)
+        if messages == MAX_MESSAGES:
+            break
+    return Run(messages, last - start, certain=_is_certain(messages, last - start))
+
+
+def _is_certain(messages: int, span_s: float) -> bool:
+    return messages >= MAX_MESSAGES or (messages >= CERTAIN_MESSAGES and span_s >= CERTAIN_S)
