@@ -127,3 +127,10 @@ def test_the_demo_finds_an_attack_with_each_detector(run):
         "sleep",
         "drone",
     }
+
+
+def test_the_demo_fits_two_screens_and_ends_with_what_to_try(run):
+    lines = run("demo").stdout.splitlines()
+    assert sum(line.startswith(("HIGH", "MEDIUM", "LOW")) for line in lines) == 3
+    assert sum(len(line) // 81 + 1 for line in lines) <= 60
+    assert lines[-1].split()[0] == "edgewarden"

@@ -66,7 +66,7 @@ def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) 
 
 def print_incidents(incidents: Sequence["Incident"], as_json: bool, coverage: str = "") -> None:
     from edgewarden.detectors import describe
-    from edgewarden.incidents import CALENDAR_FROM_S, format_time, tally
+    from edgewarden.incidents import tally
 
     if as_json:
         for incident in incidents:
@@ -74,22 +74,29 @@ def print_incidents(incidents: Sequence["Incident"], as_json: bool, coverage: st
         remark(coverage)
         return
     several_sources = len({incident.source for incident in incidents}) > 1
-    for one in incidents:
-        where = f" in {one.source}" if several_sources else ""
-        say(printable(f"{one.severity.upper():6} {one.title}{where}"), _TONES[one.severity])
-        end = "still open" if one.end is None else f"ended {format_time(one.end)}"
-        start = format_time(one.start) + (" UTC" if one.start >= CALENDAR_FROM_S else "")
-        rows = [
-            ("  when", f"{start}, raised {format_time(one.raised)}, {end}"),
-            ("  why", one.evidence),
-        ]
-        if set(one.devices) - {one.subject}:
-            more = len(one.devices) - DEVICES_SHOWN
-            names = ", ".join(one.names.get(each, each) for each in one.devices[:DEVICES_SHOWN])
-            rows.append(("  who", names + (f" and {more} more" if more > 0 else "")))
-        print_table(None, rows)
+    for incident in incidents:
+        print_incident(incident, f" in {incident.source}" if several_sources else "")
     description = describe(incidents[0].detector if incidents else "")
     say(f"{tally(incidents, description)} {coverage}".strip(), "bold")
+
+
+def print_incident(one: "Incident", where: str = "") -> None:
+    from edgewarden.incidents import CALENDAR_FROM_S, format_time
+
+    say(printable(f"{one.severity.upper():6} {one.title}{where}"), _TONES[one.severity])
+    end = f"still open as of {format_time(one.as_of or one.raised)}"
+    if one.end is not None:
+        end = f"ended {format_time(one.end)}"
+    start = format_time(one.start) + (" UTC" if one.start >= CALENDAR_FROM_S else "")
+    rows = [
+        ("  when", f"{start}, raised {format_time(one.raised)}, {end}"),
+        ("  why", one.evidence),
+    ]
+    if set(one.devices) - {one.subject}:
+        more = len(one.devices) - DEVICES_SHOWN
+        names = ", ".join(one.names.get(each, each) for each in one.devices[:DEVICES_SHOWN])
+        rows.append(("  who", names + (f" and {more} more" if more > 0 else "")))
+    print_table(None, rows)
 
 
 def print_metrics(metrics: "Metrics") -> None:
