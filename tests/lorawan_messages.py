@@ -31,7 +31,7 @@ def chirpstack4(time=START, fcnt=7, **fields):
     lora = {"bandwidth": 125000, "spreadingFactor": 9}
     return {
         "time": iso(time),
-        "deviceInfo": {"deviceName": "well", "devEui": EUI, "tags": {}},
+        "deviceInfo": {"deviceName": "well", "devEui": EUI, "tags": {"site": "North"}},
         "devAddr": "26011f01",
         "fCnt": fcnt,
         "fPort": 2,

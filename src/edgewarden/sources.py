@@ -42,6 +42,7 @@ class Intake:
     date_order: Literal["dmy", "mdy"] | None = None
     platform: str = DEFAULT_PLATFORM  # the motes' power profile
     max_devices: int = MAX_DEVICES  # the most that one detector follows
+    names: str | Path | None = None  # a table of names and tags for devices and gateways
     coverage: str = ""  # after `detect`: how many devices could be judged
     notes: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # cause -> count

@@ -14,6 +14,7 @@ _LONGEST_NAME = 200  # characters that count in matching
 _BRACKETED = re.compile(r"[(\[]([^)\]]*)[)\]]")
 _WORD = re.compile(r"[^\W_]+|%")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
+_PATH_OR_TYPE = re.compile(r".*\.|^(?:u?int\d*|float|double|string|bytes|time) ")
 _UNITS = frozenset(
     {"dbm", "db", "hz", "khz", "mhz", "v", "volts", "mv", "%", "pct", "percent", "m", "s", "ms"}
     | {"sec", "seconds", "us", "ns", "utc", "bytes", "px"}
@@ -41,7 +42,7 @@ class Column:
 class _Heading:
     whole: str
     bare: str  # without its unit
-    leaf: str  # the last part of a flattened path, such as rxInfo.0.rssi
+    leaf: str  # without a path or a type, as in rxInfo.0.rssi or "double RSSI"
     unit: str
 
 
@@ -59,7 +60,7 @@ def _heading(name: str) -> _Heading:
     return _Heading(
         whole="".join(_WORD.findall(text)),
         bare=half if bare == half * 2 else bare,  # a key and its caption run together: snrSNR
-        leaf="".join(_WORD.findall(text.rpartition(".")[2])),
+        leaf="".join(_WORD.findall(_PATH_OR_TYPE.sub("", text))),
         unit=unit,
     )
 

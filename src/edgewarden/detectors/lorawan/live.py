@@ -6,12 +6,19 @@ import polars as pl
 
 from edgewarden.detectors.live import Arrival, LiveInputs, LiveReader, Rejection
 from edgewarden.detectors.lorawan.readers import Message, read_messages
+from edgewarden.detectors.lorawan.readers.names import NameTable
+from edgewarden.sources import Intake
 
 
 class UplinkReader(LiveReader):
+    def __init__(self, feed: str, intake: Intake) -> None:
+        self._intake = intake
+        self._names = NameTable(intake.names, intake) if intake.names else None
+
     def read(self, arrivals: Sequence[Arrival]) -> tuple[pl.DataFrame, Sequence[Rejection]]:
-        reading = read_messages([Message(body, topic, "", at) for topic, body, at in arrivals])
-        return reading.records, reading.rejected
+        messages = [Message(body, topic, "", at) for topic, body, at in arrivals]
+        records, rejected = read_messages(messages, self._intake)
+        return self._names.apply(records) if self._names else records, rejected
 
 
 INPUTS = LiveInputs(

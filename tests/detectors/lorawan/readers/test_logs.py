@@ -67,7 +67,7 @@ def test_json_in_any_layout_reads_as_lines_do(write, monkeypatch, text, block_by
     monkeypatch.setattr(json_records, "BLOCK_BYTES", block_bytes)
     intake = Intake()
     assert read(write(text), intake).equals(read(write(lines(MESSAGES))))
-    assert intake.account() == []
+    assert not intake.skipped
 
 
 def test_a_wrapper_may_be_longer_than_any_line(write):
@@ -100,7 +100,7 @@ def test_an_array_that_is_cut_off_keeps_its_whole_messages(write):
     ("text", "message"),
     [
         (lines([chirpstack4_event(margin=1)] * 2), "no usable uplink.*Found status events: 2"),
-        ('{"temperature": 3}\n', r"no usable uplink.*not from ChirpStack.*line 1\)"),
+        ('{"temperature": 3}\n', r"no usable uplink.*not from a known.*line 1\)"),
         ("time,devaddr,crc\n1,26011f01,-1\n", "receptions that failed CRC: 1"),
         ("time,device\nsoon,a\n", r"no readable time: 1 \(first at .* line 2"),
         ("time,rssi,mote\n1,-80,a\n", "no device column.\nFound: time, rssi, mote"),
@@ -291,7 +291,7 @@ def test_a_message_with_no_time_takes_its_place_in_the_file(write):
     ("path", "counts", "devices"),
     [
         ("chirpstack4", {"uplink": 14_428, "status": 131, "join": 46, "retransmission": 10}, 25),
-        ("jammer_eu868", {"uplink": 655, "join": 33}, None),
+        ("jammer_eu868", {"uplink": 655, "join": 33, "online": 2, "offline": 2}, None),
         ("jammer_us915", {"uplink": 31_919}, 5),
         ("things_stack", {"uplink": 997, "join": 1}, 1),
         ("campusiot", {"uplink": 149_675, "status": 804}, 6),

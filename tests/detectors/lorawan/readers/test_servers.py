@@ -39,9 +39,12 @@ def records(*messages):
 def test_every_format_gives_the_same_uplink(write):
     row = records(write()).row(0, named=True)
     assert row.pop("device") == ("26011f01" if write in (console, semtech) else EUI)
+    assert row.pop("gateway_time") in (None, START)
     assert row.pop("gateway") == (None if write is semtech else GATEWAY)
     assert row.pop("address") == (None if write is chirpstack3 else "26011f01")
-    assert {name: value for name, value in row.items() if value and name != "name"} == {
+    assert {
+        name: value for name, value in row.items() if value and name not in ("name", "tags")
+    } == {
         "time": START,
         "kind": "uplink",
         "fcnt": 7,
@@ -119,14 +122,16 @@ def test_a_stale_battery_and_a_typed_in_altitude_are_no_readings():
 @pytest.mark.parametrize(
     ("decoded", "readings"),
     [
-        ({"batteryLevel": 3.1, "batteryLow": 1}, (None, 3.1, None)),
-        ({"battery": 93}, (93, None, None)),
-        ({"vdd": 3611, "altitude": 210}, (None, 3.611, 210)),
-        ({"BatV": "3.3 V", "battery_percent": 2}, (2, 3.3, None)),
-        ({"data": {"battery": {"voltage": 3}}}, (None, 3, None)),
-        ({"battery": {"value": 50, "unit": "%"}}, (50, None, None)),
-        ({"battery": None, "bat": True, "voltage": 230}, (None, None, None)),
-        (["battery"], (None, None, None)),
+        ({"batteryLevel": 3.1, "batteryLow": 1}, (None, 3.1, True, None)),
+        ({"battery": 93, "low_battery": "false"}, (93, None, False, None)),
+        ({"vdd": 3611, "altitude": 210}, (None, 3.611, None, 210)),
+        ({"BatV": "3.3 V", "battery_percent": 2, "Bat_status": 3}, (2, 3.3, None, None)),
+        ({"data": {"battery": {"voltage": 3, "low": True}}}, (None, 3, True, None)),
+        ({"battery": {"value": 50, "unit": "%"}}, (50, None, None, None)),
+        ({"batteryStatus": "Very low"}, (None, None, True, None)),
+        ({"battery": "OK"}, (None, None, False, None)),
+        ({"battery": None, "bat": True, "voltage": 230}, (None, None, None, None)),
+        (["battery"], (None, None, None, None)),
     ],
 )
 def test_a_codecs_battery_under_any_name_and_unit(decoded, readings):

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 Unit = Literal["percent", "volts", "unknown"]
-Readings = tuple[float | None, float | None, float | None]  # percent, volts, altitude in metres
+# Percent, volts, the flag for a low battery, and altitude in metres.
+Readings = tuple[float | None, float | None, bool | None, float | None]
 
-NO_READINGS: Readings = (None, None, None)
+NO_READINGS: Readings = (None, None, None, None)
 MAX_CODEC_DEPTH = 4
 # No battery of a LoRaWAN device is above this, nor any reading in millivolts below the next.
 _MAX_VOLTS = 15
@@ -23,7 +24,14 @@ _BATTERY = re.compile(
     r"(?:(?P<volts>(?:voltage|volts?|vol)?m?v|voltage|volts?|vol)|(?P<percent>percent(?:age)?|pct))?"
 )
 _ALTITUDE = re.compile(r"(?:gps|gnss)?(?:alt|altitude)m?")
-_OF_USE = re.compile(f"{_BATTERY.pattern}|{_ALTITUDE.pattern}")
+_LOW = re.compile(
+    r"(?:is)?(?:lowbat(?:t|tery)?|bat(?:t|tery)?(?:low|alarm|warning))(?:flag|alarm|alert|warning)?"
+)
+_STATE = re.compile(r"bat(?:t|tery)?(?:status|state)")  # in words, since its numbers have no rule
+_MEANINGS = {"altitude": _ALTITUDE, "low": _LOW, "state": _STATE, "level": _BATTERY}
+_LOW_WORDS = dict.fromkeys(("low", "verylow", "ultralow", "critical", "empty"), True)
+_LOW_WORDS |= dict.fromkeys(("ok", "good", "normal", "high", "full"), False)
+_TRUTH = dict.fromkeys(("true", "yes", "1"), True) | dict.fromkeys(("false", "no", "0"), False)
 _PUNCTUATION = re.compile(r"[\W_]")
 
 
@@ -52,31 +60,44 @@ def reading(value: float, unit: Unit) -> tuple[float | None, float | None]:
     return None, value if value >= _CELL_VOLTS[0] else None
 
 
+def is_low(flag: object) -> bool | None:
+    """What a flag named like "battery low" says."""
+    text = _plain(str(flag).removesuffix(".0"))
+    return _TRUTH.get(text, _LOW_WORDS.get(text))
+
+
 def from_codec(decoded: Any, depth: int = 1) -> Readings:
     """Find the battery and the altitude among what a payload codec decoded."""
     if type(decoded) is not dict:
         return NO_READINGS
-    percent = volts = altitude = None
-    for key, unit in _keys_of_use(frozenset(decoded)):
+    percent = volts = low = altitude = None
+    for key, meaning, unit in _keys_of_use(frozenset(decoded)):
         value = decoded[key]
         if type(value) is dict:
             value = value.get("value")
+        if meaning == "low":
+            low = bool(value) if value in (0, 1) else is_low(value)
+            continue
         if type(value) is str:
+            low = low if meaning == "altitude" else _LOW_WORDS.get(_plain(value), low)
             value = _number(value)
         if (type(value) is not float and type(value) is not int) or not -1e9 < value < 1e9:
             continue
-        if unit is None:
+        if meaning == "altitude":
             altitude = value
-        else:
+        elif meaning == "level":
             as_percent, as_volts = reading(value, unit)
             percent, volts = percent if as_percent is None else as_percent, as_volts or volts
+    found: Readings = percent, volts, low, altitude
     if percent is None and volts is None and depth < MAX_CODEC_DEPTH:
         for key, value in decoded.items():
             if type(value) is dict:
-                found = from_codec(_prefixed(key, value), depth + 1)
-                percent, volts = percent if found[0] is None else found[0], volts or found[1]
-                altitude = found[2] if altitude is None else altitude
-    return percent, volts, altitude
+                inner = from_codec(_prefixed(key, value), depth + 1)
+                merged: Any = tuple(
+                    b if a is None else a for a, b in zip(found, inner, strict=True)
+                )
+                found = merged
+    return found
 
 
 class BatteryColumn:
@@ -110,22 +131,19 @@ def _plain(name: str) -> str:
     return _PUNCTUATION.sub("", name.lower().replace("%", "pct"))
 
 
-def _is_of_use(key: str) -> bool:
-    return bool(_OF_USE.fullmatch(_plain(key)))
+@lru_cache(maxsize=1024)
+def _meaning(key: str) -> str | None:
+    return next((name for name, form in _MEANINGS.items() if form.fullmatch(_plain(key))), None)
 
 
 @lru_cache(maxsize=256)
-def _keys_of_use(keys: frozenset[str]) -> tuple[tuple[str, Unit | None], ...]:
-    """The battery keys with their units, and the altitude keys with None."""
-    return tuple(
-        (key, None if _ALTITUDE.fullmatch(_plain(key)) else unit_named(key))
-        for key in sorted(filter(_is_of_use, keys))
-    )
+def _keys_of_use(keys: frozenset[str]) -> tuple[tuple[str, str, Unit], ...]:
+    return tuple((key, m, unit_named(key)) for key in sorted(keys) if (m := _meaning(key)))
 
 
 def _prefixed(key: str, inner: dict[str, Any]) -> dict[str, Any]:
     """Let {"battery": {"voltage": 3}} read as {"batteryvoltage": 3}."""
-    return {key + name: value for name, value in inner.items()} if _is_of_use(key) else inner
+    return {key + name: value for name, value in inner.items()} if _meaning(key) else inner
 
 
 def _number(text: str) -> float | None:

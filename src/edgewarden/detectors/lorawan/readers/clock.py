@@ -27,23 +27,23 @@ ORDERED_SHARE = 0.9
 
 
 def with_sound_times(
-    batches: Iterable[pl.DataFrame], name: str, intake: Intake, mended: list[tuple[int, int]]
+    batches: Iterable[pl.DataFrame], name: str, intake: Intake, repaired: list[tuple[int, int]]
 ) -> Iterator[pl.DataFrame]:
     """The batches of one file, without LINE. Each has a time in every row, or no time column.
 
-    For each batch with wild times, the first one's line and their count are added to `mended`.
+    For each batch with wild times, the first one's line and their count are added to `repaired`.
     """
     clock = Clock()
     for batch in batches:
         if "time" in batch and batch.height:
             given = batch["time"].to_numpy()
-            times, wild = clock.mend(given)
+            times, wild = clock.repair(given)
             lost = np.isnan(times)
             if lost.all():
                 batch = batch.drop("time")
             elif times is not given:
                 if (wild := wild & ~lost).any():
-                    mended.append((batch[LINE][int(wild.argmax())], int(wild.sum())))
+                    repaired.append((batch[LINE][int(wild.argmax())], int(wild.sum())))
                 batch = batch.replace_column(
                     batch.get_column_index("time"), pl.Series("time", times)
                 )
@@ -62,7 +62,7 @@ class Clock:
         self._dated = False  # whether the file tells calendar time, and not its own
         self._latest = time.time()  # or later, in a simulation that runs on into the future
 
-    def mend(self, times: Times) -> tuple[Times, NDArray[np.bool_]]:
+    def repair(self, times: Times) -> tuple[Times, NDArray[np.bool_]]:
         """The times with wild and missing ones replaced, and which were wild.
 
         Without neighbours on both sides, or in a file with no order, such times become NaN.
@@ -76,12 +76,12 @@ class Clock:
         steady[trusted] = ~_spikes(times[trusted])
         if steady.all():
             return times, ~steady
-        mended = np.where(trusted, times, np.nan)
+        repaired = np.where(trusted, times, np.nan)
         if steady.any() and direction(times[steady]):
             trusted, rows = steady, np.flatnonzero(steady)
             odd = np.flatnonzero(~steady)
-            mended[odd] = np.interp(odd, rows, times[rows], left=np.nan, right=np.nan)
-        return mended, ~trusted & ~np.isnan(times)
+            repaired[odd] = np.interp(odd, rows, times[rows], left=np.nan, right=np.nan)
+        return repaired, ~trusted & ~np.isnan(times)
 
 
 def direction(times: Times) -> int:

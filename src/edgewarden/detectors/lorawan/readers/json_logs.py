@@ -17,7 +17,17 @@ from edgewarden.tables.faults import Faults
 from edgewarden.tables.json_records import JsonLayout
 
 BATCH_MESSAGES = 1 << 13
-_NESTING_KEYS = ("deviceInfo", "end_device_ids", "result", "rxInfo", "txInfo", "hotspots", "rxpk")
+_NESTING_KEYS = (
+    "deviceInfo",
+    "end_device_ids",
+    "result",
+    "rxInfo",
+    "txInfo",
+    "hotspots",
+    "rxpk",
+    "DevEUI_uplink",
+    "WirelessMetadata",
+)
 
 
 def message_layout(source: Source, intake: Intake) -> JsonLayout | None:
@@ -47,7 +57,7 @@ def _are_a_tables(keys: tuple[str, ...]) -> bool:
 
 def read_json(files: Iterable[tuple[Source, JsonLayout]], intake: Intake) -> Iterator[pl.DataFrame]:
     """Batches of records in the order of the files, with LINE."""
-    builder = RecordBuilder()
+    builder = RecordBuilder(intake)
     for source, layout in files:
         for _ in _add_file(builder, source, layout, Faults(intake, f"{source.name} line")):
             if len(builder) >= BATCH_MESSAGES:

@@ -7,6 +7,7 @@ import msgspec
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers.servers import RecordBuilder
+from edgewarden.sources import Intake
 
 
 class Message(NamedTuple):
@@ -21,7 +22,7 @@ class Reading(NamedTuple):
     rejected: list[tuple[int, str]]  # the index of each malformed message, and the cause
 
 
-def read_messages(messages: Sequence[Message]) -> Reading:
+def read_messages(messages: Sequence[Message], intake: Intake | None = None) -> Reading:
     """Turn messages into records. A bad one costs only itself; an acknowledgement makes none.
 
     >>> body = b'{"deviceInfo": {"devEui": "0000A1"}, "fCnt": 7}'
@@ -29,7 +30,7 @@ def read_messages(messages: Sequence[Message]) -> Reading:
     >>> reading.records.select("time", "device", "fcnt").rows(), reading.rejected
     ([(5.0, '0000a1', 7)], [(0, 'not valid JSON')])
     """
-    builder, rejected = RecordBuilder(), []
+    builder, rejected = RecordBuilder(intake or Intake()), []
     for index, message in enumerate(messages):
         cause = builder.add(message.body, index)
         if cause is not None and _may_be_protobuf(message):
@@ -56,7 +57,7 @@ def _add_protobuf(builder: RecordBuilder, message: Message, index: int) -> str |
     # Protobuf does not say what it holds: a status event decodes as an uplink without any error.
     *path, event = message.topic.split("/")
     if path[-3:-2] == ["gateway"]:
-        types = {"up": gw.UplinkFrame, "stats": gw.GatewayStats, "ack": None, "conn": None}
+        types = {"up": gw.UplinkFrame, "stats": gw.GatewayStats, "conn": gw.ConnState, "ack": None}
     else:
         types = {
             "up": integration.UplinkEvent,
@@ -64,14 +65,19 @@ def _add_protobuf(builder: RecordBuilder, message: Message, index: int) -> str |
             "status": integration.StatusEvent,
             "log": integration.LogEvent,
             "location": integration.LocationEvent,
-        } | dict.fromkeys(("ack", "txack", "integration"))
+            "ack": integration.AckEvent,
+        } | dict.fromkeys(("txack", "integration"))
     if event not in types:
         return "not valid JSON, and on no topic of a ChirpStack event"
     if (event_type := types[event]) is None:
         return None
     try:
         decoded = event_type.FromString(message.body)
-        fields = json_format.MessageToDict(decoded)
+        try:
+            fields = json_format.MessageToDict(decoded)
+        except (json_format.Error, ValueError):  # JSON has no infinity, which a codec may give
+            decoded.ClearField("object")
+            fields = json_format.MessageToDict(decoded)
     except (DecodeError, json_format.Error, ValueError, RecursionError):
         return "neither JSON nor ChirpStack 4's protobuf"
     return builder.add(msgspec.json.encode(fields), index)

@@ -10,8 +10,10 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers import labels as labelling
+from edgewarden.detectors.lorawan.readers.captures import is_capture, read_capture
 from edgewarden.detectors.lorawan.readers.clock import with_sound_times
 from edgewarden.detectors.lorawan.readers.json_logs import message_layout, read_json
+from edgewarden.detectors.lorawan.readers.names import NameTable
 from edgewarden.detectors.lorawan.readers.ordering import LogMerger
 from edgewarden.detectors.lorawan.readers.tabular import check_roles, open_log, read_log
 from edgewarden.detectors.lorawan.records import LABEL, SCHEMA, Kind, conform
@@ -31,6 +33,11 @@ _KIND_NAMES = {
     Kind.BAD_CRC: "receptions that failed CRC",
     Kind.OTHER: "frames that are not data uplinks",
     Kind.STATS: "gateway statistics",
+    Kind.MIC_FAILURE: "MIC failures",
+    Kind.NONCE_REUSE: "reused DevNonces",
+    Kind.UNACKNOWLEDGED: "unacknowledged downlinks",
+    Kind.ONLINE: "gateway connections",
+    Kind.OFFLINE: "gateway disconnections",
 }
 
 
@@ -40,19 +47,22 @@ class _Log:
 
     source: Source
     intake: Intake
-    table: Table | None  # None for a server's messages
+    table: Table | None  # None for a server's messages, and for a packet capture
     # These are many where a collector saves each message by itself.
     files: list[tuple[Source, JsonLayout]] = field(default_factory=list)
     kinds: Counter[Kind] = field(default_factory=Counter)
-    mended_lines: list[tuple[int, int]] = field(default_factory=list)  # first line, count
+    repaired_lines: list[tuple[int, int]] = field(default_factory=list)  # first line, count
 
     def batches(self, codes: dict[str, str] | None) -> Iterator[pl.DataFrame]:
         """Records in the order of the file, labelled if there are `codes` for labels."""
         table, source, intake = self.table, self.source, self.intake
-        batches = read_json(self.files, intake) if table is None else read_log(table)
+        if table:
+            batches = read_log(table)
+        else:
+            batches = read_json(self.files, intake) if self.files else read_capture(source, intake)
         if len(self.files) > 1:  # the order of their names says nothing of time
             batches = (batch.sort("time", maintain_order=True) for batch in batches)
-        batches = with_sound_times(batches, source.name, intake, self.mended_lines)
+        batches = with_sound_times(batches, source.name, intake, self.repaired_lines)
         if codes is not None:
             batches = labelling.with_labels(batches, source, codes, intake)
         for batch in batches:
@@ -78,6 +88,7 @@ def read_records(
     so gains nothing from a sort that spills to disk.
     """
     check_roles(intake)
+    names = NameTable(intake.names, intake) if intake.names else None
     extra = [name for name in extra if name not in SCHEMA]
     logs = _open(sources, intake, needs, extra, labels)
     tables = [log.table for log in logs if log.table is not None]
@@ -96,6 +107,7 @@ def read_records(
         for batch in merger.batches(local_times):
             absent = (pl.lit(None, pl.Float64).alias(name) for name in extra if name not in batch)
             batch = conform(batch.with_columns(absent) if extra else batch)
+            batch = names.apply(batch) if names else batch
             yield batch[[*SCHEMA, *[LABEL] * labels, *extra]]
 
 
@@ -114,8 +126,9 @@ def _open(
             continue
         own = Intake(intake.columns, intake.date_order)
         try:
-            layout = message_layout(source, own)
-            table = None if layout else open_log(source, own, needs, extra, labels)
+            captured = is_capture(source)
+            layout = None if captured else message_layout(source, own)
+            table = None if layout or captured else open_log(source, own, needs, extra, labels)
         except UnsuitableError as error:
             if source.folder is None:
                 raise
@@ -137,7 +150,7 @@ def _are_siblings(log: _Log, source: Source) -> bool:
     """Whether both are tiny JSON files of one folder, as collectors that save each message make."""
     paths = [log.source.path, source.path]
     return (
-        log.table is None
+        bool(log.files)
         and source.folder is not None
         and len({path and path.parent for path in paths}) == 1
         and all(path and path.stat().st_size < _TINY_BYTES for path in paths)
@@ -155,12 +168,12 @@ def _give_account(logs: list[_Log], intake: Intake) -> None:
             intake.skip("files with no LoRaWAN record", log.source.name)
         else:
             _merge(log.intake, intake)
-    mended = [(log.source.name, *found) for log in logs for found in log.mended_lines]
-    if mended:
-        places = "; ".join(f"{name} line {line}" for name, line, _ in mended[:PLACES_SHOWN])
+    repaired = [(log.source.name, *found) for log in logs for found in log.repaired_lines]
+    if repaired:
+        places = "; ".join(f"{name} line {line}" for name, line, _ in repaired[:PLACES_SHOWN])
         intake.note(
             f"Impossible times were replaced by those of their neighbours: "
-            f"{sum(count for *_, count in mended):,} (first at {places})."
+            f"{sum(count for *_, count in repaired):,} (first at {places})."
         )
 
 
@@ -186,5 +199,5 @@ def _no_uplink(logs: list[_Log]) -> InputError:
     return InputError(
         f"There is no usable uplink in {logs[0].source.name}{others}. Found "
         f"{'; '.join(found) or 'no row or message about one'}.\nGive a table of uplinks, or a "
-        "log from ChirpStack, The Things Stack, Helium or a packet forwarder."
+        "log from ChirpStack, The Things Stack, Helium, ThingPark, AWS or a packet forwarder."
     )

@@ -1,5 +1,6 @@
 """What LoRaWAN itself fixes: identifiers, the frame header, data rates, and possible values."""
 
+import base64
 import re
 from functools import lru_cache
 
@@ -16,6 +17,7 @@ UPLINK_CODES, CONFIRMED_UP = (2, 4), 4
 # Shorter words, such as A1 or BED, are names.
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{6,})|([0-9a-f]{2}(?:[-: ][0-9a-f]{2}){3,7})", re.IGNORECASE)
 _MODULATION = re.compile(r"SF\s*(\d\d?)\W*(?:BW\s*(\d{3,4}))?", re.IGNORECASE)
+_JOIN_REQUEST_BYTES = 23
 _US915_HZ = (902e6, 915e6)
 
 # A value outside its range is a stand-in for "unknown", such as -1, or a faulty gateway's.
@@ -33,6 +35,9 @@ _POSSIBLE = {
     "altitude_m": (-1e4, 1e5),
     "heard": (0, 2**32 - 1),
     "heard_ok": (0, 2**32 - 1),
+    "dev_nonce": (0, 2**16 - 1),
+    "latitude": (-90, 90),
+    "longitude": (-180, 180),
 }
 # Per column, the largest values that can only be in MHz or kHz, with what turns them into Hz.
 _SCALES = {"frequency_hz": ((1e7, 1e3), (1e4, 1e6)), "bandwidth_hz": ((7e3, 1e3),)}
@@ -50,6 +55,11 @@ def identifier(text: str | None) -> str | None:
         return None
     found = _HEX.fullmatch(text)
     return (found[1] or re.sub(r"\W", "", found[2])).lower() if found else text
+
+
+def from_base64(text: str) -> bytes:
+    """Padding may be missing, and the alphabet that of URLs."""
+    return base64.b64decode(text.rstrip("=") + "==", altchars=b"-_")
 
 
 def base64_bytes(text: str) -> int:
@@ -77,13 +87,25 @@ def data_rate(index: float | None, frequency_hz: float | None) -> tuple[float | 
     return None, None
 
 
+def join_request(frame: bytes) -> tuple[str, int] | None:
+    """The DevEUI and the DevNonce, if this whole frame is a join request."""
+    if len(frame) != _JOIN_REQUEST_BYTES or frame[0] & 0b1110_0011:  # its type, and major version
+        return None
+    return frame[16:8:-1].hex(), int.from_bytes(frame[17:19], "little")
+
+
+def without_stand_in_snr(snr_db: pl.Series, sf: pl.Series) -> pl.Series:
+    """Only LoRa has an SNR. For FSK and LR-FHSS, servers leave it at 0."""
+    return snr_db.set((snr_db == 0) & sf.is_null(), None) if sf.has_nulls() else snr_db
+
+
 def measured(name: str, values: pl.Series) -> pl.Series:
     """A numeric column of the schema in its own unit and type, null where it cannot be true."""
     if values.null_count() == len(values):
         return values.cast(SCHEMA[name]).alias(name)
     if name in _SCALES:
         values = _in_hertz(name, values)
-    low, high = _POSSIBLE[name]
+    low, high = _POSSIBLE[name.removeprefix("gateway_")]
     if values.min() < low or values.max() > high:  # type: ignore[operator]
         values = values.set((values < low) | (values > high), None)
     return values.cast(SCHEMA[name], strict=False).alias(name)

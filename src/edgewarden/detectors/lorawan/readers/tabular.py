@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers import standard
-from edgewarden.detectors.lorawan.readers.battery import BatteryColumn, unit_named
-from edgewarden.detectors.lorawan.records import KIND, Kind
+from edgewarden.detectors.lorawan.readers.battery import BatteryColumn, is_low, unit_named
+from edgewarden.detectors.lorawan.records import KIND, SCHEMA, Kind
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import LINE, Column, Table, UnsuitableError, translate
@@ -32,11 +33,9 @@ COLUMNS = (
     ),
     _column("address", "text", "dev_addr device_address device_addr dev_address address"),
     _column("name", "text", "device_name name node_name sensor"),
-    _column(
-        "gateway", "text", "gateway_id gateway gateway_eui gw_id gw srcgw gateway_name hotspot"
-    ),
+    _column("gateway", "text", "gateway_id gateway gateway_eui gw_id gw srcgw hotspot"),
     _column("kind", "text", "kind event event_type type"),
-    _column("mtype", "text", "mtype ftype message_type frame_type"),
+    _column("mtype", "text", "mtype ftype message_type ms_type frame_type"),
     _column("direction", "text", "direction"),
     _column("crc", "text", "crc_status crc crc_ok"),
     _column(
@@ -49,7 +48,9 @@ COLUMNS = (
     _column("size", "number", "size_bytes size len length frame_size"),
     _column("payload_size", "number", "payload_size payload_length payload_len payload_bytes"),
     _column(
-        "frequency", "number", "frequency_hz frequency freq channel_frequency channel_freq channel"
+        "frequency",
+        "number",
+        "frequency_hz frequency freq frq channel_frequency channel_freq channel",
     ),
     _column("sf", "number", "sf spreading_factor spread_factor"),
     _column("bandwidth", "number", "bandwidth_hz bandwidth bw"),
@@ -58,24 +59,28 @@ COLUMNS = (
     _column("snr", "number", "snr_db snr lsnr lora_snr gateway_snr signal_to_noise_ratio"),
     _column("battery_percent", "number", "battery_percent battery% battery_percentage battery_pct"),
     _column("battery_v", "number", "battery_v battery_voltage battery_mv vbat vbatt vdd vcc bat_v"),
-    _column("battery", "number", "battery battery_level bat batt"),
+    _column("battery", "number", "battery battery_level bat batt bl"),
     _column("altitude", "number", "altitude_m altitude device_altitude alt"),
     _column("heard", "number", "heard"),
     _column("heard_ok", "number", "heard_ok"),
+    _column("phy_payload", "text", "phy_payload physical_payload raw_payload"),
+    _column("dev_nonce", "text", "dev_nonce"),
+    _column("accepted", "text", "accepted"),
+    _column("battery_low", "text", "battery_low low_battery"),
+    Column("gateway_time", "time", ("gateway_time", "gw_time"), shared=True),
+    _column("tags", "text", "tags device_tags"),
+    _column("latitude", "number", "latitude device_latitude lat"),
+    _column("longitude", "number", "longitude device_longitude lon lng"),
+    _column("gateway_name", "text", "gateway_name"),
+    _column("gateway_tags", "text", "gateway_tags"),
+    _column("gateway_latitude", "number", "gateway_latitude gateway_lat"),
+    _column("gateway_longitude", "number", "gateway_longitude gateway_lon"),
 )
-_FIELDS = {
-    "fcnt": "fcnt",
-    "port": "port",
-    "size": "size_bytes",
-    "frequency": "frequency_hz",
-    "sf": "sf",
-    "bandwidth": "bandwidth_hz",
-    "rssi": "rssi_dbm",
-    "snr": "snr_db",
-    "altitude": "altitude_m",
-    "heard": "heard",
-    "heard_ok": "heard_ok",
-}
+# The roles that hold a number as records do, with their columns there.
+_FIELDS = {role: role for role in ("fcnt", "port", "sf", "heard", "heard_ok")}
+_FIELDS |= {role: role for role in SCHEMA if role.endswith(("latitude", "longitude"))}
+_FIELDS |= {"size": "size_bytes", "frequency": "frequency_hz", "bandwidth": "bandwidth_hz"}
+_FIELDS |= {"rssi": "rssi_dbm", "snr": "snr_db", "altitude": "altitude_m"}
 _DEVICE_ROLES = ("device", "address", "name")
 _BATTERY_ROLES = ("battery", "battery_percent", "battery_v")
 # Without one of these, a table may be a list of devices or of labels, and not a log.
@@ -87,7 +92,8 @@ _EXTRA = "extra column "
 _IGNORED = "ignored"  # a row that is no reception and no event, such as a downlink that was sent
 _ROW_KINDS = (*(kind.value for kind in Kind), _IGNORED)
 _ROW_KIND = pl.Enum(_ROW_KINDS)
-_OF_A_DEVICE = list(map(str, (Kind.UPLINK, Kind.STATUS, Kind.RETRANSMISSION, Kind.RESET)))
+_OF_NO_DEVICE = (Kind.JOIN, Kind.BAD_CRC, Kind.OTHER, Kind.STATS, Kind.ONLINE, Kind.OFFLINE)
+_OF_A_DEVICE = [kind.value for kind in Kind if kind not in _OF_NO_DEVICE]
 _KIND_WORDS = {
     _IGNORED: re.compile(r"(^|data|[\W_])down|^(tx)?ack$|^log$|^error$|^tx$"),
     Kind.JOIN: re.compile(r"join"),
@@ -134,7 +140,11 @@ def _as_found(column: Column, table: Table) -> Column:
     found = column.role in table.found
     if column.role == "sf" and found and any(standard.modulation(c)[0] for c in table.sample("sf")):
         return replace(column, holds="text")
-    if column.role == "time" and not found and (name := table.dated_column()):
+    if (
+        column.role == "time"
+        and not found
+        and (name := table.found.get("gateway_time") or table.dated_column())
+    ):
         return replace(column, aliases=(name,))
     return column
 
@@ -158,10 +168,13 @@ def read_log(table: Table) -> Iterator[pl.DataFrame]:
             for name, values in zip(("battery_percent", "battery_v"), readings, strict=True):
                 known = standard.measured(name, values)
                 records[name] = records[name].fill_null(known) if name in records else known
+        for role, (meaning, dtype) in _TEXTS.items():
+            if role in cells:
+                records[role] = translate(cells[role], meaning, dtype)
+        if "phy_payload" in cells:
+            records |= _join_requests(cells["phy_payload"], records)
         for name in cells.columns:
-            if name == LABEL_COLUMN.role:
-                records[name] = translate(cells[name])
-            elif name in ("time", LINE) or name.startswith(_EXTRA):
+            if name in ("time", "gateway_time", LINE) or name.startswith(_EXTRA):
                 records.setdefault(name.removeprefix(_EXTRA), cells[name])
         batch = pl.DataFrame(records)
         yield batch.filter(pl.col("kind").is_not_null()) if batch["kind"].has_nulls() else batch
@@ -200,6 +213,24 @@ def _is_confirmed(text: str) -> bool | None:
     return code == standard.CONFIRMED_UP if standard.FRAME_KINDS.get(code) == Kind.UPLINK else None
 
 
+def _truth(text: str) -> bool | None:
+    return _TRUTH.get(_as_code(text))
+
+
+def _nonce(text: str) -> int | None:
+    found = re.fullmatch(r"(\d{1,5})|(?:0x)?([\da-f]{1,4})", _as_code(text))
+    return found and (int(found[1]) if found[1] else int(found[2], 16))
+
+
+# The roles whose text has a meaning by itself, with the type of their columns in records.
+_TEXTS: dict[str, tuple[Callable[[str], Any], Any]] = {
+    **dict.fromkeys(("tags", "gateway_name", "gateway_tags", LABEL_COLUMN.role), (str, pl.String)),
+    **dict.fromkeys(("confirmed", "accepted"), (_truth, pl.Boolean)),
+    "battery_low": (is_low, pl.Boolean),
+    "dev_nonce": (_nonce, pl.Int64),
+}
+
+
 def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
     """What kind of record each row is, and of whom."""
     clues: dict[str, Callable[[str], str | None]] = {
@@ -219,6 +250,8 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
         for role in _DEVICE_ROLES
         if role in cells
     )
+    if "gateway_name" in rows and "gateway" not in rows:
+        rows = rows.with_columns(gateway="gateway_name")
     ids = {
         role: translate(rows[role], str if role == "name" else standard.identifier)
         for role in (*_DEVICE_ROLES, "gateway")
@@ -242,6 +275,25 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
     return rows.to_dict() | {"kind": known}
 
 
+def _join_requests(frames: pl.Series, records: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """Name the device of each join request from the frame itself, given in hex or base64."""
+    places = (records["kind"] == Kind.JOIN.value).arg_true()
+    requests = {}
+    for place, text in zip(places, translate(frames.gather(places)).fill_null(""), strict=True):
+        with suppress(ValueError):
+            decode = bytes.fromhex if re.fullmatch(r"[\da-fA-F]*", text) else standard.from_base64
+            if request := standard.join_request(decode(text)):
+                requests[place] = request
+    unknown = pl.Series(dtype=pl.Int64).clear(len(frames))
+    columns = {"device": records["device"], "dev_nonce": records.get("dev_nonce", unknown)}
+    return {
+        name: column.clone().scatter(list(requests), list(values))
+        for (name, column), values in zip(
+            columns.items(), zip(*requests.values(), strict=True), strict=False
+        )
+    }
+
+
 def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
     """The numbers that describe each frame and its reception."""
     numbers = {field: cells[role] for role, field in _FIELDS.items() if role in cells}
@@ -253,11 +305,9 @@ def _radio(cells: pl.DataFrame) -> dict[str, pl.Series]:
     fields = {field: standard.measured(field, values) for field, values in numbers.items()}
     if rate is not None:
         fields = _modulations(rate, fields.get("frequency_hz")) | fields
-    if "confirmed" in cells:
-        fields["confirmed"] = translate(
-            cells["confirmed"], lambda t: _TRUTH.get(_as_code(t)), pl.Boolean
-        )
-    elif role := next((role for role in ("mtype", "kind") if role in cells), None):
+    if "snr_db" in fields and "sf" in fields and fields["sf"].count():
+        fields["snr_db"] = standard.without_stand_in_snr(fields["snr_db"], fields["sf"])
+    if role := next((role for role in ("mtype", "kind") if role in cells), None):
         fields["confirmed"] = translate(cells[role], _is_confirmed, pl.Boolean)
     return fields
 

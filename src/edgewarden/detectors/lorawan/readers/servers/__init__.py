@@ -11,39 +11,50 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers.servers import (
+    aws,
     chirpstack3,
     chirpstack4,
+    chirpstack_gateways,
     helium,
     semtech,
+    thingpark,
     things_stack,
 )
 from edgewarden.detectors.lorawan.readers.servers.messages import (
-    Event,
     Record,
+    ServerEvent,
     UnfitError,
     to_frame,
 )
+from edgewarden.sources import Intake
 from edgewarden.tables.json_records import NOT_JSON, without_nan
 
-# The key that gives each format away. The first that a message has decides.
-_FORMATS: dict[str, type[Event]] = {
-    "deviceInfo": chirpstack4.Integration,
-    "devEUI": chirpstack3.Integration,
-    "end_device_ids": things_stack.ApplicationUp,
-    "result": things_stack.Stored,
-    "unique_id": things_stack.ConsoleEvent,
-    "reported_at": helium.Integration,
-    "phyPayload": chirpstack4.GatewayFrame,
-    "gatewayId": chirpstack4.GatewayStats,
-    "rxpk": semtech.Push,
-    "stat": semtech.Push,
+# The key that gives each format away, and the events that have it. The first that fits is taken.
+_GATEWAY_EVENTS = chirpstack_gateways.Stats, chirpstack_gateways.ConnectionState
+_FORMATS: dict[str, tuple[type[ServerEvent], ...]] = {
+    "deviceInfo": (chirpstack4.Integration,),
+    "devEUI": (chirpstack3.Integration,),
+    "end_device_ids": (things_stack.ApplicationUp,),
+    "result": (things_stack.StorageResult,),
+    "unique_id": (things_stack.ConsoleEvent,),
+    "reported_at": (helium.Integration,),
+    "DevEUI_uplink": (thingpark.Uplink,),
+    "DevEUI_notification": (thingpark.Notification,),
+    **dict.fromkeys(("DevEUI_downlink_Sent", "DevEUI_location"), (thingpark.Ignored,)),
+    "WirelessMetadata": (aws.Uplink,),
+    "LoRaWAN": (aws.Notification,),
+    "phyPayload": (chirpstack4.GatewayFrame, chirpstack3.GatewayFrame),
+    **dict.fromkeys(("gatewayId", "gatewayID", "gatewayIdLegacy"), _GATEWAY_EVENTS),
+    **dict.fromkeys(("rxpk", "stat"), (semtech.Push,)),
 }
 # Not strict, so that numbers may be text, as The Things Stack writes a frequency.
-_DECODERS = {key: msgspec.json.Decoder(event, strict=False) for key, event in _FORMATS.items()}
+_DECODERS = {
+    event: msgspec.json.Decoder(event, strict=False) for event in chain(*_FORMATS.values())
+}
 _KEYS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _FAULTS = (ValueError, msgspec.DecodeError, RecursionError, OverflowError)
 
-UNKNOWN_FORMAT = "JSON that is not from ChirpStack, The Things Stack, Helium or a packet forwarder"
+UNKNOWN_FORMAT = "JSON that is not from a known network server or gateway"
 
 
 def has_message_keys(fields: dict[str, Any]) -> bool:
@@ -52,10 +63,14 @@ def has_message_keys(fields: dict[str, Any]) -> bool:
 
 
 class RecordBuilder:
-    """Turns messages into records, and remembers which message each came from."""
+    """Turns messages into records, and remembers which message each came from.
 
-    def __init__(self) -> None:
-        self._decoder = _DECODERS["deviceInfo"]
+    What the formats that it meets cannot show is noted in `intake`.
+    """
+
+    def __init__(self, intake: Intake) -> None:
+        self._intake = intake
+        self._decoder = _DECODERS[chirpstack4.Integration]
         self._messages: list[Sequence[Record]] = []
         self._numbers: list[int] = []
 
@@ -97,8 +112,18 @@ class RecordBuilder:
         keys = _KEYS.decode(message)
         if (key := next((key for key in _FORMATS if key in keys), None)) is None:
             raise UnfitError(UNKNOWN_FORMAT)
-        self._decoder = _DECODERS[key]
-        return self._decoder.decode(message).records()
+        faults = []
+        for event in _FORMATS[key]:
+            try:
+                records = _DECODERS[event].decode(message).records()
+            except _FAULTS as fault:
+                faults.append(fault)
+                continue
+            self._decoder = _DECODERS[event]
+            if event.limits:
+                self._intake.note(event.limits)
+            return records
+        raise faults[0]
 
 
 def _cause(fault: Exception) -> str:

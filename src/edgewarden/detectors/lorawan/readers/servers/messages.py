@@ -1,9 +1,9 @@
 """What the servers' formats have in common, and the records that their messages make."""
 
-import base64
-from collections.abc import Sequence
-from itertools import chain
-from typing import Annotated, Any
+import re
+from collections.abc import Mapping, Sequence
+from itertools import chain, repeat
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 import numpy as np
@@ -11,14 +11,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.readers import standard
-from edgewarden.detectors.lorawan.records import SCHEMA, Kind
+from edgewarden.detectors.lorawan.readers.battery import from_codec
+from edgewarden.detectors.lorawan.records import SCHEMA, Kind, join_tags
 from edgewarden.tables.times import parse_times
 
 MAX_ID_CHARACTERS = 256
-JOIN_REQUEST_BYTES = 23
+APPLICATION_LIMITS = (
+    "{} passes on only the frames that it accepts, so its uplinks cannot show repeated frames, "
+    "replays, MIC failures or the joins of unknown devices."
+)
+GATEWAY_LIMITS = "Frames as a gateway reports them cannot show MIC failures or batteries."
 
 Id = Annotated[str, msgspec.Meta(max_length=MAX_ID_CHARACTERS)] | None
 Number = float | None
+Coordinate = float | str | None  # odd text is no reason to lose the message
 Time = Annotated[str, msgspec.Meta(max_length=64)] | float | None  # RFC 3339, or since the epoch
 
 
@@ -26,19 +32,27 @@ class UnfitError(ValueError):
     """A message is valid JSON of a known format, yet cannot be used."""
 
 
-class Part(msgspec.Struct, gc=False):
+class JsonObject(msgspec.Struct, gc=False):
     """An object in a message. Decoded JSON has no cycles, so the collector need not track it."""
 
 
-class Reception(Part):
+class Location(JsonObject):
+    latitude: Coordinate = None
+    longitude: Coordinate = None
+
+
+class Reception(JsonObject):
     """The columns of the schema that differ from gateway to gateway."""
 
     gateway: Id = None
     rssi_dbm: Number = None
     snr_db: Number = None
+    gateway_time: Time = None
+    gateway_name: Id = None
+    location: Location | None = None
 
 
-class Record(Part):
+class Record(JsonObject):
     """The other columns. It becomes one row for each reception."""
 
     time: Time
@@ -58,11 +72,23 @@ class Record(Part):
     altitude_m: Number = None
     heard: Number = None
     heard_ok: Number = None
+    dev_nonce: Number = None
+    accepted: bool | None = None
+    battery_low: bool | None = None
+    tags: str | None = None
+    location: Location | None = None
     receptions: Sequence[Reception] | None = None
 
+    def add_readings(self, decoded: Any) -> None:
+        """Take the battery and the altitude from what a payload codec decoded."""
+        readings = from_codec(decoded)
+        self.battery_percent, self.battery_v, self.battery_low, self.altitude_m = readings
 
-class Event(Part):
+
+class ServerEvent(JsonObject):
     """A whole message in one server's format."""
+
+    limits: ClassVar[str] = ""  # what a log of these cannot show
 
     def records(self) -> Sequence[Record]:
         """May raise UnfitError."""
@@ -75,18 +101,29 @@ def device_id(text: str | None) -> str:
     raise UnfitError("a message with no device id")
 
 
-def status_percent(level: Number, external: bool | None, unavailable: bool | None) -> Number:
-    """The battery of a status event, where 0 stands for "mains" and for "cannot tell"."""
-    return None if external or unavailable or not level else level
+def tags_of(values: Mapping[str, Any]) -> str:
+    return join_tags(f"{key}={value}" if value != "" else key for key, value in values.items())
+
+
+def status_byte(level: Number) -> Number:
+    """The percentage in a device's answer to a status request. 0 is mains, and 255 unknown."""
+    return level / 2.54 if level and level < 255 else None
+
+
+def refusal(reason: str) -> Kind | None:
+    """The kind of record for a server's words on why it refused a join request."""
+    if "nonce" in reason.lower():
+        return Kind.NONCE_REUSE
+    return Kind.MIC_FAILURE if re.search(r"(?i)(?<![a-z])mic", reason) else None
 
 
 def raw_frame(time: Time, encoded: str) -> Record:
     """What the unencrypted header tells of a whole frame, given in base64."""
-    frame = base64.b64decode(encoded.rstrip("=") + "==", altchars=b"-_")
+    frame = standard.from_base64(encoded)
     record = Record(time, Kind.OTHER, size_bytes=len(frame))
     code = frame[0] >> 5 if frame and not frame[0] & 0b11 else None  # major version 0 only
-    if code == 0 and len(frame) == JOIN_REQUEST_BYTES:
-        record.kind, record.device = Kind.JOIN, frame[16:8:-1].hex()
+    if request := standard.join_request(frame):
+        record.kind, (record.device, record.dev_nonce) = Kind.JOIN, request
     elif code in standard.UPLINK_CODES and len(frame) >= standard.HEADER_BYTES - 1:
         record.kind, record.confirmed = Kind.UPLINK, code == standard.CONFIRMED_UP
         record.device = record.address = frame[4:0:-1].hex()
@@ -101,16 +138,22 @@ def to_frame(records: Sequence[Record]) -> tuple[pl.DataFrame, NDArray[np.intp]]
     unheard = (Reception(),)
     receptions = [record.receptions or unheard for record in records]
     places = np.repeat(np.arange(len(records)), list(map(len, receptions)))
-    shared = _columns(Record, records)
-    own = _columns(Reception, list(chain.from_iterable(receptions)))
-    rows = shared if len(places) == len(records) else shared[places]
-    return rows.hstack(own)[SCHEMA.names()], places
+    shared = pl.DataFrame(_columns(Record, records, ""))
+    rows = (shared if len(places) == len(records) else shared[places]).to_dict()
+    rows |= _columns(Reception, list(chain.from_iterable(receptions)), "gateway_")
+    rows["snr_db"] = standard.without_stand_in_snr(rows["snr_db"], rows["sf"])
+    rows["gateway_tags"] = _column("gateway_tags", [None] * len(places))
+    return pl.DataFrame([rows[name] for name in SCHEMA]), places
 
 
-def _columns(fields: type[Part], parts: Sequence[Part]) -> pl.DataFrame:
-    names = [name for name in fields.__struct_fields__ if name in SCHEMA]
-    cells = list(zip(*map(msgspec.structs.astuple, parts), strict=False)) or [()] * len(names)
-    return pl.DataFrame(list(map(_column, names, cells)))
+def _columns(
+    fields: type[JsonObject], parts: Sequence[JsonObject], prefix: str
+) -> dict[str, pl.Series]:
+    transposed = list(zip(*map(msgspec.structs.astuple, parts), strict=False)) or repeat(())
+    cells: dict[str, Any] = dict(zip(fields.__struct_fields__, transposed, strict=False))
+    for name in Location.__struct_fields__:  # an unknown place is sent as 0, 0
+        cells[prefix + name] = [at and (getattr(at, name) or None) for at in cells["location"]]
+    return {name: _column(name, column) for name, column in cells.items() if name in SCHEMA}
 
 
 def _column(name: str, cells: Sequence[Any]) -> pl.Series:
@@ -119,8 +162,8 @@ def _column(name: str, cells: Sequence[Any]) -> pl.Series:
         return pl.Series(name, dtype=dtype).clear(len(cells))
     if name in ("address", "gateway"):
         return pl.Series(name, list(map(standard.identifier, cells)), dtype)
-    if name == "time":  # a column at once is five times as fast as each by itself
+    if name.endswith("time"):  # a column at once is five times as fast as each by itself
         return parse_times(pl.Series(name, cells, pl.String, strict=False))
     if dtype.is_numeric():
-        return standard.measured(name, pl.Series(name, cells, pl.Float64))
+        return standard.measured(name, pl.Series(name, cells, pl.Float64, strict=False))
     return pl.Series(name, cells, pl.String if dtype == pl.Enum else dtype).cast(dtype)

@@ -1,11 +1,14 @@
 """The JSON of the Semtech packet forwarder. The gateway's id is not in it."""
 
 from edgewarden.detectors.lorawan.readers.servers.messages import (
-    Event,
+    GATEWAY_LIMITS,
+    Coordinate,
+    JsonObject,
+    Location,
     Number,
-    Part,
     Reception,
     Record,
+    ServerEvent,
     Time,
     UnfitError,
     raw_frame,
@@ -16,12 +19,12 @@ from edgewarden.detectors.lorawan.records import Kind
 _CRC_OK = 1
 
 
-class _Antenna(Part):
+class _Antenna(JsonObject):
     rssic: Number = None
     lsnr: Number = None
 
 
-class _Packet(Part):
+class _Packet(JsonObject):
     time: Time = None
     freq: Number = None
     stat: Number = _CRC_OK
@@ -41,20 +44,27 @@ class _Packet(Part):
         return record
 
 
-class _Status(Part):
+class _Status(JsonObject):
     time: Time = None
     rxnb: Number = None
     rxok: Number = None
+    lati: Coordinate = None
+    long: Coordinate = None
+
+    def record(self) -> Record:
+        gateway = Reception(location=Location(self.lati, self.long))
+        return Record(
+            self.time, Kind.STATS, heard=self.rxnb, heard_ok=self.rxok, receptions=[gateway]
+        )
 
 
-class Push(Event):
+class Push(ServerEvent):
+    limits = GATEWAY_LIMITS
+
     rxpk: tuple[_Packet, ...] = ()
     stat: _Status | None = None
 
     def records(self) -> list[Record]:
         if not self.rxpk and self.stat is None:
             raise UnfitError("a message with neither rxpk nor stat")
-        records = [packet.record() for packet in self.rxpk]
-        if status := self.stat:
-            records.append(Record(status.time, Kind.STATS, heard=status.rxnb, heard_ok=status.rxok))
-        return records
+        return [part.record() for part in (*self.rxpk, self.stat) if part]

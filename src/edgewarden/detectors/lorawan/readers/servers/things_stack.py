@@ -4,29 +4,38 @@ from typing import Any
 
 import msgspec
 
-from edgewarden.detectors.lorawan.readers.battery import Readings, from_codec
 from edgewarden.detectors.lorawan.readers.servers.messages import (
-    Event,
+    APPLICATION_LIMITS,
     Id,
+    JsonObject,
+    Location,
     Number,
-    Part,
     Reception,
     Record,
+    ServerEvent,
     Time,
     device_id,
     raw_frame,
+    refusal,
+    tags_of,
 )
 from edgewarden.detectors.lorawan.readers.standard import HEADER_BYTES, base64_bytes
 from edgewarden.detectors.lorawan.records import Kind
 
 
-class _Device(Part):
+class _Device(JsonObject):
     device_id: Id = None
     dev_eui: Id = None
     dev_addr: Id = None
 
+    def record(self, time: Time, kind: Kind) -> Record:
+        # Devices activated by personalisation may have no EUI, or all share one of zeros.
+        has_eui = self.dev_eui and self.dev_eui.strip("0")
+        device = device_id(self.dev_eui if has_eui else self.device_id or self.dev_addr)
+        return Record(time, kind, device, self.device_id, self.dev_addr)
 
-class _Gateway(Part):
+
+class _Gateway(JsonObject):
     gateway_id: Id = None
     eui: Id = None
 
@@ -36,36 +45,39 @@ class _Forwarder(_Gateway):
     eui: Id = msgspec.field(name="forwarder_gateway_eui", default=None)
 
 
-class _Reception(Part):
+class _Reception(JsonObject):
     gateway_ids: _Gateway | None = None
     rssi: Number = None
     channel_rssi: Number = None
     snr: Number = 0.0  # zeros are left out, everywhere
     packet_broker: _Forwarder | None = None
+    time: Time = None
+    location: Location | None = None
 
     def summary(self) -> Reception:
         # Every gateway of another network has the id "packetbroker".
         ids = self.packet_broker or self.gateway_ids
         gateway = (ids.gateway_id or ids.eui) if ids else None
         rssi = self.rssi or self.channel_rssi
-        return Reception(gateway, rssi, self.snr if rssi or self.snr else None)
+        snr = self.snr if rssi or self.snr else None
+        return Reception(gateway, rssi, snr, self.time, location=self.location)
 
 
-class _Lora(Part):
+class _Lora(JsonObject):
     bandwidth: Number = None
     spreading_factor: Number = None
 
 
-class _DataRate(Part):
+class _DataRate(JsonObject):
     lora: _Lora | None = None
 
 
-class _Settings(Part):
+class _Settings(JsonObject):
     data_rate: _DataRate | None = None
     frequency: Number = None
 
 
-class _Radio(Part):
+class _Radio(JsonObject):
     rx_metadata: tuple[_Reception, ...] | None = None
     settings: _Settings | None = None
     received_at: Time = None
@@ -78,86 +90,93 @@ class _Radio(Part):
                 record.sf, record.bandwidth_hz = lora.spreading_factor, lora.bandwidth
 
 
-class _Battery(Part):
+class _Battery(JsonObject):
     f_cnt: Number = 0.0
     value: Number = 0.0
 
 
-class _Location(Part):
+class _Location(Location):
     altitude: Number = None
     source: str | None = None
 
 
 class _Uplink(_Radio):
-    f_port: Number = 0.0
-    f_cnt: Number = 0.0
+    f_port: Number = None
+    f_cnt: Number = None
     frm_payload: str | None = None
     decoded_payload: Any = None
     confirmed: bool | None = False
     locations: dict[str, _Location] | None = None
     last_battery_percentage: _Battery | None = None
+    attributes: dict[str, Any] | None = None
 
-    def readings(self) -> Readings:
-        percent, volts, altitude = from_codec(self.decoded_payload)
+    def describe_uplink(self, record: Record) -> None:
+        self.describe(record)
+        # Zeros are left out, but so is all that a field mask does not ask for, such as `settings`.
+        absent = 0.0 if self.settings else None
+        record.kind, record.confirmed = Kind.UPLINK, self.confirmed
+        record.fcnt, record.port = self.f_cnt or absent, self.f_port or absent
+        if self.frm_payload or self.settings:
+            record.size_bytes = HEADER_BYTES + base64_bytes(self.frm_payload or "")
+        record.tags = tags_of(self.attributes) if self.attributes else None
+        record.add_readings(self.decoded_payload)
         battery = self.last_battery_percentage
-        if battery and battery.f_cnt == self.f_cnt:  # later uplinks repeat it
-            percent = battery.value
-        if altitude is None and self.locations:
-            measured = (
-                place.altitude
-                for key, place in self.locations.items()
-                if key != "user" and place.source != "SOURCE_REGISTRY"
-            )
-            altitude = next(measured, None)
-        return percent, volts, altitude
+        if battery and battery.f_cnt == record.fcnt:  # later uplinks repeat it
+            record.battery_percent = battery.value
+        for key, place in (self.locations or {}).items():
+            is_measured = key != "user" and place.source != "SOURCE_REGISTRY"
+            record.location = place if is_measured else record.location or place
+            if is_measured and record.altitude_m is None:
+                record.altitude_m = place.altitude
 
 
-class ApplicationUp(Event):
+class ApplicationUp(ServerEvent):
+    limits = APPLICATION_LIMITS.format("The Things Stack")
+
     end_device_ids: _Device
     received_at: Time = None
     uplink_message: _Uplink | None = None
-    join_accept: Part | None = None
+    join_accept: JsonObject | None = None
+    downlink_nack: JsonObject | None = None
     simulated: bool | None = False
 
     def records(self) -> tuple[Record, ...]:
-        ids, uplink = self.end_device_ids, self.uplink_message
-        # Devices activated by personalisation may have no EUI, or all share one of zeros.
-        has_eui = ids.dev_eui and ids.dev_eui.strip("0")
-        device = device_id(ids.dev_eui if has_eui else ids.device_id or ids.dev_addr)
+        uplink = self.uplink_message
         time = (uplink.received_at if uplink else None) or self.received_at
-        record = Record(time, Kind.JOIN, device, ids.device_id, ids.dev_addr)
-        if uplink is None or self.simulated:
-            return (record,) if self.join_accept else ()
-        record.kind, record.fcnt, record.port = Kind.UPLINK, uplink.f_cnt, uplink.f_port
-        record.confirmed = uplink.confirmed
-        record.size_bytes = HEADER_BYTES + base64_bytes(uplink.frm_payload or "")
-        record.battery_percent, record.battery_v, record.altitude_m = uplink.readings()
-        uplink.describe(record)
+        record = self.end_device_ids.record(time, Kind.UNACKNOWLEDGED)
+        if self.join_accept:
+            record.kind, record.accepted = Kind.JOIN, True
+        elif uplink and not self.simulated:
+            uplink.describe_uplink(record)
+        elif not self.downlink_nack:
+            return ()
         return (record,)
 
 
-class Stored(Event):
+class StorageResult(ServerEvent):
+    limits = ApplicationUp.limits
+
     result: ApplicationUp
 
     def records(self) -> tuple[Record, ...]:
         return self.result.records()
 
 
-class _FrameHeader(Part):
+class _FrameHeader(JsonObject):
     dev_addr: Id = None
     f_cnt: Number = 0.0
 
 
-class _MacPayload(Part):
+class _MacPayload(JsonObject):
     f_hdr: _FrameHeader
     f_port: Number = 0.0
 
 
-class _MacHeader(Part):
+class _MacHeader(JsonObject):
     m_type: str | None = None
 
 
-class _Payload(Part):
+class _Payload(JsonObject):
     m_hdr: _MacHeader
     mac_payload: _MacPayload | None = None
 
@@ -181,16 +200,35 @@ class _GatewayUplink(_Radio):
         return record
 
 
+class _Identifiers(JsonObject):
+    device_ids: _Device | None = None
+    gateway_ids: _Gateway | None = None
+
+
+class _Details(JsonObject):
+    """Of an error, or of a gateway's status."""
+
+    name: str = ""
+    metrics: dict[str, float] | None = None
+
+
 _GATEWAY_UPLINK = msgspec.json.Decoder(_GatewayUplink, strict=False)
 _APPLICATION_UP = msgspec.json.Decoder(ApplicationUp, strict=False)
+_DETAILS = msgspec.json.Decoder(_Details, strict=False)
+_GATEWAY_EVENTS = {
+    "gs.gateway.connect": Kind.ONLINE,
+    "gs.gateway.disconnect": Kind.OFFLINE,
+    "gs.status.receive": Kind.STATS,
+}
 
 
-class ConsoleEvent(Event):
+class ConsoleEvent(ServerEvent):
     """An entry of the console's live data. A frame makes many, of which one is taken."""
 
     name: str
-    time: str
+    time: Time
     unique_id: str
+    identifiers: list[_Identifiers] | None = None
     data: msgspec.Raw = msgspec.Raw(b"{}")
 
     def records(self) -> tuple[Record, ...]:
@@ -202,4 +240,13 @@ class ConsoleEvent(Event):
             return (record,)
         if self.name in ("as.up.data.forward", "as.up.join.forward"):
             return _APPLICATION_UP.decode(self.data).records()
+        ids = self.identifiers[0] if self.identifiers else _Identifiers()
+        if self.name == "js.join.reject" and ids.device_ids:
+            kind = refusal(_DETAILS.decode(self.data).name)
+            return (ids.device_ids.record(self.time, kind),) if kind else ()
+        if (kind := _GATEWAY_EVENTS.get(self.name)) and ids.gateway_ids:
+            record = Record(self.time, kind, receptions=[Reception(ids.gateway_ids.gateway_id)])
+            counts = _DETAILS.decode(self.data).metrics or {}
+            record.heard, record.heard_ok = counts.get("rxin"), counts.get("rxok")
+            return (record,) if kind != Kind.STATS or "rxin" in counts else ()
         return ()
