@@ -13,9 +13,11 @@ if TYPE_CHECKING:
         predict,
         save,
         simulate,
+        study,
         train,
     )
     from edgewarden.errors import InputError
+    from edgewarden.estimator import StudentClassifier as StudentClassifier
     from edgewarden.incidents import Incident
     from edgewarden.models.model import Metrics, Model
     from edgewarden.sources import Intake
@@ -37,12 +39,16 @@ __all__ = [
     "predict",
     "save",
     "simulate",
+    "study",
     "train",
 ]
 
 
 def __getattr__(name: str) -> Any:
     # Lazily, so that `edgewarden --help` waits for neither Polars nor Numba.
+    if name == "StudentClassifier":  # not in __all__, so that `import *` needs no extra
+        import_module("edgewarden.extras").require("train", name)
+        return import_module("edgewarden.estimator").StudentClassifier
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = getattr(import_module("edgewarden.api"), name)

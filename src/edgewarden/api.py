@@ -6,6 +6,9 @@ to name columns, and to see afterwards what was left out.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast
@@ -13,19 +16,22 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors import DETECTORS, default_model_path, describe, plugin
+from edgewarden.detectors import default_model_path, describe, plugin, with_default_model
 from edgewarden.detectors.protocol import Detector, Predictions, Recording
 from edgewarden.errors import InputError
+from edgewarden.extras import require
 from edgewarden.incidents import Incident, IncidentTracker
 from edgewarden.models.file import load_model, save_model
 from edgewarden.models.model import Metrics, Model
 from edgewarden.output import check_writable
 from edgewarden.sources import Intake, Source, find_sources
 from edgewarden.text import counted
+from edgewarden.training.examples import UNLABELLED, Examples
 from edgewarden.training.fitting import fit
 from edgewarden.training.metrics import measure
 from edgewarden.training.options import (
     SimulateOptions,
+    StudyOptions,
     TrainOptions,
 )
 
@@ -47,12 +53,12 @@ def load(model: ModelLike) -> Model:
     """
     if isinstance(model, Model):
         return model
-    if isinstance(model, str) and model.lower() in DETECTORS:
+    if isinstance(model, str) and model.lower() in with_default_model():
         return load_model(default_model_path(model.lower()))
     if not Path(model).exists():
         raise InputError(
-            f"{model} is neither a model file nor a detector. "
-            f"Give a *.ewm file, or one of {', '.join(DETECTORS)}."
+            f"{model} is neither a model file nor a detector with a default model. "
+            f"Give a *.ewm file, or one of {', '.join(with_default_model())}."
         )
     return load_model(Path(model))
 
@@ -207,8 +213,6 @@ def train(
     from edgewarden.budget import BudgetFitter, parse_size
     from edgewarden.reports.budget import write_budget_report
 
-    if detector.lower() == "drone":
-        raise InputError("--budget is for models with a C form, and an image model has none.")
     search = BudgetFitter(parse_size(budget), options, _feature_extractor(detector))
     model = plugin(detector).train(sources, options, intake, search)
     if budget_plot is not None:
@@ -246,8 +250,34 @@ def simulate(
     return plugin(detector).simulate(sources, Path(output), options, intake)
 
 
+def study(
+    detector: str, data: Any, output: FileName, *, intake: Intake | None = None, **choices: Any
+) -> Path:
+    """Run a paper's experiments, and return the report. Its tables lie beside it as CSV.
+
+    Args:
+        detector: The detector whose paper it is.
+        data: Files, folders or data frames.
+        output: The folder to write.
+        intake: Reading options. Afterwards it says what was left out.
+        **choices: `quick=True` for fewer rows, seeds and epochs; or `teacher`, `epochs`, `tune`,
+            `tune_on`, `storage` and `seed`, as for `train`.
+    """
+    from edgewarden.reports.document import REPORT_NAME
+
+    plugin(detector)  # refuses an unknown name
+    if not find_spec(module := f"edgewarden.studies.{detector.lower()}"):
+        raise InputError(f"The {detector} detector has no paper to study. Use `train`.")
+    require("train", "A study")
+    options, intake = StudyOptions(**choices), intake or Intake()
+    sources, page = find_sources(data, intake), Path(output, REPORT_NAME)
+    check_writable(page, sources)
+    import_module(module).run(sources, Path(output), options, intake)
+    return page
+
+
 def export_model(
-    model: ModelLike,
+    model: Any,
     output: FileName,
     *,
     to: Literal["c", "onnx"] = "c",
@@ -259,29 +289,47 @@ def export_model(
     """Write the model as C99 or ONNX, and check that it answers as Python does.
 
     Args:
-        model: A model, a model file, or a detector's name.
-        output: The folder for C, or the file for ONNX.
+        model: A model, a model file or a detector's name. Or a fitted scikit-learn tree, forest,
+            logistic regression, MLP or `StudentClassifier`, alone or after a scaler.
+        output: The folder to write.
         to: "c" or "onnx".
         int8: Whether to store the weights as 8-bit integers.
-        data: Real input to check the export on, and to calibrate int8 with.
+        data: Real input, or a 2-D array of features, to check on and to calibrate int8 with.
         name: The prefix of the C symbols and files.
         intake: Reading options for `data`.
     """
     from edgewarden import export
 
-    model, intake, examples = load(model), intake or Intake(), None
-    if data is not None:
-        examples = plugin(model.detector).examples(model, find_sources(data, intake), intake)
-    feature_extractor = _feature_extractor(model.detector)
-    return export.export_model(
+    estimator = None if isinstance(model, Model | str | PathLike) else model
+    if estimator is not None:
+        require("train", "Exporting a scikit-learn model")
+        from edgewarden.export import scikit_learn
+
+        model = scikit_learn.as_model(estimator)
+    model, checks = load(model), []
+    examples = None if data is None else _examples(model, data, intake or Intake())
+    if estimator is not None:
+        if examples:
+            model = replace(model, ranges=tuple(map(tuple, examples.ranges().tolist())))
+        checks.append(scikit_learn.check(estimator, model, examples))
+    result = export.export_model(
         model,
         Path(output),
         to=to,
         int8=int8,
         examples=examples,
         name=name,
-        feature_extractor=feature_extractor,
+        feature_extractor=_feature_extractor(model.detector),
     )
+    return replace(result, passed=checks + result.passed)
+
+
+def _examples(model: Model, data: Any, intake: Intake) -> Examples:
+    if not _is_matrix(data):
+        return plugin(model.detector).examples(model, find_sources(data, intake), intake)
+    y = np.full(len(data), UNLABELLED)
+    x = model.finite_rows(data)
+    return Examples(x=x, y=y, groups=y, features=model.features, classes=model.classes)
 
 
 def _feature_extractor(detector: str) -> "FeatureExtractor | None":

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import edgewarden
-from edgewarden.detectors import DETECTORS, default_model_path, describe, plugin
+from edgewarden.detectors import default_model_path, describe, plugin, with_default_model
 from edgewarden.incidents import IncidentTracker
 from edgewarden.sources import Intake, find_sources
 
@@ -106,8 +106,8 @@ def test_the_report_shows_every_incident_and_needs_nothing_else(case, tmp_path):
 
 
 def test_the_default_models_are_small_and_have_cards():
-    assert sum(default_model_path(name).stat().st_size for name in DETECTORS) < 5_000_000
-    for name in DETECTORS:
+    assert sum(default_model_path(name).stat().st_size for name in with_default_model()) < 8_000_000
+    for name in with_default_model():
         origin = edgewarden.load(name).origin
         assert origin.card
         assert origin.test

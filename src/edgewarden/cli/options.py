@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 
 from edgewarden.cli.printing import remark
 from edgewarden.defaults import DEFAULT_PLATFORM
-from edgewarden.detectors import DETECTORS
+from edgewarden.detectors import DETECTORS, with_default_model
 from edgewarden.errors import InputError
 from edgewarden.text import printable
 
@@ -24,16 +24,16 @@ def _file_name(text: str) -> Path:
     return Path(text)
 
 
-_DETECTORS = f"{', '.join(DETECTORS[:-1])} or {DETECTORS[-1]}"
-
 OutputFile = Annotated[
     Path, Option("--output", "-o", metavar="FILE", parser=_file_name, help="The file to write.")
 ]
 ModelName = Annotated[
     str,
-    Argument(metavar="MODEL", help=f"A model file, or {_DETECTORS} for its default."),
+    Argument(
+        metavar="MODEL", help=f"A model file, or a default: {', '.join(with_default_model())}."
+    ),
 ]
-DetectorName = Annotated[str, Argument(metavar="DETECTOR", help=f"{_DETECTORS}.")]
+DetectorName = Annotated[str, Argument(metavar="DETECTOR", help=f"One of {', '.join(DETECTORS)}.")]
 Inputs = Annotated[list[str], Argument(metavar="INPUT...", help="Files (also .gz), folders, or -.")]
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Files (also .gz), folders, or -.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object a line, and nothing else.")]

@@ -1,11 +1,11 @@
 """The command that reproduces a paper."""
 
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+import edgewarden
 from edgewarden.cli.options import (
     Columns,
     Data,
@@ -22,7 +22,7 @@ from edgewarden.cli.options import (
 )
 from edgewarden.cli.printing import print_json, say
 from edgewarden.defaults import DEFAULT_PLATFORM
-from edgewarden.training.options import DEFAULT_SEED, StudyOptions
+from edgewarden.training.options import DEFAULT_SEED
 
 
 def study(
@@ -45,27 +45,18 @@ def study(
 
     Example: edgewarden study lorawan logs/ -o study/
     """
-    from edgewarden.detectors import plugin
-    from edgewarden.extras import require
-    from edgewarden.output import check_writable
-    from edgewarden.reports.document import REPORT_NAME
-    from edgewarden.sources import find_sources
-
-    plugin(detector)  # refuses an unknown name
-    require("train", "A study")
-    options = StudyOptions(
-        quick=quick,
-        teacher=teacher,
-        epochs=epochs,
-        tune=tune,
-        tune_on=tune_on,
-        storage=storage,
-        seed=seed,
-    )
     with reading(column, date_order, platform) as intake:
-        sources = find_sources(data, intake)
-        check_writable(output / REPORT_NAME, sources)
-        run = import_module(f"edgewarden.studies.{detector.lower()}").run
-        run(sources, output, options, intake)
-    page = output / REPORT_NAME
+        page = edgewarden.study(
+            detector,
+            data,
+            output,
+            intake=intake,
+            quick=quick,
+            teacher=teacher,
+            epochs=epochs,
+            tune=tune,
+            tune_on=tune_on,
+            storage=storage,
+            seed=seed,
+        )
     print_json({"report": str(page)}) if json else say(f"Wrote {page}, with its tables as CSV.")

@@ -10,7 +10,7 @@ from edgewarden.errors import InputError
 if TYPE_CHECKING:
     from edgewarden.detectors.protocol import Plugin
 
-DETECTORS = ("lorawan", "sleep", "drone")
+DETECTORS = ("lorawan", "sleep", "drone", "table")
 
 
 def plugin(detector: str) -> "Plugin":
@@ -24,6 +24,10 @@ def describe(detector: str) -> Description:
     if detector not in DETECTORS:
         return Description(detector)
     return cast(Description, import_module(f"{__name__}.{detector}.description").DESCRIPTION)
+
+
+def with_default_model() -> list[str]:
+    return [name for name in DETECTORS if default_model_path(name).exists()]
 
 
 def default_model_path(detector: str) -> Path:

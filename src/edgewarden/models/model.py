@@ -63,6 +63,10 @@ class Metrics(msgspec.Struct, frozen=True, omit_defaults=True):
     confusion: list[list[int]]  # [truth][prediction], in the order of `per_class`
     incidents: dict[str, Any] = {}  # where a row is a whole clip: delays and false alarms
 
+    def to_dict(self) -> dict[str, Any]:
+        """Plain numbers, lists and dicts, as `evaluate --json` prints them."""
+        return dict(msgspec.to_builtins(self))
+
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):
     data_digest: str = ""
@@ -102,9 +106,13 @@ class Model:
 
     def scores(self, x: Any) -> Floats:
         """The probability of each class for each row, in the order of `classes`."""
+        return self.predictor.scores(self.finite_rows(x))
+
+    def finite_rows(self, x: Any) -> Floats:
+        """An array, or a data frame's columns by name, as the predictor takes them."""
         rows = self._rows(x)
         self._check_finite(rows)
-        return self.predictor.scores(rows)
+        return rows
 
     def _rows(self, x: Any) -> Floats:
         if type(x) is not np.ndarray and hasattr(x, "columns"):
