@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from edgewarden.description import Description
 from edgewarden.text import counted, printable
 
-Scope = Literal["device", "channel", "gateway", "camera"]
+Scope = Literal["device", "channel", "gateway", "camera", "feed", "output"]
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 

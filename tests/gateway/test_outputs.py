@@ -7,13 +7,16 @@ import pytest
 from servers import until
 
 from edgewarden.errors import InputError
-from edgewarden.gateway.config import OutputSettings
+from edgewarden.gateway.config import OutputSettings, Site
 from edgewarden.gateway.events import Event, with_title
 from edgewarden.gateway.outputs import open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.outputs.formats import as_line
+from edgewarden.gateway.outputs.output import RunningSite
 from edgewarden.gateway.storage.store import Finding, Store
 
+SITE = Site(name="farm", public_url="https://farm.example/", timezone="Europe/Paris")
+LINK = "\nhttps://farm.example/incidents/a1"
 HOSTILE = "<!channel> @everyone [pay](http://localhost/x)\r\nBcc: me\x1b[2J"
 
 
@@ -48,11 +51,11 @@ def target():
 
 
 @contextmanager
-def delivering(folder, **settings):
-    store = Store(folder, "farm")
-    worker = DeliveryWorker(
-        open_output(OutputSettings(name="out", **settings), "farm", "id"), store.outbox
-    )
+def delivering(folder, devices=None, **settings):
+    store = Store(folder, SITE.name, SITE.page_url)
+    running = RunningSite("id", store, (devices or {}).items)
+    output = open_output(OutputSettings(name="out", **settings), SITE, running)
+    worker = DeliveryWorker(output, store.outbox)
     stop = threading.Event()
     thread = threading.Thread(target=worker.run, args=(stop,))
     thread.start()
@@ -86,7 +89,7 @@ def test_alerts_over_the_rate_wait_and_go_as_one(tmp_path, target, incident):
         record(store, incident())
         until(lambda: target.received)
         for number in range(30):
-            record(store, incident(f"id{number}", severity="high" if number == 20 else "low"))
+            record(store, incident(f"id{number}", severity="high" if number == 20 else "medium"))
     assert len(target.received) == 1
     with delivering(tmp_path, url=target.url):
         until(lambda: len(target.received) == 2)
@@ -99,12 +102,12 @@ def test_a_name_stays_text_in_a_notification(tmp_path, target, incident):
         record(store, incident(subject=HOSTILE, evidence=HOSTILE))
         [body] = until(lambda: target.received)
     for active in ("<!", "@everyone", "](", "://", "\nBcc", "\x1b"):
-        assert active not in body["title"] + body["message"]
+        assert active not in body["title"] + body["message"].removesuffix(LINK)
 
 
 def test_a_url_that_apprise_does_not_know_is_refused_without_quoting_it():
     with pytest.raises(InputError, match="output phone") as refusal:
-        open_output(OutputSettings(name="phone", url="pigeon://hunter2"), "farm", "id")
+        open_output(OutputSettings(name="phone", url="pigeon://hunter2"), SITE)
     assert "hunter2" not in str(refusal.value)
 
 
@@ -113,14 +116,14 @@ def test_a_delivery_that_was_cut_short_is_finished_not_repeated(tmp_path, incide
     events = [Event("opened", "farm", 1, 1e9, incident(id)) for id in "abc"]
     lines = [as_line(event, "json") + b"\n" for event in events]
     (tmp_path / "out").write_bytes(lines[0] + lines[1][:kept])
-    open_output(OutputSettings(url=str(tmp_path / "out")), "farm", "id").send(events[1:])
+    open_output(OutputSettings(url=str(tmp_path / "out")), SITE).send(events[1:])
     assert (tmp_path / "out").read_bytes() == b"".join(lines)
 
 
 @pytest.mark.parametrize("url", ["/dev/null", ".", "nowhere/events"])
 def test_what_cannot_be_appended_to_is_refused_at_the_start(url):
     with pytest.raises(InputError, match="Name a plain file"):
-        open_output(OutputSettings(url=url), "farm", "id")
+        open_output(OutputSettings(url=url), SITE)
 
 
 def test_an_end_in_words_does_not_read_as_an_attack_under_way(incident):

@@ -19,6 +19,7 @@ import edgewarden
 from edgewarden.gateway.config import FeedSettings, Site
 from edgewarden.gateway.service import Service
 from edgewarden.gateway.storage.journal import Entry, Journal
+from edgewarden.gateway.storage.mutes import Target
 from edgewarden.gateway.storage.outbox import Subscription
 
 RELEASED = Path(__file__).resolve().with_name("released")
@@ -65,7 +66,10 @@ def assert_holds(now, then):
 def test_it_opens_whole(archive, tmp_path, monkeypatch):
     shutil.unpack_archive(archive, tmp_path)
     monkeypatch.chdir(tmp_path)
-    assert_holds(contents(), json.loads(Path("contents.json").read_text()))
+    now, then = contents(), json.loads(Path("contents.json").read_text())
+    for incidents in (now["open"], then["open"]):
+        incidents.sort(key=lambda incident: incident["id"])
+    assert_holds(now, then)
 
 
 def write_state():
@@ -79,7 +83,9 @@ def write_state():
         until(lambda: parts.feeds["roof"].fault)
         until(lambda: len({one["detector"] for one in page.incidents()}) == len(FEEDS))
         parts.store.mark(page.state()["open"][0]["id"], "confirmed")
-        parts.store.mute("3", time.time(), YEAR_2100_S, "a new battery", "greenhouse")
+        parts.store.mutes.add(
+            Target("device", "3", origin="greenhouse"), time.time(), YEAR_2100_S, "a new battery"
+        )
     for name in ("motes.log", "sky.mp4"):
         Path(name).unlink()
     journal = Journal(Path("state/journal.db"))

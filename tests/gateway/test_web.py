@@ -107,7 +107,7 @@ def test_an_operator_works_through_the_page_on_a_phone(serve, browser, traffic, 
 
     card.get_by_role("button", name="False alarm").click()
     expect(card.get_by_role("button", pressed=True)).to_have_text("False alarm")
-    assert site.service.components.store.incident("a1").mark == "false"
+    assert site.service.components.store.incidents.get("a1").mark == "false"
     card.get_by_role("button", name="Mute 24 h").click()
     expect(tab.locator("#mutes")).to_contain_text(MARKUP)
     tab.get_by_role("button", name="Lift").click()

@@ -66,7 +66,7 @@ class Components:
                 address=worker.output.address,
                 fault=scrub(worker.fault),
                 waiting=self.store.outbox.waiting(worker.name),
-                dropped=self.store.counter(f"dropped {worker.name}"),
+                dropped=self.store.counters[f"dropped {worker.name}"],
             )
             for worker in self.workers
         ]

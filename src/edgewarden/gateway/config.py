@@ -5,10 +5,13 @@ import hashlib
 import ipaddress
 import os
 import re
+import socket
 import tomllib
+from datetime import UTC, tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote, unquote, urlsplit
+from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Meta, Struct
@@ -17,6 +20,7 @@ from edgewarden.defaults import DEFAULT_PLATFORM, MAX_DEVICES
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
 from edgewarden.gateway.secrets import Secrets, public_address
+from edgewarden.incidents import Severity
 from edgewarden.sources import Intake
 
 DEFAULT_LISTEN = "127.0.0.1:8470"
@@ -28,9 +32,9 @@ TOKEN_LENGTH = 16
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 
-_PLURALS = {"feeds": "feed", "outputs": "output", "topic": "topics"}
-_ANY_CASE = {"format", "min_severity", "platform"}
-_LISTS = {"topics", "warm", "allow"}
+_TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):[0-5]\d")
+_ANY_CASE = {"format", "min_severity", "max_severity", "platform", "digest"}
+_LISTS = {"topics", "warm", "allow", "threats", "feeds", "tags"}
 
 
 class Endpoint(Struct, kw_only=True, frozen=True):
@@ -91,16 +95,41 @@ class FeedSettings(Endpoint, kw_only=True, frozen=True):
 
 class OutputSettings(Endpoint, kw_only=True, frozen=True):
     format: Literal["json", "ocsf", "text"] = "json"
-    min_severity: Literal["low", "medium", "high"] = "low"
+    min_severity: Severity | None = None
+    threats: tuple[str, ...] = ()
+    feeds: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
     per_minute: Annotated[float, Meta(gt=0)] | None = None
+    digest: str = "08:00"
+    home_assistant: bool = False
+
+    def __post_init__(self) -> None:
+        if self.digest != "off" and not _TIME_OF_DAY.fullmatch(self.digest):
+            raise ValueError(f'digest is {self.digest!r}, not "off" or a time such as "08:00"')
+
+
+class TagSettings(Struct, kw_only=True, frozen=True):
+    name: str
+    min_severity: Severity = "low"
+    max_severity: Severity = "high"
+
+
+_TABLES: dict[str, type[Struct]] = {
+    "feed": FeedSettings,
+    "output": OutputSettings,
+    "tag": TagSettings,
+}
 
 
 class Site(Struct, kw_only=True, frozen=True):
     feed: tuple[FeedSettings, ...] = ()
     output: tuple[OutputSettings, ...] = ()
+    tag: tuple[TagSettings, ...] = ()
     name: str = ""
     state: str = ""
     listen: str = DEFAULT_LISTEN
+    public_url: str = ""
+    timezone: str = "UTC"
     token: str = ""
     retention_days: Annotated[float, Meta(gt=0)] = 90.0
 
@@ -112,6 +141,24 @@ class Site(Struct, kw_only=True, frozen=True):
                 f"Cannot listen on {self.listen!r}. Give HOST:PORT, as in {DEFAULT_LISTEN}."
             )
         return host.strip("[]") or "127.0.0.1", int(port)
+
+    @property
+    def page_url(self) -> str:
+        """The page's address for links in alerts, with no slash at its end."""
+        host, port = self.address
+        host = socket.gethostname() if host in {"0.0.0.0", "::"} else host
+        return (
+            self.public_url.rstrip("/") or f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        )
+
+    @property
+    def zone(self) -> tzinfo:
+        try:
+            return UTC if self.timezone.upper() == "UTC" else ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise InputError(
+                f"There is no timezone {self.timezone!r}. Give a name such as Europe/Paris."
+            ) from None
 
     @property
     def secrets(self) -> Secrets:
@@ -169,6 +216,9 @@ def read_site(path: Path) -> Site:
 def check(site: Site) -> None:
     """Refuse a site that is unsafe, or whose parts cannot be told apart."""
     host, _ = site.address
+    _ = site.zone
+    if not re.fullmatch(r"https?://[^\s@?#]+", site.page_url):
+        raise InputError("public_url must be a plain address, as in https://edgewarden.example.")
     if not is_loopback(host) and not site.token:
         raise InputError(
             f"Listening on {host} lets other machines in, so it needs a token.\n"
@@ -205,11 +255,11 @@ def _tidy(table: dict[str, Any], kind: type[Struct]) -> dict[str, Any]:
     tidied: dict[str, Any] = {}
     for written, value in table.items():
         key = re.sub(r"[-\s]+", "_", written.strip().lower())
-        key = _PLURALS.get(key, key)
+        spellings = (key, key.removesuffix("s"), f"{key}s")
+        key = next((each for each in spellings if each in kind.__struct_fields__), key)
         if key not in kind.__struct_fields__:
             raise ValueError(_unknown_key(written, key, kind))
-        if key in {"feed", "output"}:
-            part = FeedSettings if key == "feed" else OutputSettings
+        if part := _TABLES.get(key):
             tables = value if isinstance(value, list) else [value]
             parts = [_tidy(each, part) if isinstance(each, dict) else each for each in tables]
             tidied[key] = tidied.get(key, []) + parts

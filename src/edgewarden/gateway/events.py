@@ -16,6 +16,8 @@ class Event(msgspec.Struct, frozen=True):
     revision: int
     at: float  # wall clock
     incident: Incident
+    url: str = ""  # of its page
+    instance: str = ""  # over MQTT, the state folder's identity: two sites may share a name
 
     @property
     def id(self) -> str:
@@ -23,7 +25,7 @@ class Event(msgspec.Struct, frozen=True):
         return f"{self.incident.id}-{self.revision}"
 
     def as_json(self) -> dict[str, Any]:
-        own = {"event": self.event, "event_id": self.id, "site": self.site}
+        own = {"event": self.event, "event_id": self.id, "site": self.site, "url": self.url}
         return self.incident.as_json() | own
 
 

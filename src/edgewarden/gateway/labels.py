@@ -1,9 +1,13 @@
 """The incidents that an operator confirmed or called false, as spans that `train` can read."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from edgewarden.errors import InputError
+from edgewarden.gateway.storage.incidents import LABELS, StoredIncident
 from edgewarden.gateway.storage.store import FILE_NAME, Store
 from edgewarden.incidents import Incident
 from edgewarden.labels import ATTACKER, NORMAL, UNKNOWN, Span, write_spans
@@ -13,28 +17,36 @@ def export_labels(state: Path, feed: str | None, output: Path) -> int:
     """Write one span for each device of each marked incident. Returns how many there are."""
     if not (state / FILE_NAME).is_file():
         raise InputError(f"{state} is not a state folder. `watch` names its folder when it starts.")
-    store = Store(state)
-    try:
-        marked = store.labelled_incidents()
-    finally:
-        store.database.close()
+    with closing((store := Store(state)).database):
+        marked = [(each.feed, list(_labels(store, each))) for each in store.incidents.labelled()]
     if not marked:
         raise InputError("No incident is marked. Press Confirm or False alarm on the page first.")
-    feeds = sorted({stored.feed for stored in marked})
+    feeds = sorted({name for name, _ in marked})
     if feed is None and len(feeds) > 1:
         raise InputError(
             f"Labels belong to one feed's logs. Choose with --feed: {', '.join(feeds)}."
         )
     if feed not in {None, *feeds}:
         raise InputError(f"Feed {feed} has no marked incident. These have: {', '.join(feeds)}.")
-    spans = [
-        span
-        for stored in marked
-        if feed in {None, stored.feed}
-        for span in _spans(stored.incident, confirmed=stored.mark == "confirmed")
-    ]
+    spans = [span for name, spans in marked if feed in {None, name} for span in spans]
     write_spans(spans, output)
     return len(spans)
+
+
+def _labels(store: Store, stored: StoredIncident) -> Iterator[Span]:
+    incident = stored.incident
+    if stored.mark in LABELS:
+        yield from _spans(incident, confirmed=stored.mark == "confirmed")
+        return
+    # It got worse after it was marked, and nobody has judged that part.
+    mark, seen = store.incidents.lapsed_label(incident.id)
+    seen_until = seen.as_of or seen.raised
+    judged = list(_spans(replace(seen, end=seen_until), confirmed=mark == "confirmed"))
+    yield from judged
+    places = {(span.device, span.gateway) for span in judged}
+    for span in _spans(incident, confirmed=False):
+        start = seen_until if (span.device, span.gateway) in places else incident.start
+        yield Span(span.device, UNKNOWN, start, incident.end, gateway=span.gateway)
 
 
 def _spans(incident: Incident, confirmed: bool) -> Iterator[Span]:

@@ -7,15 +7,17 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
+import polars as pl
 
 from edgewarden.errors import InputError
 from edgewarden.gateway import memory
 from edgewarden.gateway.pipelines.pipeline import Pipeline
 from edgewarden.gateway.storage.history import History
+from edgewarden.gateway.storage.incidents import Query
 from edgewarden.gateway.storage.journal import Entry, Journal
 from edgewarden.gateway.storage.store import Finding, Store
 
@@ -46,12 +48,19 @@ class Processor:
         self._history = history
         for pipeline in pipelines:
             pipeline.on_fed = history.add
-        self._read = store.counter("checkpoint")
-        self._judged = store.counter("judged")
+        self._read = store.counters["checkpoint"]
+        self._judged = store.counters["judged"]
         self._unstored: list[Finding] = []
         self._unsaved_bytes = 0
         self._saved_at = self._maintained_at = time.monotonic()
         journal.open_after(self._read, at_least=self._judged)
+
+    def device_tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Each feed's name and devices, one at a time, since a table can be large."""
+        for feed, pipeline in self.pipelines.items():
+            with self.lock:
+                table = pipeline.devices()
+            yield feed, table
 
     def restore(self, pipeline: Pipeline) -> bool:
         """Load the pipeline's checkpoint. False if it has none."""
@@ -82,9 +91,9 @@ class Processor:
             Finding(feed, each) for feed, incidents in held.items() for each in incidents or ()
         ]
         ids = {finding.incident.id for finding in findings}
-        for stored in self._store.open_incidents():
+        for stored in self._store.incidents.search(Query(open=True), limit=-1):
             incident = stored.incident
-            if incident.id not in ids and held.get(stored.feed, []) is not None:
+            if stored.feed and incident.id not in ids and held.get(stored.feed, []) is not None:
                 end = incident.raised + max(time.time() - stored.seen_at, 0.0)
                 findings.append(
                     Finding(stored.feed, msgspec.structs.replace(incident, end=end), stored.site)
@@ -153,13 +162,14 @@ class Processor:
                 stop.wait(RETRY_S)  # the database has logged it, and shows it as its fault
         with suppress(sqlite3.Error):  # the journal still has it all
             self.catch_up()
+            self._store.release_held(everything=True)
             self.checkpoint()
 
     def _maintain(self) -> None:
         now = time.monotonic()
         if now - self._maintained_at > MAINTENANCE_S:
             self._maintained_at = now
-            self._store.announce_unmuted()
+            self._store.release_held()
             self._store.expire(self._retention_s)
             memory.trim_heap()
         # After a fault, only a write can show that the disk has room again.

@@ -16,8 +16,10 @@ from edgewarden.errors import InputError
 from edgewarden.gateway import factory
 from edgewarden.gateway.components import Components
 from edgewarden.gateway.config import Site, check, state_folder
-from edgewarden.gateway.outputs import open_output
+from edgewarden.gateway.outputs import check_routes, open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
+from edgewarden.gateway.outputs.monitor import OutputMonitor
+from edgewarden.gateway.outputs.output import RunningSite
 from edgewarden.gateway.pipelines.records import RecordPipeline
 from edgewarden.gateway.processor import Processor
 from edgewarden.gateway.secrets import ScrubbingFormatter
@@ -42,6 +44,7 @@ class Service:
         self.models = [factory.load_model(feed) for feed in site.feed]
         self.folder = state_folder(site)
         self.site = factory.named(site, self.models)
+        check_routes(self.site, self.models)
         self.ending = threading.Event()
         self.reload_wanted = threading.Event()
         self.failure: BaseException | None = None
@@ -67,17 +70,13 @@ class Service:
         site = self.site
         journal = Journal(self.folder / "journal.db")
         stack.callback(journal.database.close)
-        store = Store(self.folder, site.name)
+        store = Store(self.folder, site.name, site.page_url, site.tag)
         stack.callback(store.database.close)
         history = History(self.folder)
         stack.callback(history.database.close)
         pairs = [
             factory.make_feed(settings, model, journal, site.name)
             for settings, model in zip(site.feed, self.models, strict=True)
-        ]
-        workers = [
-            DeliveryWorker(open_output(each, site.name, journal.identity), store.outbox)
-            for each in site.output
         ]
         processor = Processor(
             journal,
@@ -86,6 +85,11 @@ class Service:
             [pipeline for _, pipeline in pairs],
             site.retention_days * 86_400,
         )
+        running = RunningSite(journal.identity, store, processor.device_tables)
+        workers = [
+            DeliveryWorker(open_output(each, site, running), store.outbox) for each in site.output
+        ]
+        self._output_monitor = OutputMonitor(workers, store, site.secrets.scrub)
         processor.after_round = self._after_round
         return Components(
             site,
@@ -170,6 +174,7 @@ class Service:
     def _after_round(self) -> None:
         """On the processor's thread, between entries."""
         processor = self.components.processor
+        self._output_monitor.check()
         if self.reload_wanted.is_set():
             self.reload_wanted.clear()
             for name in self.components.feeds:

@@ -4,38 +4,17 @@ import logging
 import sqlite3
 import threading
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable
 
-from edgewarden.gateway.config import OutputSettings
-from edgewarden.gateway.events import Event
-from edgewarden.gateway.storage.outbox import Outbox, Subscription
+from edgewarden.gateway.outputs.output import Output
+from edgewarden.gateway.storage.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.5, 60.0
+IDLE_S = 2.0
 # What piled up while an output was slow, down or over its rate goes as one delivery.
 EVENTS_PER_DELIVERY = 100
-
-
-class Output(ABC):
-    for_people = False
-    own_only = False
-    per_minute = 600.0  # deliveries
-
-    def __init__(self, settings: OutputSettings, address: str) -> None:
-        self.settings = settings
-        self.address = address  # fit to show
-
-    @abstractmethod
-    def send(self, events: Sequence[Event]) -> None:
-        """Return once the events have arrived, or raise OSError."""
-
-    def open(self) -> None:  # noqa: B027
-        """Start any lasting connection."""
-
-    def close(self) -> None:  # noqa: B027
-        """End it."""
 
 
 class DeliveryWorker:
@@ -43,24 +22,30 @@ class DeliveryWorker:
         self.output = output
         self.name = output.settings.name
         self.fault = ""
+        self.has_worked = False  # since the start
+        self._stalled_at: float | None = None
         self._outbox = outbox
-        self._subscription = Subscription(
-            self.name, output.settings.min_severity, output.for_people, output.own_only
-        )
+        self._subscription = output.subscription()
         outbox.subscriptions.append(self._subscription)
         self._per_minute = output.settings.per_minute or output.per_minute
         self._burst = self._tokens = max(self._per_minute, 1.0)
         self._refilled_at = time.monotonic()
         self._sent_through = 0
 
+    @property
+    def stalled_s(self) -> float:
+        """For how long the output has been failing or hanging."""
+        since = self._stalled_at
+        return 0.0 if since is None else time.monotonic() - since
+
     def run(self, stop: threading.Event) -> None:
         wake, retry_s = self._subscription.wake, FIRST_RETRY_S
-        self.output.open()
         while True:
             wake.clear()  # first, or a stop between the two would not wake us
             last_round = stop.is_set()
             try:
                 self._drain(stop)
+                self._attempt(self.output.maintain)
             except (OSError, sqlite3.Error) as error:
                 if str(error) != self.fault:
                     log.warning("Output %s failed, and will be tried again: %s", self.name, error)
@@ -69,14 +54,19 @@ class DeliveryWorker:
                     break
                 retry_s = min(2 * retry_s, LONGEST_RETRY_S)
                 continue
-            self.fault, retry_s = "", FIRST_RETRY_S
+            retry_s = FIRST_RETRY_S
             if last_round:
                 break
-            wake.wait()
+            wake.wait(IDLE_S)
         self.output.close()
 
     def wake(self) -> None:
         self._subscription.wake.set()
+
+    def _attempt(self, action: Callable[[], None]) -> None:
+        self._stalled_at = self._stalled_at or time.monotonic()
+        action()
+        self._stalled_at, self.fault, self.has_worked = None, "", True
 
     def _drain(self, stop: threading.Event) -> None:
         while True:
@@ -86,10 +76,13 @@ class DeliveryWorker:
                 self._sent_through = 0
             if not self._outbox.waiting(self.name) or not self._wait_for_token(stop):
                 return
-            if queued := self._outbox.next_events(self.name, EVENTS_PER_DELIVERY):
-                self.output.send([event for _, event in queued])
-                self._sent_through = queued[-1][0]
-                self._tokens -= 1
+            self._deliver()
+
+    def _deliver(self) -> None:
+        if queued := self._outbox.next_events(self.name, EVENTS_PER_DELIVERY):
+            self._attempt(lambda: self.output.send([event for _, event in queued]))
+            self._sent_through = queued[-1][0]
+            self._tokens -= 1
 
     def _wait_for_token(self, stop: threading.Event) -> bool:
         while True:

@@ -1,5 +1,6 @@
 """An event as plain JSON, as an OCSF Detection Finding, or as words."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -16,7 +17,9 @@ _ACTIVITIES = {"opened": (1, "Create"), "updated": (2, "Update"), "closed": (3, 
 _STATUSES = {"opened": 1, "updated": 2, "closed": 4}  # New, In Progress, Resolved
 _SEVERITIES = {"low": 2, "medium": 3, "high": 4}
 _LEARNING_ANALYTIC = 4
-_PRODUCT = {"name": "Edgewarden", "vendor_name": "Edgewarden", "version": version("edgewarden")}
+VERSION = version("edgewarden")
+NAMES_LISTED = 8
+_PRODUCT = {"name": "Edgewarden", "vendor_name": "Edgewarden", "version": VERSION}
 
 
 def as_line(event: Event, format: str) -> bytes:
@@ -39,6 +42,11 @@ def summary(event: Event) -> str:
     return printable(f"It lasted {lasted}. The last evidence: {incident.evidence}")
 
 
+def listed(names: Sequence[str]) -> str:
+    unlisted = len(names) - NAMES_LISTED
+    return ", ".join(names[:NAMES_LISTED]) + (f" and {unlisted:,} more" if unlisted > 0 else "")
+
+
 def as_ocsf(event: Event) -> dict[str, Any]:
     incident = event.incident
     activity_id, activity_name = _ACTIVITIES[event.event]
@@ -50,6 +58,8 @@ def as_ocsf(event: Event) -> dict[str, Any]:
         "types": [name for name in (threat.name, threat.capec) if name],
         "analytic": {"name": incident.detector, "type_id": _LEARNING_ANALYTIC},
     }
+    if event.url:
+        finding["src_url"] = event.url
     if threat.technique:
         finding["attacks"] = [{"technique": threat.technique._asdict()}]
     span = {"start_time": incident.start, "end_time": incident.end}
@@ -70,6 +80,10 @@ def as_ocsf(event: Event) -> dict[str, Any]:
         "message": incident.evidence,
         "metadata": {"version": OCSF_VERSION, "product": _PRODUCT, "uid": event.id},
         "finding_info": finding,
-        "resources": [{"uid": device, "type": "device"} for device in incident.devices],
+        "resources": [
+            {"uid": id, "name": incident.names.get(id, id), "type": kind}
+            for kind, ids in (("device", incident.devices), ("gateway", incident.gateways))
+            for id in ids
+        ],
         "unmapped": event.as_json(),
     }

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import OutputSettings
 from edgewarden.gateway.events import Event
-from edgewarden.gateway.outputs.delivery import Output
 from edgewarden.gateway.outputs.formats import as_line
+from edgewarden.gateway.outputs.output import Output
 
 
 class LinesOutput(Output):

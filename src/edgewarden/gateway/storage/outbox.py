@@ -7,65 +7,147 @@ import msgspec
 from msgspec.structs import replace
 
 from edgewarden.gateway import limits
-from edgewarden.gateway.events import Event, with_title
+from edgewarden.gateway.escalation import Extent, has_escalated, rank, tags_of
+from edgewarden.gateway.events import Event, Kind, with_title
+from edgewarden.gateway.storage.counters import Counters
 from edgewarden.gateway.storage.database import Database
-from edgewarden.incidents import SEVERITIES, Incident, Severity
+from edgewarden.gateway.storage.incidents import StoredIncident
+from edgewarden.incidents import Severity
+
+# Each update lists every device, so a large incident's updates are spaced to this rate.
+LISTED_DEVICES_PER_S = 100
+# Incidents about Edgewarden's own inputs and outputs, which can hide any threat to any device.
+OWN_SCOPES = ("feed", "output")
 
 
 @dataclass(frozen=True)
 class Subscription:
+    """Which incidents an output wants. An empty list allows any."""
+
     output: str
     min_severity: Severity = "low"
+    threats: tuple[str, ...] = ()
+    feeds: tuple[str, ...] = ()  # or other sites
+    tags: tuple[str, ...] = ()
     for_people: bool = False
     own_only: bool = False  # passing on other sites' events could make a loop
     wake: threading.Event = field(default_factory=threading.Event)
 
-    def admits(self, incident: Incident | None) -> bool:
-        rank = SEVERITIES.index
-        return incident is not None and rank(incident.severity) >= rank(self.min_severity)
+    def selects(self, stored: StoredIncident) -> bool:
+        """Whether the incident is this output's business, whatever its severity."""
+        incident = stored.incident
+        if incident.scope == "output" and not stored.site:
+            return incident.subject != self.output
+        if (stored.site and self.own_only) or not self.reads(stored.feed, stored.site):
+            return False
+        return incident.scope in OWN_SCOPES or (
+            (not self.threats or incident.threat in self.threats)
+            and (not self.tags or any(tag.casefold() in tags_of(incident) for tag in self.tags))
+        )
+
+    def reads(self, *origins: str) -> bool:
+        return not self.feeds or any(origin in self.feeds for origin in origins)
+
+
+@dataclass(frozen=True)
+class _Told:
+    """What an output last heard of an open incident."""
+
+    revision: int
+    uptime_s: float
+    extent: Extent
 
 
 class Outbox:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, counters: Counters) -> None:
+        self._database, self._counters = database, counters
         self.subscriptions: list[Subscription] = []
 
-    def post(self, event: Event, past: Incident | None, *, relayed: bool, quiet: bool) -> None:
-        """Queue an event for each output that wants it. `past` is the incident as last told."""
-        incident = event.incident
+    def post(self, stored: StoredIncident, event: Event, *, urgent: bool, flush: bool) -> bool:
+        """Queue an incident's revision for each output to which it is news.
+
+        Args:
+            urgent: People hear of it even if it has not escalated.
+            flush: No update is held back.
+
+        Returns:
+            Whether an update was held back, and must be posted again later.
+        """
+        incident, told, held = stored.incident, self._told(stored.incident.id), False
         for subscription in self.subscriptions:
-            if not subscription.admits(incident) or (relayed and subscription.own_only):
+            past = told.get(subscription.output)
+            if not past and not subscription.selects(stored):
                 continue
-            known = subscription.admits(past)
-            if subscription.for_people and (quiet or (known and not _is_news(incident, past))):
+            past = past or told.get("")
+            if not self._is_wanted(subscription, stored, past):
                 continue
-            first = event.event == "updated" and not known
-            sent = replace(event, event="opened") if first else event
-            self._database.write(
-                "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?)",
-                *(subscription.output, sent.event, sent.at, msgspec.msgpack.encode(sent)),
-            )
+            if (
+                past
+                and incident.end is None
+                and not (urgent or has_escalated(incident, past.extent))
+            ):
+                if subscription.for_people:
+                    continue
+                due_s = past.uptime_s + len(incident.devices) // LISTED_DEVICES_PER_S
+                if not flush and self._counters.uptime_s < due_s:
+                    held = True
+                    continue
+            kind: Kind = "closed" if incident.end is not None else "updated" if past else "opened"
+            self._queue(subscription.output, replace(event, event=kind))
+        if incident.end is not None:
+            self._database.write("DELETE FROM told WHERE incident = ?", incident.id)
+        return held
+
+    @staticmethod
+    def _is_wanted(subscription: Subscription, stored: StoredIncident, past: _Told | None) -> bool:
+        if rank(stored.incident.severity) < rank(subscription.min_severity):
+            return False
+        if subscription.for_people and (stored.muted or stored.mark):
+            return False
+        # A machine that heard an incident open must hear it close, muted or not.
+        return past.revision < stored.revision if past else not stored.muted
+
+    def _told(self, id: str) -> dict[str, _Told]:
+        query = "SELECT output, revision, uptime_s, body FROM told WHERE incident = ?"
+        return {
+            output: _Told(revision, uptime_s, msgspec.msgpack.decode(body, type=Extent))
+            for output, revision, uptime_s, body in self._database.rows(query, id)
+        }
+
+    def _queue(self, output: str, event: Event) -> None:
+        incident, uptime_s, encode = event.incident, self._counters.uptime_s, msgspec.msgpack.encode
+        self._database.write(
+            "INSERT INTO outbox VALUES (NULL, ?, ?, ?, ?, ?)",
+            *(output, event.event, event.at, encode(event), uptime_s),
+        )
+        extent = Extent(incident.threat, incident.severity, incident.devices)
+        self._database.write(
+            "REPLACE INTO told VALUES (?, ?, ?, ?, ?)",
+            *(incident.id, output, event.revision, int(uptime_s), encode(extent)),
+        )
 
     def wake_outputs(self) -> None:
         for subscription in self.subscriptions:
-            self._trim(subscription.output)
+            # At the limit the oldest updates go first, since a later event repeats what they say.
+            if (excess := self.waiting(subscription.output) - limits.OUTBOX_EVENTS) > 0:
+                self._drop(
+                    subscription.output, "ORDER BY kind != 'updated', number LIMIT ?", excess
+                )
             subscription.wake.set()
 
-    def _trim(self, output: str) -> None:
-        """At the limit the oldest updates go first, since a later event repeats what they say."""
-        if (excess := self.waiting(output) - limits.OUTBOX_EVENTS) <= 0:
-            return
-        with self._database.transaction() as connection:
-            connection.execute(
-                "DELETE FROM outbox WHERE number IN (SELECT number FROM outbox WHERE output = ?"
-                " ORDER BY kind != 'updated', number LIMIT ?)",
-                (output, excess),
+    def expire(self, before_uptime_s: float) -> None:
+        oldest = "SELECT uptime_s FROM outbox ORDER BY number LIMIT 1"
+        if any(uptime_s < before_uptime_s for (uptime_s,) in self._database.rows(oldest)):
+            for (output,) in self._database.rows("SELECT DISTINCT output FROM outbox"):
+                self._drop(output, "AND uptime_s < ?", before_uptime_s)
+
+    def _drop(self, output: str, clause: str, parameter: float) -> None:
+        chosen = f"SELECT number FROM outbox WHERE output = ? {clause}"
+        with self._database.transaction():
+            count = self._database.write(
+                f"DELETE FROM outbox WHERE number IN ({chosen})", output, parameter
             )
-            connection.execute(
-                "INSERT INTO counters VALUES (?, ?)"
-                " ON CONFLICT (name) DO UPDATE SET value = value + excluded.value",
-                (f"dropped {output}", excess),
-            )
+            self._counters.add(f"dropped {output}", count)
 
     def waiting(self, output: str) -> int:
         return int(self._database.value("SELECT count(*) FROM outbox WHERE output = ?", output))
@@ -78,10 +160,3 @@ class Outbox:
 
     def delivered(self, output: str, through: int) -> None:
         self._database.write("DELETE FROM outbox WHERE output = ? AND number <= ?", output, through)
-
-
-def _is_news(incident: Incident, past: Incident | None) -> bool:
-    """A person hears of an incident's end, or of its getting worse, and not of each update."""
-    if past is None or incident.end is not None:
-        return True
-    return (incident.severity, incident.threat) != (past.severity, past.threat)

@@ -1,28 +1,46 @@
-"""What the detectors found and what the operator decided: incidents, mutes and checkpoints."""
+"""What the detectors found and what the operator decided, each change in one commit."""
 
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from edgewarden.errors import InputError
-from edgewarden.gateway import limits
-from edgewarden.gateway.events import Event, Kind, with_title
+from edgewarden.gateway.config import TagSettings
+from edgewarden.gateway.escalation import has_escalated, is_worse, with_tag_severity
+from edgewarden.gateway.events import Event, with_title
+from edgewarden.gateway.storage.counters import Counters
 from edgewarden.gateway.storage.database import Database
+from edgewarden.gateway.storage.incidents import (
+    LABELS,
+    ChangeKind,
+    Incidents,
+    LogEntry,
+    Mark,
+    Query,
+    StoredIncident,
+)
+from edgewarden.gateway.storage.mutes import ActiveMutes, Mutes
 from edgewarden.gateway.storage.outbox import Outbox
 from edgewarden.gateway.storage.schema import MIGRATIONS
-from edgewarden.incidents import SEVERITIES, Incident
+from edgewarden.incidents import Incident, format_duration
 
 FILE_NAME = "state.db"
 # SQLite copies a blob twice on its way in, and a detector's state can be tens of megabytes.
 PIECE_BYTES = 1024 * 1024
+# An incident in which only the figures move is sent to files and brokers this often.
+FIGURES_SENT_EVERY_S = 900.0
+# An idle site writes seldom, to spare an SD card.
+UPTIME_SAVED_EVERY_S = 600.0
 
-Mark = Literal["", "acknowledged", "confirmed", "false"]
-_COLUMNS = "feed, site, mark, announced, revision, seen_at, body"
-_decode = msgspec.msgpack.Decoder(Incident).decode
+_MARKED = {
+    "": "The mark was cleared.",
+    "acknowledged": "Acknowledged.",
+    "confirmed": "Confirmed as real.",
+    "false": "Marked as a false alarm.",
+}
 
 
 @dataclass(frozen=True)
@@ -34,154 +52,142 @@ class Finding:
     site: str = ""
 
 
-@dataclass(frozen=True)
-class Stored:
-    feed: str
-    site: str
-    mark: Mark
-    announced: bool  # false while it has been muted since it opened
-    revision: int
-    seen_at: float
-    incident: Incident
-
-
-class Mute(msgspec.Struct, frozen=True):
-    id: int
-    device: str  # empty for the whole site: a maintenance window
-    start: float
-    end: float
-    reason: str
-    origin: str  # one feed or other site, since mote ids repeat; empty for any
-
-
 class Store:
-    def __init__(self, folder: Path, site: str = "") -> None:
+    def __init__(
+        self, folder: Path, site: str = "", url: str = "", tag_rules: Sequence[TagSettings] = ()
+    ) -> None:
+        """Open `state.db`. Events carry the site's name, and a link under the page's `url`."""
         self.database = Database(folder / FILE_NAME, MIGRATIONS)
-        self.outbox = Outbox(self.database)
-        self._site = site
+        self.counters = Counters(self.database)
+        self.incidents = Incidents(self.database)
+        self.mutes = Mutes(self.database, on_change=self.release_held)
+        self.outbox = Outbox(self.database, self.counters)
+        self.on_mark: list[Callable[[StoredIncident], None]] = []
+        self._site, self._url, self._tag_rules = site, url, tag_rules
+        self._applied_mutes: ActiveMutes | None = None
 
-    def counter(self, name: str) -> int:
-        return self.database.value("SELECT value FROM counters WHERE name = ?", name) or 0
-
-    def _set(self, name: str, value: int) -> None:
-        self.database.write("REPLACE INTO counters VALUES (?, ?)", name, value)
-
-    def record(self, findings: Iterable[Finding], judged: int) -> None:
-        """Store what the journal gave up to entry `judged`, and queue its alerts, as one commit."""
+    def record(self, findings: Iterable[Finding], judged: int | None = None) -> None:
+        """Store findings and queue their alerts as one commit, with any journal entry reached."""
         with self.database.transaction():
+            mutes = self.mutes.active()
+            for finding in _milestones(list(findings)):
+                incident = self._prepared(finding.incident)
+                before = self.incidents.get(incident.id)
+                if before is None or _supersedes(incident, before.incident):
+                    self._revise(replace(finding, incident=incident), before, mutes)
+            if judged is not None:
+                self.counters["judged"] = judged
+            self.counters.save_uptime()
+            self.outbox.wake_outputs()
+
+    def refresh(self, findings: Iterable[Finding]) -> None:
+        """Bring open incidents' figures up to date. Outputs hear of that only now and then."""
+        with self.database.transaction():
+            mutes = self.mutes.active()
             for finding in findings:
-                self._record(finding)
-            self._set("judged", judged)
+                incident = self._prepared(finding.incident)
+                before = self.incidents.get(incident.id)
+                if (
+                    not before
+                    or before.incident.end is not None
+                    or _same(incident, before.incident)
+                ):
+                    continue
+                is_due = self.counters.uptime_s - before.uptime_s >= FIGURES_SENT_EVERY_S
+                if is_due or is_worse(incident, before.incident):
+                    self._revise(replace(finding, incident=incident), before, mutes)
+                else:
+                    self.incidents.save(replace(before, incident=incident), before.incident)
             self.outbox.wake_outputs()
 
-    def _record(self, finding: Finding) -> None:
-        incident, now = with_title(finding.incident), time.time()
-        before = self.incident(incident.id)
-        if before and before.incident.end is not None:
-            return
-        told = before is not None and before.announced
-        muted = self._is_muted(incident, finding.site or finding.feed, now)
-        body = msgspec.msgpack.encode(incident)  # compared as bytes, since a chart may hold NaN
-        if before and msgspec.msgpack.encode(before.incident) == body and (told or muted):
-            return
-        revision = before.revision + 1 if before else 1
-        mark = before.mark if before else ""
-        self.database.write(
-            "REPLACE INTO incidents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            *(incident.id, finding.feed, finding.site, incident.end is None),
-            *(SEVERITIES.index(incident.severity), mark, told or not muted, revision),
-            *(before.seen_at if before else now, now, body),
-        )
-        if told or not muted:
-            kind: Kind = "closed" if incident.end is not None else "updated" if told else "opened"
-            event = Event(kind, finding.site or self._site, revision, now, incident)
-            past = before.incident if before and told else None
-            self.outbox.post(event, past, relayed=bool(finding.site), quiet=muted or bool(mark))
+    def _prepared(self, incident: Incident) -> Incident:
+        return with_tag_severity(with_title(incident), self._tag_rules)
 
-    def _is_muted(self, incident: Incident, origin: str, now: float) -> bool:
-        def muted(device: str) -> bool:
-            clause = "device = ? AND origin IN ('', ?) AND ? BETWEEN start AND end"
-            return bool(
-                self.database.rows(f"SELECT 1 FROM mutes WHERE {clause}", device, origin, now)
+    def _revise(self, finding: Finding, before: StoredIncident | None, mutes: ActiveMutes) -> None:
+        incident, now = finding.incident, time.time()
+        stored = replace(
+            before or StoredIncident(finding.feed, finding.site, incident, seen_at=now),
+            incident=incident,
+            revision=before.revision + 1 if before else 1,
+            changed_at=now,
+            uptime_s=self.counters.uptime_s,
+            muted=mutes.cover(incident, finding.site or finding.feed),
+        )
+        # A mark or a mute holds for what the person saw, so anything more is news.
+        urgent = False
+        if before and is_worse(incident, before.incident):
+            urgent = bool(before.mark or before.muted)
+            stored = replace(
+                stored, worse_revision=stored.revision, mark="", marked_by="", marked_at=None
             )
+            if before.mark in LABELS:
+                self.incidents.keep_label(before)
+        self.incidents.save(stored, before.incident if before else None)
+        for kind, text in _changes(stored, before):
+            self.incidents.log(incident.id, LogEntry(now, kind, text, ""))
+        self._post(stored, urgent=urgent)
 
-        if muted("") or muted(incident.subject):
-            return True
-        return bool(incident.devices) and all(map(muted, incident.devices))
-
-    def _select(self, clause: str, *parameters: object) -> list[Stored]:
-        rows = self.database.rows(f"SELECT {_COLUMNS} FROM incidents {clause}", *parameters)
-        return [
-            Stored(feed, site, mark, bool(told), revision, seen_at, with_title(_decode(body)))
-            for feed, site, mark, told, revision, seen_at, body in rows
-        ]
-
-    def incident(self, id: str) -> Stored | None:
-        return next(iter(self._select("WHERE id = ?", id)), None)
-
-    def open_incidents(self, limit: int = -1) -> list[Stored]:
-        """Those that nobody has looked at first, then the worst, then the newest."""
-        order = "mark = '' AND announced DESC, severity DESC, seen_at DESC"
-        return self._select(f"WHERE open = 1 ORDER BY {order} LIMIT ?", limit)
-
-    def closed_incidents(self, limit: int = -1) -> list[Stored]:
-        return self._select("WHERE open = 0 ORDER BY changed_at DESC LIMIT ?", limit)
-
-    def labelled_incidents(self) -> list[Stored]:
-        """Our own incidents that the operator called real or false."""
-        return self._select("WHERE mark IN ('confirmed', 'false') AND site = '' ORDER BY seen_at")
-
-    def tally(self) -> dict[str, int]:
-        """How many incidents are open at each severity, and how many are closed."""
-        rows = self.database.rows("SELECT open, severity, count(*) FROM incidents GROUP BY 1, 2")
-        counts = dict.fromkeys((*SEVERITIES, "closed"), 0)
-        for is_open, severity, count in rows:
-            counts[SEVERITIES[severity] if is_open else "closed"] += count
-        return counts
-
-    def mark(self, id: str, mark: Mark) -> bool:
-        return self.database.write("UPDATE incidents SET mark = ? WHERE id = ?", mark, id) > 0
-
-    def mutes(self) -> list[Mute]:
-        rows = self.database.rows("SELECT * FROM mutes WHERE end > ? ORDER BY start", time.time())
-        return [Mute(*row) for row in rows]
-
-    def mute(self, device: str, start: float, end: float, reason: str, origin: str = "") -> None:
-        if self.database.value("SELECT count(*) FROM mutes") >= limits.MUTES:
-            raise InputError(f"There are {limits.MUTES:,} mutes, the limit. Lift some first.")
-        self.database.write(
-            "INSERT INTO mutes VALUES (NULL, ?, ?, ?, ?, ?)", device, start, end, reason, origin
+    def _post(self, stored: StoredIncident, urgent: bool = False, flush: bool = False) -> None:
+        incident = stored.incident
+        url = self._url and f"{self._url}/incidents/{incident.id}"
+        event = Event(
+            "updated", stored.site or self._site, stored.revision, time.time(), incident, url
         )
+        if (held := self.outbox.post(stored, event, urgent=urgent, flush=flush)) != stored.held:
+            self.incidents.save(replace(stored, held=held), incident)
 
-    def unmute(self, id: int) -> bool:
-        return self.database.write("DELETE FROM mutes WHERE id = ?", id) > 0
-
-    def announce_unmuted(self) -> None:
-        """Tell of the incidents that opened under a mute and have outlasted it."""
-        # The middle term adds nothing but the use of the index `attention`.
-        unannounced = "WHERE open = 1 AND (mark = '' AND announced) = 0 AND NOT announced"
+    def release_held(self, everything: bool = False) -> None:
+        """Send what has outlasted its mute, and the updates that were held back and are due."""
         with self.database.transaction():
-            for stored in self._select(unannounced):
-                self._record(Finding(stored.feed, stored.incident, stored.site))
+            mutes = self.mutes.active()
+            if mutes != self._applied_mutes:
+                for stored in self.incidents.search(Query(open=True), limit=-1):
+                    if (muted := mutes.cover(stored.incident, stored.origin)) != stored.muted:
+                        self.incidents.save(
+                            replace(stored, muted=muted, held=True), stored.incident
+                        )
+            for stored in self.incidents.held():
+                self._post(stored, flush=everything)
             self.outbox.wake_outputs()
+        self._applied_mutes = mutes
+
+    def mark(self, id: str, mark: Mark, by: str = "", revision: int | None = None) -> Mark | None:
+        """Set an incident's mark, which lapses when the incident gets worse.
+
+        Args:
+            by: Who made the mark.
+            revision: The one that they saw. If it has got worse since, the mark is refused.
+
+        Returns:
+            The mark that it had, or None if there is no such incident.
+        """
+        with self.database.transaction():
+            if (before := self.incidents.get(id)) is None:
+                return None
+            if mark == before.mark:
+                return mark
+            if mark and revision is not None and revision < before.worse_revision:
+                raise InputError("This incident got worse since you looked. Look again, then mark.")
+            now = time.time()
+            stored = replace(
+                before, mark=mark, marked_by=by if mark else "", marked_at=now if mark else None
+            )
+            self.incidents.save(stored, before.incident)
+            self.incidents.log(
+                id, LogEntry(now, "marked" if mark else "unmarked", _MARKED[mark], by)
+            )
+        for listener in self.on_mark:
+            listener(stored)
+        return before.mark
 
     def expire(self, retention_s: float) -> None:
-        """Delete old closed incidents. Those that are labels go last, and only for room."""
-        now = time.time()
-        label = "mark IN ('confirmed', 'false')"
-        done = "(open = 0 OR site != '')"  # another site may never tell us of an end
-        with self.database.transaction() as connection:
-            connection.execute(
-                f"DELETE FROM incidents WHERE {done} AND changed_at < ? AND NOT {label}",
-                (now - retention_s,),
-            )
-            connection.execute(
-                f"DELETE FROM incidents WHERE id IN (SELECT id FROM incidents WHERE {done}"
-                f" ORDER BY {label} DESC, open DESC, changed_at DESC LIMIT -1 OFFSET ?)",
-                (limits.KEPT_INCIDENTS,),
-            )
-            connection.execute("DELETE FROM mutes WHERE end < ?", (now,))
-            connection.execute("DELETE FROM outbox WHERE at < ?", (now - retention_s,))
+        """Delete what is older than this, by the time for which we have been running."""
+        with self.database.transaction():
+            cutoff_s = self.counters.uptime_s - retention_s
+            self.incidents.expire(cutoff_s)
+            self.outbox.expire(cutoff_s)
+            self.mutes.expire()
+            self.counters.save_uptime(unless_within_s=UPTIME_SAVED_EVERY_S)
 
     def checkpoint(self, states: Iterable[tuple[str, Sequence[bytes]]], entry: int) -> None:
         """Replace the saved state of these feeds, which covers the journal up to `entry`."""
@@ -192,7 +198,8 @@ class Store:
                     starts = range(0, len(part) + 1, PIECE_BYTES)
                     pieces = ((feed, number, part[at : at + PIECE_BYTES]) for at in starts)
                     connection.executemany("INSERT INTO checkpoints VALUES (?, ?, ?)", pieces)
-            self._set("checkpoint", entry)
+            self.counters["checkpoint"] = entry
+            self.counters.save_uptime()
 
     def saved_state(self, feed: str) -> list[bytes]:
         parts: dict[int, list[bytes]] = {}
@@ -200,3 +207,43 @@ class Store:
         for part, piece in self.database.rows(query, feed):
             parts.setdefault(part, []).append(piece)
         return [b"".join(pieces) for pieces in parts.values()]
+
+
+def _milestones(findings: Sequence[Finding]) -> list[Finding]:
+    """Of each incident in one commit: its first finding, its last while open, and its end."""
+    first: dict[str, int] = {}
+    last: dict[tuple[str, bool], int] = {}
+    for place, finding in enumerate(findings):
+        first.setdefault(finding.incident.id, place)
+        last[finding.incident.id, finding.incident.end is None] = place
+    return [findings[place] for place in sorted({*first.values(), *last.values()})]
+
+
+def _same(incident: Incident, other: Incident) -> bool:
+    """Compared as bytes, since a chart may hold NaN."""
+    return msgspec.msgpack.encode(incident) == msgspec.msgpack.encode(other)
+
+
+def _supersedes(incident: Incident, stored: Incident) -> bool:
+    """An end is final. After a restart, a detector repeats figures that we have since refreshed."""
+    if stored.end is not None or _same(incident, stored):
+        return False
+    is_older = (incident.as_of or 0) < (stored.as_of or 0) and incident.devices == stored.devices
+    return incident.end is not None or not is_older or is_worse(incident, stored)
+
+
+def _changes(stored: StoredIncident, before: StoredIncident | None) -> list[tuple[ChangeKind, str]]:
+    """A revision's lines for the change log. Moving figures make none."""
+    incident = stored.incident
+    standing = f"{incident.title} ({incident.severity})."
+    changes: list[tuple[ChangeKind, str]] = []
+    lapsed = before and before.mark and not stored.mark
+    if before is None:
+        changes.append(("opened", f"Raised: {standing}"))
+    elif lapsed or has_escalated(incident, before.incident):
+        changes.append(("worse", f"Got worse: {standing}"))
+    if lapsed:
+        changes.append(("lapsed", "The mark no longer holds, since the incident got worse."))
+    if incident.end is not None:
+        changes.append(("closed", f"Ended after {format_duration(incident.end - incident.start)}."))
+    return changes

@@ -21,8 +21,9 @@ from edgewarden.errors import InputError
 from edgewarden.gateway import limits
 from edgewarden.gateway.components import Components
 from edgewarden.gateway.feeds.webhook import WebhookFeed
+from edgewarden.gateway.mute_targets import find_target
+from edgewarden.gateway.storage.incidents import Mark
 from edgewarden.gateway.storage.journal import Entry
-from edgewarden.gateway.storage.store import Mark
 from edgewarden.gateway.web import metrics, views
 from edgewarden.gateway.web.guard import Guard
 from edgewarden.reports.charts import HEIGHT, WIDTH, incident_svg
@@ -124,7 +125,7 @@ def _health(call: WebRequest) -> Response:
 
 
 def _picture(call: WebRequest) -> Response:
-    stored = call.parts.store.incident(call.request.path_params["id"])
+    stored = call.parts.store.incidents.get(call.request.path_params["id"])
     if stored is None or not (stored.incident.snapshot or stored.incident.chart):
         raise HTTPException(404, "There is no such picture.")
     if stored.incident.snapshot:
@@ -139,7 +140,7 @@ def _picture(call: WebRequest) -> Response:
 
 
 def _mark(call: WebRequest) -> None:
-    if not call.parts.store.mark(call.request.path_params["id"], call.json(Marking).mark):
+    if call.parts.store.mark(call.request.path_params["id"], call.json(Marking).mark) is None:
         raise HTTPException(404, "There is no such incident.")
 
 
@@ -148,14 +149,13 @@ def _mute(call: WebRequest) -> None:
     start = now if muting.start is None else muting.start
     if not now < start + muting.seconds < now + 2 * YEAR_S:
         raise InputError("A mute must end in the future, and within two years.")
-    call.parts.store.mute(
-        muting.device.strip(), start, start + muting.seconds, muting.reason, muting.origin
-    )
+    target = find_target(call.parts, muting.device, muting.origin)
+    call.parts.store.mutes.add(target, start, start + muting.seconds, muting.reason)
 
 
 def _unmute(call: WebRequest) -> None:
     id = call.request.path_params["id"]
-    if not (id < 2**63 and call.parts.store.unmute(id)):
+    if not (id < 2**63 and call.parts.store.mutes.lift(id)):
         raise HTTPException(404, "There is no such mute.")
 
 

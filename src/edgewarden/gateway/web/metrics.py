@@ -54,7 +54,7 @@ class _SiteCollector(Collector):
                 dropped.add_metric([feed.name, reason], count)
         yield dropped
 
-        tally = self._parts.store.tally()
+        tally = self._parts.store.incidents.tally()
         incidents = _GAUGE("edgewarden_open_incidents", "Open incidents.", labels=["severity"])
         for severity in SEVERITIES:
             incidents.add_metric([severity], tally[severity])

@@ -8,7 +8,7 @@ import polars.selectors as cs
 from msgspec import Meta, Struct
 
 from edgewarden.gateway.components import Components
-from edgewarden.gateway.storage.store import Stored
+from edgewarden.gateway.storage.incidents import Query, StoredIncident
 
 DEVICES_SHOWN = 15
 
@@ -33,20 +33,24 @@ def state(parts: Components, shown: Shown) -> dict[str, Any]:
         "site": parts.site.name,
         "now": time.time(),
         "health": parts.health(),
-        "tally": store.tally(),
-        "open": [_incident(stored) for stored in store.open_incidents(shown.open)],
-        "closed": [_incident(stored) for stored in store.closed_incidents(shown.closed)],
-        "mutes": store.mutes(),
+        "tally": store.incidents.tally(),
+        "open": [
+            _incident(stored) for stored in store.incidents.search(Query(open=True), shown.open)
+        ],
+        "closed": [
+            _incident(stored) for stored in store.incidents.search(Query(open=False), shown.closed)
+        ],
+        "mutes": store.mutes.current(),
     }
 
 
-def _incident(stored: Stored) -> dict[str, Any]:
+def _incident(stored: StoredIncident) -> dict[str, Any]:
     incident = stored.incident
     return incident.as_json() | {
         "feed": stored.feed,
         "site": stored.site,
         "mark": stored.mark,
-        "muted": not stored.announced,
+        "muted": stored.muted,
         "revision": stored.revision,
         "picture": "snapshot" if incident.snapshot else "chart" if incident.chart else None,
     }
