@@ -6,22 +6,30 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
+from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.records import LABEL
-from edgewarden.detectors.lorawan.simulation import attacks
-from edgewarden.detectors.lorawan.simulation.attacks import IS_UPLINK, NORMAL, Span
+from edgewarden.detectors.lorawan.simulation import attacks, forgeries
+from edgewarden.detectors.lorawan.simulation.episodes import IS_UPLINK, Interval
 from edgewarden.detectors.lorawan.stream.frames import COUNTER
 from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
+from edgewarden.labels import NORMAL
 
-GATEWAY_ATTACKS = ("channel", "noise")
+GATEWAY_ATTACKS = ("channel", "noise", "antenna", "outage", "join_flood")
 # Repeated names are drawn more often, so that jamming and depletion get equal numbers of victims.
-DEVICE_ATTACKS = (*["reactive"] * 5, "uplinks", "uplinks", "retransmissions", "rejoins", "drain")
+DEVICE_ATTACKS = (
+    *("reactive",) * 5,
+    *("uplinks", "uplinks", "retransmissions", "rejoins", "drain", "join_storm", "slow_rate"),
+    *("replay", "join_replay", "spoofing", "wormhole", "low_battery"),
+)
 ATTACKS = (*GATEWAY_ATTACKS, *dict.fromkeys(DEVICE_ATTACKS))
+MIX = ("channel", "noise", "reactive", "uplinks", "retransmissions", "rejoins", "drain")
 
 PAST_UPLINKS = 30  # a victim has at least this many before its first episode, and as many after
 UPLINKS_PER_EPISODE = 600
 GATEWAY_UPLINKS = 500  # a gateway with fewer is not worth jamming
 MAX_VICTIM_LOSS = 0.6  # on a worse link, jamming cannot be told from a bad day
+MAX_SLOWED_SF = 9  # a slower device has little to lose
+MAX_CARRIED_DBM = -85.0  # a wormhole is for a device far from its gateway
 VICTIM_SHARE, MAX_VICTIMS = 0.6, 2000  # of the devices
 DROPOUT_SHARE = 0.3  # of the regular devices
 ORDERLY_SHARE = 0.97  # of steps that go onward; with fewer, two devices share the address
@@ -50,7 +58,7 @@ def survey(records: pl.DataFrame) -> pl.DataFrame:
 def attack(
     records: pl.DataFrame,
     rng: np.random.Generator,
-    kinds: Sequence[str] = ATTACKS,
+    kinds: Sequence[str] = MIX,
 ) -> tuple[pl.DataFrame, Counter[str]]:
     """Labelled records, and a count of episodes by kind."""
     episodes: Counter[str] = Counter()
@@ -70,17 +78,14 @@ def attack(
             start = float(
                 stretch[rng.integers(PAST_UPLINKS, max(len(stretch) * 3 // 4, PAST_UPLINKS + 1))]
             )
-            if kind == "reactive" and loss > MAX_VICTIM_LOSS:
-                continue
-            if kind == "drain" and rows["battery_percent"].count() < PAST_UPLINKS:
-                continue
-            rows = _episode(rows, kind, start + 1, period_s, jitter < REGULAR_JITTER, rng)
-            episodes[kind] += 1
+            if _would_show(kind, rows, loss):
+                rows = _episode(rows, kind, start + 1, period_s, jitter < REGULAR_JITTER, rng)
+                episodes[kind] += 1
         parts.append(rows)
     records = pl.concat(parts).sort("time", maintain_order=True)
     for kind in GATEWAY_ATTACKS:
-        if kind in kinds and (jammed := _jam_gateway(records, kind, rng)) is not None:
-            records = jammed
+        if kind in kinds and (attacked := _gateway_episode(records, kind, rng)) is not None:
+            records = attacked
             episodes[kind] += 1
     return records, episodes
 
@@ -101,6 +106,19 @@ def with_dropouts(records: pl.DataFrame, rng: np.random.Generator) -> pl.DataFra
     return joined.filter(~missing).select(records.columns)
 
 
+def _would_show(kind: str, rows: pl.DataFrame, loss: float) -> bool:
+    match kind:
+        case "reactive":
+            return loss <= MAX_VICTIM_LOSS
+        case "drain" | "low_battery":
+            return rows["battery_percent"].count() >= PAST_UPLINKS
+        case "slow_rate":
+            return bool(rows.select(pl.col("sf").median() <= MAX_SLOWED_SF).item())
+        case "wormhole":
+            return bool(rows.select(pl.col("rssi_dbm").median() <= MAX_CARRIED_DBM).item())
+    return True
+
+
 def _episode(
     rows: pl.DataFrame,
     kind: str,
@@ -109,10 +127,16 @@ def _episode(
     regular: bool,
     rng: np.random.Generator,
 ) -> pl.DataFrame:
-    def lasting(least: float, most: float) -> Span:
+    def lasting(least: float, most: float) -> Interval:
         """A span of so many usual frames. A bursty device must be pushed for longer to show it."""
         frames = _log_uniform(rng, least, most) * (1 if regular or kind == "reactive" else 4)
-        return Span(start, start + min(frames * period_s, 2 * DAY_S))
+        return Interval(start, start + min(frames * period_s, 2 * DAY_S))
+
+    def hours(least: float, most: float) -> Interval:
+        return Interval(start, start + rng.uniform(least, most) * HOUR_S)
+
+    def count(least: int, most: int) -> int:
+        return round(_log_uniform(rng, least, most))
 
     match kind:
         case "reactive":
@@ -124,23 +148,49 @@ def _episode(
             return attacks.retransmissions(rows, lasting(15, 40), int(rng.integers(5, 9)))
         case "rejoins":
             return attacks.rejoins(rows, lasting(12, 40), int(rng.integers(3, 8)))
-    span = Span(start, start + rng.uniform(6, 24) * HOUR_S)
-    return attacks.hidden_drain(rows, span, rng.uniform(30, 70))
+        case "join_storm":
+            return attacks.join_storm(rows, hours(1, 6), rng.uniform(10, 60), rng)
+        case "slow_rate":
+            return attacks.slow_rate(rows, lasting(40, 200))
+        case "replay":
+            return forgeries.replay(rows, lasting(5, 30), count(5, 50), rng)
+        case "join_replay":
+            return forgeries.join_replay(rows, hours(0.2, 2), count(10, 200), rng)
+        case "spoofing":
+            return forgeries.forged_frames(rows, hours(0.1, 1), count(20, 200), rng)
+        case "wormhole":
+            gain_db, share = rng.uniform(45, 80), rng.uniform(0.3, 1)
+            return forgeries.wormhole(rows, lasting(10, 40), gain_db, share, rng)
+        case "low_battery":
+            return attacks.low_battery(rows, start)
+    return attacks.hidden_drain(rows, hours(6, 24), rng.uniform(30, 70))
 
 
-def _jam_gateway(records: pl.DataFrame, kind: str, rng: np.random.Generator) -> pl.DataFrame | None:
-    """Jam where and when an uplink drawn at random was heard, once the gateway has a past."""
+def _gateway_episode(
+    records: pl.DataFrame, kind: str, rng: np.random.Generator
+) -> pl.DataFrame | None:
+    """Strike where and when an uplink drawn at random was heard, once the gateway has a past."""
     past = pl.int_range(pl.len()).over("gateway") >= GATEWAY_UPLINKS
-    needed = pl.col("frequency_hz" if kind == "channel" else "snr_db").is_not_null()
-    targets = records.filter(IS_UPLINK, needed).filter(past)
+    needs = {"channel": "frequency_hz", "noise": "snr_db", "antenna": "snr_db"}.get(kind, "time")
+    targets = records.filter(IS_UPLINK, pl.col(needs).is_not_null()).filter(past)
     if targets.is_empty():
         return None
     target = targets.row(int(rng.integers(targets.height)), named=True)
-    span = Span(target["time"], target["time"] + rng.uniform(1.5, 4) * HOUR_S)
-    if kind == "noise":
-        return attacks.noise_jammer(records, span, target["gateway"], rng.uniform(8, 25))
+    start, gateway = target["time"], target["gateway"]
+    episode = Interval(start, start + rng.uniform(1.5, 4) * HOUR_S)
+    match kind:
+        case "noise":
+            return attacks.noise_jammer(records, episode, gateway, rng.uniform(8, 25))
+        case "antenna":
+            return attacks.antenna_fault(records, episode, gateway, rng.uniform(25, 40))
+        case "outage":
+            return records.filter(~(episode.inside & pl.col("gateway").eq_missing(gateway)))
+        case "join_flood":
+            episode = Interval(start, start + rng.uniform(10, 60) * MINUTE_S)
+            count = int(rng.integers(200, 2000))
+            return forgeries.join_flood(records, episode, gateway, count, rng)
     hz, share = target["frequency_hz"], min(rng.uniform(0.85, 1.1), 1.0)
-    return attacks.channel_jammer(records, span, target["gateway"], hz, share, rng)
+    return attacks.channel_jammer(records, episode, gateway, hz, share, rng)
 
 
 def _log_uniform(rng: np.random.Generator, least: float, most: float) -> float:

@@ -1,10 +1,11 @@
 """A simulated LoRaWAN fleet with no attack in it, and with the behaviour that misleads detectors.
 
-Links fade with the weather, sensors report in bursts, devices rejoin and repeat frames, cold
-nights pull batteries down, and gateways pass on damaged frames.
+Gateways overlap, ADR changes power and data rate, links fade with the weather, sensors report in
+bursts, devices rejoin and repeat frames, cold nights pull batteries down, and gateways pass on
+damaged frames.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -21,11 +22,14 @@ CHANNELS_HZ *= 1000
 PERIODS_S = (120.0, 300.0, 300.0, 600.0, 600.0, 600.0, 900.0, 1200.0, 1800.0, 3600.0)
 NOISE_DBM = -112.0  # in a town, some way above the thermal floor
 ADR_MARGIN_DB = 10.0
+ADR_SHARE = 0.25  # of the devices, whose power or SF the server changes
+OVERLAP = 3  # the most gateways that hear one device
 
 
 @dataclass(frozen=True)
 class _Site:
     rng: np.random.Generator
+    habits: np.random.Generator  # for what only some devices do, so that it moves nothing else
     span_s: float
     gateways: list[str]
 
@@ -39,12 +43,13 @@ def simulate_fleet(
     5
     """
     rng = np.random.default_rng(seed)
-    site = _Site(
-        rng, days * DAY_S, [f"aa555a{rng.integers(1 << 40):010x}" for _ in range(gateways)]
-    )
+    ids = [f"aa555a{rng.integers(1 << 40):010x}" for _ in range(gateways)]
+    site = _Site(rng, rng.spawn(1)[0], days * DAY_S, ids)
     parts = [part for number in range(devices) for part in _device(site, number)]
     parts += [_damaged_frames(site, gateway) for gateway in site.gateways]
-    records = conform(pl.concat(parts, how="diagonal_relaxed"))
+    names = {gateway: f"gateway-{number}" for number, gateway in enumerate(ids, 1)}
+    named = pl.col("gateway").replace_strict(names, default=None)
+    records = conform(pl.concat(parts, how="diagonal_relaxed").with_columns(gateway_name=named))
     return records.with_columns((pl.col("time") + START_S).round(3)).sort(
         "time", maintain_order=True
     )
@@ -78,16 +83,32 @@ def _device(site: _Site, number: int) -> list[pl.DataFrame]:
     )
     collided = rng.random(len(times)) < rng.beta(1.0, 14.0)
     obstruction_db = _obstruction_db(site, times)
-    for rank, gateway in enumerate(rng.permutation(site.gateways)[:2]):
-        level = snr_db - obstruction_db - rank * rng.uniform(4, 40) + _fading_db(site, times)
-        heard = (level > snr_floor_db(sf)) & ~collided
+    sfs, power_db = _adr_steps(site, times, sf, snr_db)
+    frames = frames.with_columns(sf=sfs)
+    floor_db = snr_floor_db(sf) - 2.5 * (sfs - sf)
+    for rank, gateway in enumerate(rng.permutation(site.gateways)[:OVERLAP]):
+        draws = site if rank < 2 else replace(site, rng=site.habits)
+        level = snr_db + power_db - obstruction_db - rank * draws.rng.uniform(4, 40)
+        level += _fading_db(draws, times)
+        heard = (level > floor_db) & ~collided
         power_dbm = NOISE_DBM + 10 * np.log10(1 + 10 ** (level / 10))
-        shown_db = np.minimum(level, SNR_CEILING_DB + rng.normal(0, 1, len(times)))
+        shown_db = np.minimum(level, SNR_CEILING_DB + draws.rng.normal(0, 1, len(times)))
         receptions = frames.with_columns(
             gateway=pl.lit(str(gateway)), rssi_dbm=power_dbm.round(), snr_db=shown_db.round(1)
         )
         parts.append(receptions.filter(heard))
     return parts
+
+
+def _adr_steps(site: _Site, times: Reals, sf: int, snr_db: float) -> tuple[Reals, Reals]:
+    """Each frame's SF and change in power. For a while, ADR spends spare margin or buys more."""
+    rng = site.habits
+    start, end = np.sort(rng.uniform(0, 1.5 * site.span_s, 2))
+    stepped = (start < times) & (times < end) & (rng.random() < ADR_SHARE)
+    spare_db = snr_db - snr_floor_db(sf) - ADR_MARGIN_DB
+    if spare_db > 4:
+        return np.full(len(times), sf), -2 * (min(spare_db, 12) // 2) * stepped
+    return np.minimum(sf + stepped, 12), np.zeros(len(times))
 
 
 def _send_times(site: _Site) -> Reals:

@@ -15,7 +15,7 @@ from edgewarden.sources import Intake, Source
 from edgewarden.tables import table_extension, write_table
 from edgewarden.training.options import SimulateOptions
 
-RECIPES = ("field", "none", *campaign.ATTACKS)  # every attack, no attack, or one kind
+RECIPES = ("field", "none", *campaign.ATTACKS)  # a mix, no attack, or one kind
 FLEET_DEVICES, FLEET_DAYS = 60, 4.0
 MAX_DEVICE_DAYS = 50_000  # about 13 million records
 
@@ -32,7 +32,7 @@ def simulate(
     if records["time"].has_nulls():
         raise InputError("Attacks are episodes in time, and the log has no times. Add a column.")
     recipe = options.recipe or "field"
-    kinds = campaign.ATTACKS if recipe == "field" else (recipe,)
+    kinds = campaign.MIX if recipe == "field" else (recipe,)
     records, episodes = campaign.attack(records, np.random.default_rng(options.seed), kinds)
     if not episodes and recipe != "none":
         raise InputError(

@@ -1,0 +1,48 @@
+import numpy as np
+import polars as pl
+import pytest
+
+from edgewarden.detectors.lorawan.records import SCHEMA
+from edgewarden.detectors.lorawan.simulation import campaign
+from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
+
+LABELS = {
+    "jamming": ("channel", "noise", "reactive"),
+    "battery_depletion": (
+        "uplinks",
+        "retransmissions",
+        "rejoins",
+        "drain",
+        "join_storm",
+        "slow_rate",
+    ),
+    "replay": ("replay", "join_replay"),
+    "spoofing": ("spoofing", "wormhole"),
+    "deaf_gateway": ("antenna",),
+    "join_flood": ("join_flood",),
+    "low_battery": ("low_battery",),
+    "normal": ("outage",),
+}
+
+
+@pytest.fixture(scope="module")
+def fleet():
+    return simulate_fleet(devices=20, days=1.5, seed=3).with_columns(label=pl.lit("normal"))
+
+
+def test_gateways_overlap_and_everything_has_a_name(fleet):
+    uplinks = fleet.filter(kind="uplink")
+    assert set(uplinks.group_by("device", "time").len()["len"]) == {1, 2, 3}
+    assert uplinks["name"].n_unique() == 20
+    assert set(uplinks["gateway_name"]) == {"gateway-1", "gateway-2", "gateway-3"}
+
+
+@pytest.mark.parametrize("kind", campaign.ATTACKS)
+def test_a_recipe_changes_the_records_and_labels_its_own_threat(fleet, kind):
+    attacked, episodes = campaign.attack(fleet, np.random.default_rng(0), [kind])
+    (label,) = (label for label, kinds in LABELS.items() if kind in kinds)
+    assert set(episodes) == {kind}
+    assert set(attacked["label"]) == {"normal", label}
+    assert attacked["time"].is_sorted()
+    assert attacked.drop("label").schema == SCHEMA
+    assert not attacked.drop("label").sort(pl.all()).equals(fleet.drop("label").sort(pl.all()))
