@@ -17,7 +17,7 @@ from edgewarden.training.splits import Split
 
 TEACHER = "Teacher"
 NETWORKS = {TEACHER: (64, 32), "Student (8)": (8,), "Student (4)": (4,), "Student (2)": (2,)}
-PAPER, OURS = "paper's protocol", "default trainer"
+PAPER, OURS = "measured, paper's settings", "measured, default trainer"
 
 # Section 3.3 for the students; scikit-learn's defaults, as section 3.4 has it, for the teacher.
 _PAPER_STUDENT = Schedule(
@@ -42,7 +42,7 @@ _PAPER_TEACHER = Schedule(
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class TrainedNetwork:
     protocol: str
     network: str
     strategy: Strategy
@@ -52,9 +52,12 @@ class Trial:
     training_s: float
 
 
-def run_experiments(split: Split, seeds: Sequence[int], epochs: int | None) -> list[Trial]:
+def run_experiments(
+    split: Split, seeds: Sequence[int], epochs: int | None, ablate: bool = True
+) -> list[TrainedNetwork]:
     features = split.train.features
-    subsets = [one for size in range(1, len(features)) for one in combinations(features, size)]
+    sizes = range(1, len(features)) if ablate else ()
+    subsets = [one for size in sizes for one in combinations(features, size)]
 
     def train(
         part: Split,
@@ -63,7 +66,7 @@ def run_experiments(split: Split, seeds: Sequence[int], epochs: int | None) -> l
         seed: int,
         strategy: Strategy = "direct",
         teacher_scores: Floats | None = None,
-    ) -> Trial:
+    ) -> TrainedNetwork:
         published = _PAPER_TEACHER if network == TEACHER else _PAPER_STUDENT
         schedule = published if protocol == PAPER else Schedule()
         schedule = replace(schedule, epochs=epochs or schedule.epochs)
@@ -74,9 +77,11 @@ def run_experiments(split: Split, seeds: Sequence[int], epochs: int | None) -> l
         arch = "mlp:" + ",".join(map(str, hidden))
         model = assemble("lorawan", Fit(dense, arch, strategy), part, seed)
         assert model.origin.test
-        return Trial(protocol, network, strategy, seed, model, model.origin.test, training_s)
+        return TrainedNetwork(
+            protocol, network, strategy, seed, model, model.origin.test, training_s
+        )
 
-    def teacher_and_students(protocol: str, seed: int) -> list[Trial]:
+    def teacher_and_students(protocol: str, seed: int) -> list[TrainedNetwork]:
         teacher = train(split, protocol, TEACHER, seed)
         scores = teacher.model.scores(split.train.x)
         return [teacher] + [
@@ -86,7 +91,7 @@ def run_experiments(split: Split, seeds: Sequence[int], epochs: int | None) -> l
             for strategy in STRATEGIES
         ]
 
-    def ablation(subset: tuple[str, ...], seed: int) -> list[Trial]:
+    def ablation(subset: tuple[str, ...], seed: int) -> list[TrainedNetwork]:
         return [train(split.with_features(subset), PAPER, TEACHER, seed)]
 
     train(split, OURS, "Student (8)", seeds[0])  # so that no trial's time includes compiling

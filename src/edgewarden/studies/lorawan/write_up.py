@@ -9,8 +9,9 @@ import polars as pl
 from edgewarden.reports.document import Document, new_figure
 from edgewarden.reports.figures import draw_bars, draw_confusion
 from edgewarden.studies.lorawan import published, tables
-from edgewarden.studies.lorawan.experiments import NETWORKS, OURS, PAPER, TEACHER, Trial
+from edgewarden.studies.lorawan.experiments import NETWORKS, OURS, PAPER, TEACHER, TrainedNetwork
 from edgewarden.studies.lorawan.tables import PUBLISHED, STRATEGY_NAMES, select
+from edgewarden.training.options import StudyOptions
 from edgewarden.training.splits import Split, overlaps
 
 if TYPE_CHECKING:
@@ -19,7 +20,14 @@ if TYPE_CHECKING:
 _STUDENTS = [network for network in NETWORKS if network != TEACHER]
 
 
-def write_up(split: Split, trials: Sequence[Trial], account: Sequence[str]) -> Document:
+def write_up(
+    split: Split,
+    trials: Sequence[TrainedNetwork],
+    clean: Sequence[TrainedNetwork],
+    options: StudyOptions,
+    account: Sequence[str],
+) -> Document:
+    """`clean` repeats the networks without the label noise, where that was added."""
     seeds = sorted({trial.seed for trial in trials})
     page = Document("LoRaWAN: distillation against direct training")
     page.text(
@@ -29,12 +37,16 @@ def write_up(split: Split, trials: Sequence[Trial], account: Sequence[str]) -> D
         "about accuracy on real ones."
     )
     page.text(
-        f"“{PUBLISHED}” rows are quoted from the paper. “{PAPER}” rows are measured here: one "
+        f"Only the rows “{PUBLISHED}” are its authors' figures. “{PAPER}” rows use one "
         "start, Adam at 0.001, batches of 1,024, a patience of 10, and scikit-learn's settings for "
         f"the teacher. “{OURS}” rows use what `edgewarden train` does: the best of several starts "
         "at a higher rate. Soft-KD has α 0.5 and T 3. Metrics are in percent on the test devices, "
         f"as the mean ± standard deviation over seeds {seeds[0]} to {seeds[-1]}."
     )
+    if options.quick:
+        page.text(f"This is the quick form: {len(seeds)} seeds, where the paper has five.")
+    if options.epochs:
+        page.text(f"Training was cut short, at {options.epochs} epochs.")
     page.text(_finding(trials))
 
     shared = "; ".join(f"{a} and {b}, {count}" for (a, b), count in overlaps(split).items())
@@ -42,6 +54,14 @@ def write_up(split: Split, trials: Sequence[Trial], account: Sequence[str]) -> D
     page.table("table1_partitions", "Table 1. Partitions", tables.partitions(split), note)
     page.table("table2_architectures", "Table 2. Architectures", tables.architectures(trials))
     page.table("table3_performance", "Table 3. Performance", tables.performance(trials))
+    if clean:
+        note = (
+            "The label noise was chosen to match the paper's precision and recall, so agreement "
+            "with its figures proves little. Here the same traffic and kinds of attack have none."
+        )
+        comparison = tables.without_noise(trials, clean)
+        page.table("table3b_without_noise", "Table 3b. Without label noise", comparison, note)
+        page.data("trials_without_noise", tables.every_trial(clean))
     page.table("table4_per_class", "Table 4. Performance by class", tables.per_class(trials))
     page.figure(
         f"Figure 3. Student (8), trained directly, seed {seeds[0]}",
@@ -64,7 +84,7 @@ def write_up(split: Split, trials: Sequence[Trial], account: Sequence[str]) -> D
     return page
 
 
-def _finding(trials: Sequence[Trial]) -> str:
+def _finding(trials: Sequence[TrainedNetwork]) -> str:
     worst = {}
     for protocol in (PAPER, OURS):
         teachers = {one.seed: one.test.macro_f1 for one in select(trials, protocol, TEACHER)}
@@ -72,28 +92,27 @@ def _finding(trials: Sequence[Trial]) -> str:
         worst[protocol] = 100 * max(teachers[one.seed] - one.test.macro_f1 for one in students)
     return (
         "Over every student, strategy and seed, the furthest that a student fell behind its "
-        f"teacher was {worst[PAPER]:.2f} points of macro F1 under the {PAPER}, and "
-        f"{worst[OURS]:.2f} with the {OURS}."
+        f"teacher was {worst[PAPER]:.2f} points of macro F1 with the paper's settings, and "
+        f"{worst[OURS]:.2f} with the default trainer."
     )
 
 
-def _f1(runs: Sequence[Trial]) -> tuple[float, float]:
+def _f1(runs: Sequence[TrainedNetwork]) -> tuple[float, float]:
     return tables.mean_and_spread([100 * run.test.macro_f1 for run in runs])
 
 
-def _confusions(trials: Sequence[Trial]) -> "Figure":
+def _confusions(trials: Sequence[TrainedNetwork]) -> "Figure":
     figure = new_figure()
     for axes, protocol in zip(figure.subplots(1, 2), (PAPER, OURS), strict=True):
         draw_confusion(axes, select(trials, protocol, "Student (8)")[0].test, protocol)
     return figure
 
 
-def _students(trials: Sequence[Trial]) -> "Figure":
+def _students(trials: Sequence[TrainedNetwork]) -> "Figure":
     def f1(source: str, network: str, strategy: str) -> tuple[float, float]:
         if source != PUBLISHED:
             return _f1(select(trials, source, network, strategy))
-        row = published.PERFORMANCE[network, strategy]
-        return row[1], row[-1]
+        return tables.quoted_f1(published.PERFORMANCE[network, strategy])
 
     figure = new_figure(10)
     panels = figure.subplots(1, 3, sharey=True)
@@ -109,10 +128,10 @@ def _students(trials: Sequence[Trial]) -> "Figure":
     return figure
 
 
-def _features(trials: Sequence[Trial]) -> "Figure":
+def _features(trials: Sequence[TrainedNetwork]) -> "Figure":
     figure = new_figure()
     bars = {
-        PUBLISHED: [(row[1], row[-1]) for row in published.ABLATION.values()],
+        PUBLISHED: [tables.quoted_f1(row) for row in published.ABLATION.values()],
         PAPER: [_f1(select(trials, PAPER, TEACHER, features=one)) for one in published.ABLATION],
     }
     axes = figure.subplots()
@@ -130,5 +149,6 @@ def _relative_costs(costs: pl.DataFrame) -> "Figure":
         }
         bars = {source: [(v / one[0], 0.0) for v in one] for source, one in measured.items()}
         draw_bars(axes, names, bars, cost.removesuffix(" (KB)"))
+        axes.set(xlabel="Network and training", ylabel="Times the teacher's")
         axes.legend()
     return figure

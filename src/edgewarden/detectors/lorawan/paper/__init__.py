@@ -63,7 +63,7 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
     return assemble("lorawan", fit(split, options), split, options.seed, SETTINGS)
 
 
-def augmented(sources: Sequence[Source], options: SimulateOptions, intake: Intake) -> pl.DataFrame:
+def _augmented(sources: Sequence[Source], options: SimulateOptions, intake: Intake) -> pl.DataFrame:
     if sources:
         records = pl.concat(read_records(sources, intake, needs=("device", "rssi"), in_memory=True))
     else:
@@ -76,7 +76,7 @@ def simulate(
     sources: Sequence[Source], output: Path, options: SimulateOptions, intake: Intake
 ) -> str:
     table_extension(output)
-    table = augmented(sources, options, intake)
+    table = _augmented(sources, options, intake)
     write_table(table, output)
     shares = ", ".join(
         f"{(table[LABEL] == name).sum() / len(table):.1%} {name}" for name in CLASSES

@@ -101,14 +101,11 @@ def read_examples(
     )
 
 
-def own_features(
-    sources: Sequence[Source], intake: Intake, streams: bool = True
-) -> tuple[str, ...] | None:
+def own_features(sources: Sequence[Source], intake: Intake) -> tuple[str, ...] | None:
     """What to train on when none is named, or None for logs that suit the streaming features.
 
     A labelled table that the paper's recipe made gets the paper's three columns. So does one that
     has them but no time or counter to follow a stream by; without them, it gets all it measures.
-    With `streams` false, times and counters make no difference.
     """
     table = next(_tables(sources, [*COLUMNS, LABEL_COLUMN], intake), None)
     if table is None or LABEL not in table.found:
@@ -116,7 +113,7 @@ def own_features(
     first = next(table.batches(), pl.DataFrame())
     filled = {column.name for column in first if column.null_count() < first.height}
     filled |= {"battery"} if "battery_percent" in filled else set()
-    if streams and filled >= {"time", "fcnt"} and _RECIPE_COLUMN not in table.names:
+    if filled >= {"time", "fcnt"} and _RECIPE_COLUMN not in table.names:
         return None
     if filled >= {"rssi", "altitude", "battery"}:
         return FEATURES
