@@ -123,7 +123,7 @@ def inference(split: Split) -> None:
 def main() -> None:
     warnings.simplefilter("ignore")  # scikit-learn warns that one epoch has not converged
     torch.set_num_threads(1)
-    examples = paper_examples(find_sources(data_folder() / "lorawan/loed"), Intake(), seed=42)
+    examples = paper_examples(find_sources(data_folder() / "lorawan/loed"), Intake(), seed=42)[0]
     whole = split_by_group(examples, 42, "device")
     train = whole.train.take(np.arange(EPOCH_ROWS) % len(whole.train))
     split = Split(train, whole.validation, whole.test, whole.method)

@@ -23,7 +23,7 @@ from edgewarden.detectors import describe, lorawan
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.simulation import attacks, campaign
-from edgewarden.detectors.lorawan.simulation.attacks import IS_UPLINK, Span
+from edgewarden.detectors.lorawan.simulation.episodes import IS_UPLINK, Interval
 from edgewarden.detectors.lorawan.stream.frames import COUNTER
 from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
 from edgewarden.incidents import Incident, IncidentTracker, format_duration
@@ -135,7 +135,7 @@ class Trial:
 
 def losing(loss: float, frames: int) -> Trial:
     def inject(rows: Frame, start: float, period_s: float, usual: float, rng: Rng) -> Injected:
-        span = Span(start, start + frames * period_s)
+        span = Interval(start, start + frames * period_s)
         attacked = attacks.reactive_jammer(rows, span, 1 - (1 - loss) / (1 - usual), rng)
         # The last lost frames show only when another arrives.
         return attacked, attacked.filter(pl.col("time") >= span.end)["time"].min() or span.end
@@ -147,7 +147,7 @@ def losing(loss: float, frames: int) -> Trial:
 
 def hurrying(factor: int, max_loss: float = 0.3) -> Trial:
     def inject(rows: Frame, start: float, period_s: float, _: float, rng: Rng) -> Injected:
-        span = Span(start, start + (100 / factor + 1) * period_s)
+        span = Interval(start, start + (100 / factor + 1) * period_s)
         return attacks.forced_uplinks(rows, span, factor, rng), span.end
 
     name = f"{factor} times the rate for 100 frames"
@@ -171,7 +171,7 @@ TRIALS = (
     hurrying(5, max_loss=0.8),
     *(stopping(max_loss) for max_loss in (0.3, 0.6, 0.8)),
 )
-Episode = tuple[Callable[[Incident], bool], Span]  # whose incident would count, and when
+Episode = tuple[Callable[[Incident], bool], Interval]  # whose incident would count, and when
 
 
 def openings(rows: pl.DataFrame, period_s: float, earliest: float) -> pl.DataFrame:
@@ -204,7 +204,7 @@ def device_runs(
                 if starts.height:
                     start, loss = starts.row(int(rng.integers(starts.height)))
                     parts[device,], end = trial.inject(own[device,], start, period_s, loss, rng)
-                    episodes.append((lambda i, one=device: one in i.devices, Span(start, end)))
+                    episodes.append((lambda i, one=device: one in i.devices, Interval(start, end)))
             hit = pl.col("device").is_in(victims["device"].implode()).fill_null(False)
             attacked = [records.filter(~hit), *(parts[device,] for device in victims["device"])]
             yield pl.concat(attacked).sort("time", maintain_order=True), episodes
@@ -219,7 +219,7 @@ def channel_runs(
         attacked, episodes = records, []
         for day in range(1, 7):
             start = first + day * DAY_S + rng.uniform(0, 18 * HOUR_S)
-            span = Span(start, start + 3 * HOUR_S)
+            span = Interval(start, start + 3 * HOUR_S)
             channels = records.filter(IS_UPLINK, span.inside).group_by("gateway", "frequency_hz")
             busy = channels.agg(pl.len(), pl.n_unique("device")).sort("gateway", "frequency_hz")
             busy = busy.filter(pl.col("len") >= 30, pl.col("device") >= 3)

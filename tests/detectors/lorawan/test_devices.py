@@ -8,7 +8,7 @@ from uplinks import HOUR, at, between, device, eui, incidents, network, start
 from edgewarden.detectors.lorawan.radio import airtime_s
 from edgewarden.detectors.lorawan.records import conform
 from edgewarden.detectors.lorawan.simulation import attacks
-from edgewarden.detectors.lorawan.simulation.attacks import Span
+from edgewarden.detectors.lorawan.simulation.episodes import Interval
 
 FCNT, TIME = pl.col("fcnt"), pl.col("time")
 ADDRESS = pl.lit("26011f01")
@@ -55,7 +55,7 @@ def test_a_lasting_change_becomes_normal(change):
     ],
 )
 def test_each_way_to_drain_a_battery_is_told(attack, said):
-    (found,) = incidents(network(attack(device(1), Span(at(24), at(26)))))
+    (found,) = incidents(network(attack(device(1), Interval(at(24), at(26)))))
     assert (found.threat, found.subject) == ("battery_depletion", eui(1))
     assert at(24) < found.raised < at(26) < found.end
     assert said in found.evidence
@@ -63,7 +63,7 @@ def test_each_way_to_drain_a_battery_is_told(attack, said):
 
 def test_a_battery_that_falls_with_no_uplinks_to_show_for_it():
     rows = device(1, battery_percent=pl.lit(90.0))
-    (found,) = incidents(network(attacks.hidden_drain(rows, Span(at(24), at(36)), 60)))
+    (found,) = incidents(network(attacks.hidden_drain(rows, Interval(at(24), at(36)), 60)))
     assert (found.threat, found.chart.quantity) == ("battery_depletion", "Battery (%)")
 
 
@@ -105,7 +105,7 @@ BENIGN = {
     "gateway with a slow clock": lambda: twice(device(1), 700, gateway=pl.lit("gw2")),
     "log that overlaps itself": lambda: twice(device(1), 0),
     "three transmissions a frame": lambda: attacks.retransmissions(
-        device(1), Span(at(24), at(48)), 2
+        device(1), Interval(at(24), at(48)), 2
     ),
     "cold night, in volts": lambda: device(1, battery_v=(3.4 - 0.4 * COLD).round(2)),
     "cold night, in percent": lambda: device(1, battery_percent=(80 - 12 * COLD).round()),
@@ -159,7 +159,7 @@ def test_the_overview_shows_what_needs_a_visit():
     days = (TIME - at(0)) / (24 * HOUR)
     ageing = device(1, hours=144, battery_percent=(60 - 2 * days).round())
     stray = pl.when(FCNT == 2700).then(10.875).otherwise(3.3)
-    looping = attacks.rejoins(device(2, hours=144, battery_v=stray), Span(at(143), at(144)), 1)
+    looping = attacks.rejoins(device(2, hours=144, battery_v=stray), Interval(at(143), at(144)), 1)
     newcomer = device(4, hours=144).filter(between(143.5))
     detector = start()
     detector.feed(network(ageing, looping, device(3, 144, loss=0.7), newcomer, hours=144))

@@ -10,8 +10,7 @@ from uplinks import at, between, device, eui, network
 import edgewarden
 from edgewarden import Intake
 from edgewarden.detectors.lorawan.simulation import attacks
-from edgewarden.detectors.lorawan.simulation.attacks import Span
-from edgewarden.detectors.lorawan.simulation.recipes import RECIPES
+from edgewarden.detectors.lorawan.simulation.episodes import Interval
 from edgewarden.detectors.lorawan.training import recipe
 from edgewarden.errors import InputError
 from edgewarden.tables import write_table
@@ -44,19 +43,9 @@ def test_the_default_model_names_most_victims_and_few_others(name, tmp_path):
     assert len(named - victims) <= 2
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if name != "field"])
-def test_each_recipe_labels_only_its_own_attack(name, tmp_path):
-    base = network(others=8, battery_percent=pl.lit(90.0)).drop("label")
-    edgewarden.simulate("lorawan", tmp_path / "a.parquet", base=base, recipe=name)
-    records = pl.read_parquet(tmp_path / "a.parquet")
-    expected = "jamming" if name in ("channel", "noise", "reactive") else "battery_depletion"
-    assert set(records["label"]) == {"normal", *[expected] * (name != "none")}
-    assert records["time"].is_sorted()
-
-
 def test_forced_uplinks_keep_one_rising_counter():
     rows = device(1, loss=0)
-    attacked = attacks.forced_uplinks(rows, Span(at(24), at(26)), 5, np.random.default_rng(0))
+    attacked = attacks.forced_uplinks(rows, Interval(at(24), at(26)), 5, np.random.default_rng(0))
     assert set(attacked["fcnt"].diff().drop_nulls()) == {1}
     assert attacked.height - rows.height == 4 * (rows.filter(between(24, 26)).height - 1)
 
@@ -86,7 +75,9 @@ def test_unlabelled_training_keeps_to_the_false_alarm_rate():
     model = edgewarden.train("lorawan", records, false_alarms=0.5, intake=intake, **QUICK)
     assert sum(one.threat in ATTACKS for one in edgewarden.detect(model, records)) <= 2
     assert any("attacks were injected" in note for note in intake.notes)
-    forced = attacks.forced_uplinks(device(9), Span(at(24), at(27)), 6, np.random.default_rng(0))
+    forced = attacks.forced_uplinks(
+        device(9), Interval(at(24), at(27)), 6, np.random.default_rng(0)
+    )
     assert [one.threat for one in edgewarden.detect(model, network(forced))] == [ATTACKS[1]]
 
 

@@ -7,7 +7,7 @@ from uplinks import HOUR, at, between, device, eui, incidents, network, settled,
 
 from edgewarden.detectors.lorawan.records import conform
 from edgewarden.detectors.lorawan.simulation import attacks
-from edgewarden.detectors.lorawan.simulation.attacks import Span
+from edgewarden.detectors.lorawan.simulation.episodes import Interval
 
 HZ, GATEWAY = pl.col("frequency_hz"), pl.col("gateway")
 
@@ -37,7 +37,7 @@ def test_a_chatty_device_on_one_channel_leaves_without_starving_it():
 
 def test_a_noise_jammer_makes_one_incident_of_many_victims():
     records = network(others=12, link_db=2.0)
-    (found,) = incidents(attacks.noise_jammer(records, Span(at(24), at(27)), "gw1", 13.0))
+    (found,) = incidents(attacks.noise_jammer(records, Interval(at(24), at(27)), "gw1", 13.0))
     assert (found.threat, found.scope, found.severity) == ("jamming", "gateway", "high")
     assert len(found.devices) == 12
 

@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import edgewarden
 from edgewarden.detectors.lorawan.records import SCHEMA
 from edgewarden.detectors.lorawan.simulation import campaign
 from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
@@ -46,3 +47,9 @@ def test_a_recipe_changes_the_records_and_labels_its_own_threat(fleet, kind):
     assert attacked["time"].is_sorted()
     assert attacked.drop("label").schema == SCHEMA
     assert not attacked.drop("label").sort(pl.all()).equals(fleet.drop("label").sort(pl.all()))
+
+
+@pytest.mark.parametrize(("recipe", "labels"), [("none", 1), ("join_flood", 2)])
+def test_a_recipe_can_be_chosen_by_name(tmp_path, recipe, labels):
+    edgewarden.simulate("lorawan", tmp_path / "f.parquet", recipe=recipe, devices=12)
+    assert pl.read_parquet(tmp_path / "f.parquet")["label"].n_unique() == labels
