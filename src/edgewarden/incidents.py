@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from edgewarden.description import Description
 from edgewarden.text import counted, printable
 
-Scope = Literal["device", "channel", "gateway", "camera", "feed", "output"]
+Scope = Literal["device", "channel", "gateway", "network", "camera", "feed", "output"]
 Severity = Literal["low", "medium", "high"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
@@ -188,7 +188,8 @@ def _spliced(earlier: Chart | None, later: Chart | None) -> Chart | None:
 def titled(incident: Incident, description: Description) -> Incident:
     """The incident with `as_of` and its title, as in "UDP flood at mote 6 and 2 more"."""
     subject = incident.names.get(incident.subject, incident.subject)
-    place = f"{description.noun(incident.scope)} {subject}"
+    noun = "the" if incident.scope == "network" else description.noun(incident.scope)
+    place = f"{noun} {subject}"
     others = len(incident.devices) - (incident.subject in incident.devices)
     if others and incident.scope == "device":
         place += f" and {others:,} more"
