@@ -73,3 +73,14 @@ def test_an_incident_with_no_devices_labels_its_gateway(store, incident, tmp_pat
     record(store, incident(scope="channel", subject="868.1", devices=(), gateways=("aa55",)))
     store.mark("a1", "confirmed")
     assert exported(tmp_path).select("device", "gateway").rows() == [(None, "aa55")]
+
+
+def test_a_label_holds_only_for_what_was_seen(store, incident, tmp_path):
+    record(store, incident(as_of=1_700_000_700.0))
+    store.mark("a1", "false")
+    record(store, incident(scope="gateway", devices=("70b3", "70b4"), severity="high"))
+    assert exported(tmp_path).rows() == [
+        ("70b3", "normal", 1_700_000_000, 1_700_000_700),
+        ("70b3", "unknown", 1_700_000_700, None),
+        ("70b4", "unknown", 1_700_000_000, None),
+    ]

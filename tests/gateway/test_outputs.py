@@ -1,15 +1,23 @@
+import base64
 import json
+import select
+import socket
+import socketserver
 import threading
+import time
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import jinja2
+import polars as pl
 import pytest
-from servers import until
+from servers import free_port, self_signed, until
 
 from edgewarden.errors import InputError
-from edgewarden.gateway.config import OutputSettings, Site
+from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
 from edgewarden.gateway.events import Event, with_title
-from edgewarden.gateway.outputs import open_output
+from edgewarden.gateway.outputs import check_routes, delivery, monitor, open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.outputs.formats import as_line
 from edgewarden.gateway.outputs.output import RunningSite
@@ -30,6 +38,7 @@ def target():
                 json.loads(self.rfile.read(int(self.headers["content-length"]))),
                 server.status,
             )
+            status = 413 if body["attachments"] and not server.takes_pictures else status
             if status == 200:
                 server.received.append(body)
             self.send_response(status)
@@ -44,6 +53,7 @@ def target():
         [],
         f"json://me:hunter2@127.0.0.1:{server.server_port}/hook",
     )
+    server.takes_pictures = True
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
     yield server
     server.shutdown()
@@ -103,6 +113,107 @@ def test_a_name_stays_text_in_a_notification(tmp_path, target, incident):
         [body] = until(lambda: target.received)
     for active in ("<!", "@everyone", "](", "://", "\nBcc", "\x1b"):
         assert active not in body["title"] + body["message"].removesuffix(LINK)
+
+
+def test_a_notification_says_who_where_when_and_links_to_the_page(tmp_path, target, incident):
+    names = {"70b3": "Pump 1", "70b4": "Pump 2", "aa55": "Mast"}
+    place = {"gateways": ("aa55",), "place": "Cold store 2", "as_of": 1_700_000_900.0}
+    with delivering(tmp_path, url=target.url) as (store, _):
+        record(store, incident("slight", severity="low"))
+        record(store, incident(devices=("70b3", "70b4"), names=names, **place))
+        [body] = until(lambda: target.received)
+    assert body["title"] == "[farm] MEDIUM Jamming at device Pump 1 and 1 more"
+    assert body["message"].splitlines() == [
+        "It lost 32 of 40 frames. Check the antenna.",
+        "Devices: Pump 1, Pump 2",
+        "Gateway: Mast",
+        "Place: Cold store 2",
+        "Began 14 Nov 23:13. Figures as of 14 Nov 23:28 CET.",
+        "https://farm.example/incidents/a1",
+    ]
+
+
+@pytest.mark.parametrize("takes_pictures", [True, False])
+def test_a_snapshot_is_attached_where_it_can_be(tmp_path, target, incident, takes_pictures):
+    target.takes_pictures = takes_pictures
+    with delivering(tmp_path, url=target.url) as (store, _):
+        record(store, incident(snapshot=b"JPEG"))
+        [body] = until(lambda: target.received)
+    pictures = [base64.b64decode(each["base64"]) for each in body["attachments"]]
+    assert pictures == [b"JPEG"] * takes_pictures
+
+
+def test_the_digest_carries_the_rest_once_a_day(tmp_path, target, incident, monkeypatch):
+    day = 86_400
+    devices = pl.DataFrame(
+        [
+            ("1", "Pump", 0, 9 * day, "low battery", ["zone=a"]),
+            ("2", None, 8.5 * day, 9 * day, None, ["zone=a"]),
+            ("3", "Well", 0, 7.5 * day, None, ["Zone=A"]),
+            ("4", "Lost long ago", 0, day, None, ["zone=a"]),
+            ("5", "Another team's", 0, 9 * day, "low battery", []),
+        ],
+        ["device", "name", "first_seen", "last_seen", "warning", "tags"],
+        orient="row",
+    )
+    store = Store(tmp_path, "farm")
+    settings = OutputSettings(name="out", url=target.url, tags=("zone=a",))
+
+    def digests_by(date, hour):
+        """With a new output each time, as after a restart. The hour is UTC's."""
+        moment = datetime(*date, hour, 30, tzinfo=UTC).timestamp()
+        monkeypatch.setattr(time, "time", lambda: moment)
+        open_output(settings, SITE, RunningSite("id", store, {"fields": devices}.items)).maintain()
+        return len(target.received)
+
+    assert digests_by((2027, 1, 1), 12) == 0
+    slight = {"severity": "low", "tags": {"70b3": ("zone=a",)}}
+    record(store, incident(**slight), incident("b2", end=1_700_001_800.0, **slight), incident("c3"))
+    assert [digests_by((2027, 1, 2), hour) for hour in (6, 7, 8)] == [0, 1, 1]
+    assert target.received[0]["title"] == "[farm] Daily digest: 1 open, 1 ended"
+    assert [line for line in target.received[0]["message"].splitlines() if line] == [
+        "Open:",
+        "- Jamming at device 70b3 (low)",
+        "Ended:",
+        "- Jamming at device 70b3 (low, lasted 30 min)",
+        "Feed fields has 4 devices:",
+        "- Lost, unheard for a day: Well",
+        "- New: 2",
+        "- Pump: low battery",
+        "https://farm.example",
+    ]
+    assert [digests_by(date, 9) for date in ((1970, 1, 2), (2027, 1, 2), (2027, 1, 5))] == [1, 1, 2]
+    assert target.received[1]["title"].endswith("1 open, 0 ended")
+
+
+def test_a_failing_output_is_announced_through_the_others(
+    serve, target, incident, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(monitor, "GRACE_S", 0.2)
+    monkeypatch.setattr(delivery, "LONGEST_RETRY_S", 0.1)
+    (folder := tmp_path / "siem").mkdir()
+    outputs = (
+        OutputSettings(name="siem", url=str(folder / "events")),
+        OutputSettings(name="phone", url=target.url, threats=("silence",), min_severity="high"),
+    )
+    page = serve("lorawan", "webhook", site={"output": outputs})
+    folder.rmdir()
+    record(page.service.components.store, incident())
+    until(lambda: target.received)
+    folder.mkdir()
+    until(lambda: len(target.received) == 2)
+    assert [body["title"] for body in target.received] == [
+        "[farm] HIGH Output siem is failing",
+        "[farm] ENDED Output siem is failing",
+    ]
+    assert json.loads((folder / "events").read_text())["id"] == "a1"
+
+
+@pytest.mark.parametrize("choice", [{"threats": ("jaming",)}, {"feeds": ("feilds",)}])
+def test_a_route_that_nothing_could_match_is_refused(choice):
+    feed = FeedSettings(name="fields", model="lorawan", url="webhook")
+    with pytest.raises(InputError, match="there is none"):
+        check_routes(Site(feed=(feed,), output=(OutputSettings(url="-", **choice),)), [])
 
 
 def test_a_url_that_apprise_does_not_know_is_refused_without_quoting_it():
@@ -179,3 +290,79 @@ def test_mqtt_waits_for_its_broker_and_keeps_names_out_of_topics(tmp_path, broke
         until(lambda: worker.fault)
         broker.start()
         until(lambda: not store.outbox.waiting("out"))
+
+
+def test_a_publish_that_the_broker_refuses_is_a_fault(tmp_path, start_broker, incident):
+    (acl := tmp_path / "acl").write_text("topic read #\n")
+    broker = start_broker(f"allow_anonymous true\nacl_file {acl}")
+    with delivering(tmp_path, url=broker.url) as (store, worker):
+        record(store, incident())
+        assert "Not authorized" in until(lambda: worker.fault)
+        assert store.outbox.waiting("out") == 1
+        acl.write_text("topic write edgewarden/farm/incidents\n")
+        broker.stop()
+        broker.start()
+        until(lambda: not store.outbox.waiting("out") and not worker.fault)
+
+
+def test_a_broker_with_an_unknown_certificate_is_named_as_such(tmp_path, start_broker, program):
+    (certificate, key), port = self_signed(program("openssl"), tmp_path), free_port()
+    start_broker(
+        f"allow_anonymous true\nlistener {port} 127.0.0.1\ncertfile {certificate}\nkeyfile {key}"
+    )
+    with delivering(tmp_path, url=f"mqtts://127.0.0.1:{port}") as (_, worker):
+        assert "certificate verify failed" in until(lambda: worker.fault)
+
+
+@pytest.mark.parametrize("refusal", [b"", b"\x20\x02\x00\x01"], ids=["hangs up", "says so"])
+def test_a_broker_without_mqtt_5_still_gets_events(tmp_path, broker, incident, refusal):
+    class OldBroker(socketserver.BaseRequestHandler):
+        def handle(self):
+            if b"MQTT\x05" in (connect := self.request.recv(4096)):
+                self.request.sendall(refusal)
+                return
+            with socket.create_connection(("127.0.0.1", broker.port)) as real:
+                real.sendall(connect)
+                other = {real: self.request, self.request: real}
+                while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                    other[ready].sendall(data)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), OldBroker) as old:
+        threading.Thread(target=old.serve_forever, args=(0.01,), daemon=True).start()
+        with delivering(tmp_path, url=f"mqtt://127.0.0.1:{old.server_address[1]}") as (store, _):
+            record(store, incident())
+            until(lambda: not store.outbox.waiting("out"), patience_s=30)
+        old.shutdown()
+
+
+def test_home_assistant_discovers_entities_that_follow_the_incidents(tmp_path, broker, incident):
+    latest = {}
+
+    def subscribe(client):
+        client.on_connect = lambda *_: client.subscribe("#", 1)
+        client.on_message = lambda _c, _d, message: latest.update({message.topic: message})
+
+    def state(entity):
+        topic = entity.get("state_topic", device["state_topic"])
+        value = json.loads(latest[topic].payload)
+        template = jinja2.Template(entity["value_template"], undefined=jinja2.StrictUndefined)
+        return template.render(value_json=value)
+
+    with delivering(tmp_path, url=broker.url, home_assistant=True) as (store, worker):
+        until(lambda: worker.has_worked)
+        listener = broker.client(subscribe)
+        until(lambda: len(latest) == 3)
+        assert all(message.retain for message in latest.values())
+        device = json.loads(latest["homeassistant/device/edgewarden_farm/config"].payload)
+        entities = device["components"]
+        assert device["origin"]["name"] and device["device"]["identifiers"]
+        assert len({entity["unique_id"] for entity in entities.values()}) == len(entities)
+        assert latest[device["availability_topic"]].payload == b"online"
+        assert state(entities["alarm"]) == "OFF"
+        record(store, incident(subject='"}}'))
+        until(lambda: state(entities["alarm"]) == "ON")
+    listener.loop_stop()
+    assert [state(entities[key]) for key in ("low", "medium", "high")] == ["0", "1", "0"]
+    event = json.loads(state(entities["incident"]))
+    assert event["event_type"] in entities["incident"]["event_types"]
+    assert event["title"] == state(entities["worst"])

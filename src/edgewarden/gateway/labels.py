@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from edgewarden.errors import InputError
+from edgewarden.gateway.storage.backup import copy_database, require_state
 from edgewarden.gateway.storage.incidents import LABELS, StoredIncident
 from edgewarden.gateway.storage.store import FILE_NAME, Store
 from edgewarden.incidents import Incident
@@ -15,10 +17,12 @@ from edgewarden.labels import ATTACKER, NORMAL, UNKNOWN, Span, write_spans
 
 def export_labels(state: Path, feed: str | None, output: Path) -> int:
     """Write one span for each device of each marked incident. Returns how many there are."""
-    if not (state / FILE_NAME).is_file():
-        raise InputError(f"{state} is not a state folder. `watch` names its folder when it starts.")
-    with closing((store := Store(state)).database):
-        marked = [(each.feed, list(_labels(store, each))) for each in store.incidents.labelled()]
+    require_state(state)
+    # A copy is opened, since opening migrates, and an older release may be running on the folder.
+    with TemporaryDirectory() as scratch:
+        store = Store(copy_database(state / FILE_NAME, Path(scratch)).parent)
+        with closing(store.database):
+            marked = [(one.feed, list(_labels(store, one))) for one in store.incidents.labelled()]
     if not marked:
         raise InputError("No incident is marked. Press Confirm or False alarm on the page first.")
     feeds = sorted({name for name, _ in marked})

@@ -2,13 +2,20 @@
 
 from collections.abc import Iterator
 
+import polars as pl
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from edgewarden.detectors.display import Quantity
 from edgewarden.gateway.components import Components
 from edgewarden.incidents import SEVERITIES
 
+# A public network hears through thousands of gateways, and each series costs Prometheus memory.
+SERIES_LIMIT = 1_000
+LOCK_WAIT_S = 2.0
+
+_ALARM_LABELS = ("feed", "threat", "severity")
 _COUNTER, _GAUGE = CounterMetricFamily, GaugeMetricFamily
 # Each series' kind, name and meaning, and how it is read from a feed's or an output's health.
 _FEED_SERIES = (
@@ -54,15 +61,60 @@ class _SiteCollector(Collector):
                 dropped.add_metric([feed.name, reason], count)
         yield dropped
 
-        tally = self._parts.store.incidents.tally()
-        incidents = _GAUGE("edgewarden_open_incidents", "Open incidents.", labels=["severity"])
-        for severity in SEVERITIES:
-            incidents.add_metric([severity], tally[severity])
-        yield incidents
+        yield from self._incidents()
+        yield from self._gateways()
+        yield _GAUGE("edgewarden_healthy", "Whether /healthz answers 200.", health.ok)
         yield _GAUGE("edgewarden_storage_up", "Whether writes succeed.", not health.storage_fault)
         yield _GAUGE(
             "edgewarden_backlog_bytes", "Committed and not yet judged.", health.backlog_bytes
         )
+
+    def _incidents(self) -> Iterator[Metric]:
+        incidents = self._parts.store.incidents
+        tally = incidents.tally()
+        family = _GAUGE("edgewarden_open_incidents", "Open incidents.", labels=["severity"])
+        for severity in SEVERITIES:
+            family.add_metric([severity], tally[severity])
+        yield family
+        meaning = "Open incidents that are neither muted nor false alarms."
+        for name, labels in (
+            ("alarms", _ALARM_LABELS),
+            ("gateway_alarms", (*_ALARM_LABELS, "gateway")),
+        ):
+            family = _GAUGE(f"edgewarden_{name}", meaning, labels=labels)
+            for alarm in incidents.alarms(by_gateway="gateway" in labels)[:SERIES_LIMIT]:
+                family.add_metric([getattr(alarm, label) for label in labels], alarm.incidents)
+            yield family
+
+    def _gateways(self) -> Iterator[Metric]:
+        """Each figure that a detector gives for its radio gateways, under its column's name."""
+        families: dict[str, GaugeMetricFamily] = {}
+        for feed, table, quantities in self._gateway_tables():
+            series = {"last_seen": ("last_seen_timestamp_seconds", "When it last heard anything.")}
+            for each in quantities:
+                meaning = f"{each.label} ({each.unit})" if each.unit else each.label
+                series[each.column] = each.column, f"{meaning}."
+                if each.usual:
+                    series[each.usual] = each.usual, f"{meaning}, as usual."
+            for column, (name, meaning) in series.items():
+                empty = _GAUGE(f"edgewarden_gateway_{name}", meaning, labels=["feed", "gateway"])
+                family = families.setdefault(name, empty)
+                for gateway, value in table.select("gateway", column).drop_nulls().iter_rows():
+                    family.add_metric([feed, gateway], value)
+        yield from families.values()
+
+    def _gateway_tables(self) -> list[tuple[str, pl.DataFrame, tuple[Quantity, ...]]]:
+        processor = self._parts.processor
+        if not processor.lock.acquire(timeout=LOCK_WAIT_S):  # the other series must say so
+            return []
+        try:
+            return [
+                (feed, table.top_k(SERIES_LIMIT, by="last_seen"), detector.display.gateways)
+                for feed, pipeline in processor.pipelines.items()
+                if (detector := pipeline.detector) and len(table := detector.gateways())
+            ]
+        finally:
+            processor.lock.release()
 
 
 def registry(parts: Components) -> CollectorRegistry:
