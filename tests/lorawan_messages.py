@@ -99,6 +99,42 @@ def semtech(time=START, fcnt=7, **fields):
     return {"rxpk": [packet | {"lsnr": 6.5, "data": frame(fcnt)} | fields]}
 
 
+def thingpark(time=START, fcnt=7, **fields):
+    """With numbers as text, as older releases write them."""
+    uplink = {
+        "Time": iso(time),
+        "DevEUI": EUI.upper(),
+        "DevAddr": "26011F01",
+        "FPort": "2",
+        "FCntUp": str(fcnt),
+        "MType": "2",
+        "payload_hex": "00" * 5,
+        "SpFact": "9",
+        "Frequency": 868.3,
+        "Lrrid": GATEWAY,
+        "Lrrs": {"Lrr": [{"Lrrid": GATEWAY, "LrrRSSI": "-97.000000", "LrrSNR": "6.500000"}]},
+    }
+    return {"DevEUI_uplink": uplink | fields}
+
+
+def aws(time=START, fcnt=7, **fields):
+    frame = {
+        "DevEui": EUI,
+        "DevAddr": "26011f01",
+        "FCnt": fcnt,
+        "FPort": 2,
+        "DataRate": "3",
+        "Frequency": "868300000",
+        "Gateways": [{"GatewayEui": GATEWAY, "Rssi": -97, "Snr": 6.5}],
+        "Timestamp": iso(time),
+    }
+    return {"PayloadData": b64("00" * 5), "WirelessMetadata": {"LoRaWAN": frame | fields}}
+
+
+def join_request(nonce=0x1234):
+    return "00" * 9 + bytes.fromhex(EUI)[::-1].hex() + nonce.to_bytes(2, "little").hex() + "aa" * 4
+
+
 def lines(messages):
     return "".join(json.dumps(message) + "\n" for message in messages)
 

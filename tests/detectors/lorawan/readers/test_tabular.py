@@ -6,16 +6,20 @@ import polars as pl
 import pytest
 from lorawan_messages import (
     EUI,
+    GATEWAY,
     START,
+    b64,
     chirpstack4,
     chirpstack4_event,
     iso,
+    join_request,
     lines,
     read,
     semtech,
 )
 
-from edgewarden.detectors.lorawan.records import SCHEMA
+from edgewarden.detectors.lorawan.live import UplinkReader
+from edgewarden.detectors.lorawan.records import SCHEMA, split_tags
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake
 from edgewarden.tables import write_table
@@ -74,6 +78,50 @@ def test_rows_saved_as_json_read_as_the_csv_does(path, names, save):
 def test_an_uplink_without_an_eui_goes_by_its_address(path):
     log = path(f"time,type,DevEUI,DevAddr\n1,JoinRequest,{EUI},\n2,ConfirmedDataUp,,26011f01\n")
     assert read(log).select("kind", "device").rows() == [("join", EUI), ("uplink", "26011f01")]
+
+
+@pytest.mark.parametrize("encode", [b64, str.upper])
+def test_a_join_request_is_named_from_its_payload(path, encode):
+    rows = [f"1,000,-1,{encode(join_request(7))}", "2,000,-1,AAAA!", "3,010,26011f01,"]
+    found = read(path("\n".join(["time,mtype,devaddr,physical_payload", *rows])))
+    assert found.select("device", "dev_nonce").rows() == [
+        (EUI, 7),
+        (None, None),
+        ("26011f01", None),
+    ]
+
+
+def test_a_header_may_give_each_columns_type(path):
+    found = read(path("uint64 DEV_ADDR,double RSSI,time TIMESTAMP,uint16 FCNT\n2490654,-95,5,7\n"))
+    assert found.select("address", "rssi_dbm", "time", "fcnt").row(0) == ("2490654", -95, 5, 7)
+
+
+def test_a_gateways_name_and_time_serve_where_there_are_no_others(path):
+    found = read(path("gw_time,device,gateway_name,low battery\n5,a,roof,TRUE\n"))
+    assert found.select("time", "gateway", "battery_low").row(0) == (5, "roof", True)
+
+
+def test_a_sites_table_adds_and_overrides_names_and_tags(path):
+    log = path(
+        lines(
+            [chirpstack4(), chirpstack4(START + 1, deviceInfo={"devEui": "0b", "deviceName": "b"})]
+        ),
+        "log",
+    )
+    rows = [f"{EUI.upper()};;site=South, cold;Shed 2;", f"{GATEWAY};Roof;;;51,5", ";x;;;"]
+    names = path("\n".join(["ID;Name;Tags;Place;Lat", *rows]))
+    intake = Intake(names=names)
+    found = read(log, intake)
+    assert split_tags(found["tags"][0]) == ("site=South", "cold", "place=Shed 2")
+    assert found.select("name", "gateway_name", "gateway_latitude").rows() == [
+        ("well", "Roof", 51.5),
+        ("b", "Roof", 51.5),
+    ]
+    assert intake.skipped == {"names with no id": 1}
+    live = UplinkReader("feed", intake).read([("", json.dumps(chirpstack4()).encode(), 0.0)])[0]
+    assert live.equals(found.head(1))
+    with pytest.raises(InputError, match="names no device or gateway"):
+        read(log, Intake(names=path("name,tags\nwell,cold\n")))
 
 
 def test_a_brno_capture_has_no_header(path):

@@ -9,9 +9,9 @@ from itertools import chain, islice
 import numpy as np
 import polars as pl
 
+from edgewarden import timestamps
 from edgewarden.detectors.lorawan.readers import labels as labelling
 from edgewarden.detectors.lorawan.readers.captures import is_capture, read_capture
-from edgewarden.detectors.lorawan.readers.clock import with_sound_times
 from edgewarden.detectors.lorawan.readers.json_logs import message_layout, read_json
 from edgewarden.detectors.lorawan.readers.names import NameTable
 from edgewarden.detectors.lorawan.readers.ordering import LogMerger
@@ -20,7 +20,7 @@ from edgewarden.detectors.lorawan.records import LABEL, SCHEMA, Kind, conform
 from edgewarden.errors import InputError
 from edgewarden.labels import is_spans_file
 from edgewarden.sources import PLACES_SHOWN, Intake, Source
-from edgewarden.tables import Table, UnsuitableError, agree_on_dates
+from edgewarden.tables import LINE, Table, UnsuitableError, agree_on_dates
 from edgewarden.tables.json_records import JsonLayout
 from edgewarden.tables.parallel import in_parallel
 
@@ -51,7 +51,7 @@ class _Log:
     # These are many where a collector saves each message by itself.
     files: list[tuple[Source, JsonLayout]] = field(default_factory=list)
     kinds: Counter[Kind] = field(default_factory=Counter)
-    repaired_lines: list[tuple[int, int]] = field(default_factory=list)  # first line, count
+    retimed: Counter[str] = field(default_factory=Counter)  # by the first place in each batch
 
     def batches(self, codes: dict[str, str] | None) -> Iterator[pl.DataFrame]:
         """Records in the order of the file, labelled if there are `codes` for labels."""
@@ -62,13 +62,26 @@ class _Log:
             batches = read_json(self.files, intake) if self.files else read_capture(source, intake)
         if len(self.files) > 1:  # the order of their names says nothing of time
             batches = (batch.sort("time", maintain_order=True) for batch in batches)
-        batches = with_sound_times(batches, source.name, intake, self.repaired_lines)
+        batches = filter(len, map(self._timed, timestamps.repair(filter(len, batches))))
         if codes is not None:
             batches = labelling.with_labels(batches, source, codes, intake)
         for batch in batches:
             counts = np.bincount(batch["kind"].to_physical().to_numpy())
             self.kinds.update(dict(zip(Kind, counts.tolist(), strict=False)))
             yield batch
+
+    def _timed(self, repaired: timestamps.Repaired) -> pl.DataFrame:
+        """The records without LINE. Each has a time, or else there is no time column."""
+        batch, place = repaired.records, f"{self.source.name} line"
+        if len(lines := batch[LINE].filter(repaired.retimed)):
+            self.retimed[f"{place} {lines[0]}"] = len(lines)
+        if "time" not in batch or not batch["time"].count():
+            return batch.drop("time", LINE, strict=False)
+        if batch["time"].has_nulls():
+            lines = batch[LINE].filter(batch["time"].is_null())
+            self.intake.skip("a missing or impossible time", f"{place} {lines[0]}", len(lines))
+            batch = batch.drop_nulls("time")
+        return batch.drop(LINE)
 
 
 def read_records(
@@ -168,12 +181,10 @@ def _give_account(logs: list[_Log], intake: Intake) -> None:
             intake.skip("files with no LoRaWAN record", log.source.name)
         else:
             _merge(log.intake, intake)
-    repaired = [(log.source.name, *found) for log in logs for found in log.repaired_lines]
-    if repaired:
-        places = "; ".join(f"{name} line {line}" for name, line, _ in repaired[:PLACES_SHOWN])
+    if retimed := {place: count for log in logs for place, count in log.retimed.items()}:
         intake.note(
-            f"Impossible times were replaced by those of their neighbours: "
-            f"{sum(count for *_, count in repaired):,} (first at {places})."
+            "Wrong times were replaced by those of their neighbours: "
+            f"{sum(retimed.values()):,} (first at {'; '.join(islice(retimed, PLACES_SHOWN))})."
         )
 
 

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan.radio import DAY_S, MINUTE_S
-from edgewarden.detectors.lorawan.readers.clock import direction
 from edgewarden.detectors.lorawan.readers.daylight_saving import without_clock_changes
 from edgewarden.detectors.lorawan.readers.sorting import Sorter, by_time
 from edgewarden.detectors.lorawan.records import Kind, conform
@@ -18,7 +17,7 @@ from edgewarden.sources import Intake
 # A stray is one of very few times that lie many days, and many usual gaps, outside the rest.
 STRAY_TIMES, STRAY_GAP_DAYS, STRAY_SPACINGS = 3, 7, 100
 # Times coarser than a minute are of no use once this share of a device's uplinks have the same.
-TIED_SHARE = 0.01
+TIED_SHARE, MIN_TIED = 0.01, 5
 _LAST_PRINTABLE_S = datetime(9999, 1, 1, tzinfo=UTC).timestamp()
 
 
@@ -38,19 +37,19 @@ class LogMerger:
 
     def add(self, batches: Iterable[pl.DataFrame], name: str) -> None:
         """Take one file. Newest first, it is turned round, so that ties get their true order."""
-        heading = None  # from its first batch in which time moves
+        heading = 0  # from its first batch in which time moves
         for batch in batches:
             if "time" not in batch:
                 rows = np.arange(batch.height, dtype=float) + self._timeless_rows.total()
                 self._timeless.add(batch.with_columns(time=rows))
                 self._timeless_rows[name] += batch.height
                 continue
-            own = direction(times := batch["time"].to_numpy())
-            heading = own if heading is None and times.min() < times.max() else heading
-            if own != 1 or heading == -1:
+            steps = np.sign(np.diff(times := batch["time"].to_numpy()))
+            heading = heading or np.sign(steps.sum())
+            if steps.min(initial=0) < 0 or heading < 0:
                 self._ties_disturbed |= np.array_equal(times, np.floor(times))
             self._has_timed_uplink |= (batch["kind"] == Kind.UPLINK.value).any()
-            ordered = by_time(batch.reverse() if heading == -1 else batch)
+            ordered = by_time(batch.reverse() if heading < 0 else batch)
             times = ordered["time"].to_numpy()
             days = pl.Series(np.floor(times[np.diff(times, prepend=np.nan) != 0] / DAY_S))
             self._times_by_day.update({run["value"]: run["len"] for run in days.rle()})
@@ -108,7 +107,7 @@ def _coarse_step_s(records: pl.DataFrame) -> float | None:
     if uplinks["fcnt"].count():
         frames = uplinks.unique(["time", "device", "fcnt"]).with_columns(gateway=None)
     tied = frames.height - frames.n_unique(["time", "device", "gateway"])
-    return step_s if tied > TIED_SHARE * frames.height else None
+    return step_s if tied >= max(MIN_TIED, TIED_SHARE * frames.height) else None
 
 
 def _counters_rising(records: pl.DataFrame) -> pl.DataFrame:
