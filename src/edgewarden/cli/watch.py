@@ -2,6 +2,7 @@
 
 import os
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,6 +66,7 @@ def watch(
     from edgewarden.extras import require
     from edgewarden.gateway.config import OutputSettings
 
+    _require_file_locks()
     site = _site(model, url, config, warm or [])
     require("gateway", "Watching live feeds")
     from edgewarden.gateway.service import Service, run
@@ -81,6 +83,13 @@ def watch(
     service = Service(replace(site, token=site.token or os.environ.get("EDGEWARDEN_TOKEN", "")))
     if not run(service):
         raise Exit(1)
+
+
+def _require_file_locks() -> None:
+    try:
+        import_module("fcntl")
+    except ImportError:
+        raise InputError("`watch` needs Linux. On Windows, run it in WSL or a container.") from None
 
 
 def _site(model: str | None, url: str | None, config: Path | None, warm: list[str]) -> "Site":

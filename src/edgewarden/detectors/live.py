@@ -30,6 +30,10 @@ class LiveReader(ABC):
     def read(self, arrivals: Sequence[Arrival]) -> tuple[pl.DataFrame, Sequence[Rejection]]:
         """The records, in the order of their messages, and the messages that are malformed."""
 
+    def may_repeat(self, arrival: Arrival) -> bool:
+        """Whether another event can have the same bytes, as when a message has no time or id."""
+        return False
+
     def observe(self, detector: Detector) -> None:  # noqa: B027
         """Called after the detector has judged more, for a reader whose replies depend on it."""
 
@@ -47,7 +51,8 @@ class LiveReader(ABC):
 @dataclass(frozen=True)
 class LiveInputs:
     readers: Mapping[Transport, type[LiveReader]] = field(default_factory=dict)
-    topics: tuple[str, ...] = ()  # the default MQTT subscriptions
+    topics: tuple[str, ...] = ()  # the default MQTT subscriptions, which name the session
+    extra_topics: tuple[str, ...] = ()  # more, which a broker may refuse or never publish on
     table_suffixes: frozenset[str] = frozenset()  # of text that `detect` reads but no feed can
     # Frames for `Detector.feed`, from an address, its kind and the feed's name.
     camera: Callable[[str, Literal["clip", "device", "stream"], str], Iterator[Any]] | None = None

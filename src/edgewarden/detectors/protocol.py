@@ -52,6 +52,9 @@ class Detector(Protocol):
     def outage(self, start: float, end: float) -> None:
         """Our own feed was down over this span, so what is missing from it proves nothing."""
 
+    def rewind(self, now: float) -> None:
+        """The clock ran ahead, and goes on from `now`. Records and ticks may be as early again."""
+
     def forget(self, device: str, now: float) -> list[Verdict]:
         """Drop a retired device's state, and end the cases that were about it alone."""
 

@@ -1,5 +1,7 @@
 """The components of a running site, and how each of them is doing."""
 
+import time
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,6 +16,10 @@ from edgewarden.gateway.processor import Processor
 from edgewarden.gateway.storage.history import History
 from edgewarden.gateway.storage.journal import Journal
 from edgewarden.gateway.storage.store import Store
+from edgewarden.incidents import format_duration
+
+# A thread that has not come round for this long is stuck. The processor may have to compile.
+FEED_STUCK_S, PROCESSOR_STUCK_S = 90.0, 300.0
 
 
 class FeedHealth(Struct):
@@ -29,6 +35,7 @@ class FeedHealth(Struct):
     last_rejection: str
     devices: int
     sites: dict[str, bool]
+    notes: list[str]
 
 
 class OutputHealth(Struct):
@@ -40,11 +47,13 @@ class OutputHealth(Struct):
 
 
 class Health(Struct):
-    ok: bool  # every feed is listening, and the disk takes what they bring
+    ok: bool  # every feed is listening, the disk takes what they bring, and it is judged
     storage_fault: str
     backlog_bytes: int
     feeds: list[FeedHealth]
     outputs: list[OutputHealth]
+    faults: list[str]  # a sentence about each thread that is stuck
+    damaged: int  # how often damaged data was set aside
 
 
 @dataclass(frozen=True)
@@ -70,12 +79,34 @@ class Components:
             )
             for worker in self.workers
         ]
-        fault = self.journal.database.fault or self.store.database.fault
-        ok = not fault and all(feed.state == "up" for feed in feeds)
-        return Health(ok, fault, self.journal.backlog_bytes, feeds, outputs)
+        fault, stuck = self.storage_fault, self.stuck_threads()
+        ok = not fault and not stuck and all(feed.state == "up" for feed in feeds)
+        damaged = self.store.counters["damaged"]
+        return Health(ok, fault, self.journal.backlog_bytes, feeds, outputs, stuck, damaged)
+
+    @property
+    def storage_fault(self) -> str:
+        return self.journal.database.fault or self.store.database.fault or self.processor.fault
+
+    def stuck_threads(self) -> list[str]:
+        """It takes no lock, since a stuck thread may hold any."""
+        now = time.monotonic()
+        threads = [
+            (f"Feed {name}", now - feed.active_at, FEED_STUCK_S)
+            for name, feed in self.feeds.items()
+        ]
+        threads.append(("The processor", now - self.processor.active_at, PROCESSOR_STUCK_S))
+        return [
+            f"{name} has done nothing for {format_duration(idle_s)}."
+            for name, idle_s, limit_s in threads
+            if idle_s > limit_s
+        ]
 
     def _feed_health(self, feed: Feed, fault: str) -> FeedHealth:
-        pipeline = self.processor.pipelines[feed.name]
+        pipeline = self.processor.by_feed[feed.name]
+        # What merged feeds share is counted once, under the one that they merge into.
+        is_own = pipeline.feed == feed.name
+        counts = pipeline.counts if is_own else Counter[str]()
         return FeedHealth(
             name=feed.name,
             detector=pipeline.kind,
@@ -83,10 +114,11 @@ class Components:
             state=feed.state,
             fault=fault,
             last_message_at=feed.last_message_at,
-            records=pipeline.counts["records"],
-            retimed=pipeline.counts["retimed"],
-            dropped={cause: pipeline.counts[cause] for cause in DROPS} | dict(feed.discarded),
+            records=pipeline.records_from(feed.name),
+            retimed=counts["retimed"],
+            dropped={cause: counts[cause] for cause in DROPS} | dict(feed.discarded),
             last_rejection=pipeline.last_rejection,
-            devices=pipeline.device_count,
+            devices=pipeline.device_count if is_own else 0,
             sites=dict(pipeline.online) if isinstance(pipeline, SitesPipeline) else {},
+            notes=list(feed.notes),
         )

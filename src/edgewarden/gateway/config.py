@@ -84,6 +84,8 @@ class FeedSettings(Endpoint, kw_only=True, frozen=True):
     max_devices: Annotated[int, Meta(ge=1)] = MAX_DEVICES
     platform: str = DEFAULT_PLATFORM
     baud: Annotated[int, Meta(ge=50)] = 115_200
+    merge_into: str = ""
+    quiet_s: Annotated[float, Meta(gt=0)] = 3600.0
 
     @property
     def is_webhook(self) -> bool:
@@ -131,6 +133,7 @@ class Site(Struct, kw_only=True, frozen=True):
     public_url: str = ""
     timezone: str = "UTC"
     token: str = ""
+    heartbeat_url: str = ""
     retention_days: Annotated[float, Meta(gt=0)] = 90.0
 
     @property
@@ -164,7 +167,7 @@ class Site(Struct, kw_only=True, frozen=True):
     def secrets(self) -> Secrets:
         endpoints = (*self.feed, *self.output)
         passwords = [self.token, *(endpoint.password for endpoint in endpoints)]
-        return Secrets(passwords, [endpoint.url for endpoint in endpoints])
+        return Secrets(passwords, [self.heartbeat_url, *(each.url for each in endpoints)])
 
 
 def is_loopback(host: str) -> bool:
@@ -234,19 +237,29 @@ def check(site: Site) -> None:
             )
     for role, endpoints in (("feed", site.feed), ("output", site.output)):
         for number, endpoint in enumerate(endpoints, 1):
-            _check_url(endpoint.url, f"{role} {number}")
+            # Of an Apprise URL only the scheme is shown, and the rest has a grammar of its own.
+            is_shown = role == "feed" or endpoint.url.lower().startswith("mqtt")
+            _check_url(endpoint.url, f"{role} {number}", is_shown)
+    if site.heartbeat_url and not re.fullmatch(r"https?://[^\s@]+", site.heartbeat_url):
+        raise InputError("heartbeat_url must start with https:// or http://, and hold no @.")
+    _check_url(site.heartbeat_url, "the heartbeat")
 
 
-def _check_url(url: str, place: str) -> None:
+def _check_url(url: str, place: str, is_shown: bool = True) -> None:
+    """A password with a / ? or # in it passes for a host and port, which are shown."""
     try:
         parts = urlsplit(url)
-        if parts.scheme in {"mqtt", "mqtts", "udp", "rtsp", "rtsps"}:
-            _ = parts.port
+        if not is_shown:
+            return
+        _ = parts.port
+        path = "" if parts.path.startswith("/v3/") else parts.path  # The Things Stack's topics
+        if ":" in parts.netloc and "@" in path + parts.query + parts.fragment:
+            raise ValueError
     except ValueError:
         # The cause would quote a piece of the password.
         raise InputError(
-            f"The URL of {place} has a bad host or port. "
-            "In a password, write / as %2F, ? as %3F, # as %23 and [ as %5B."
+            f"The URL of {place} has a bad host or port, or an @ after them. In a password or a "
+            "path, write / as %2F, ? as %3F, # as %23, @ as %40 and [ as %5B."
         ) from None
 
 

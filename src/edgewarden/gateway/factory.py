@@ -12,10 +12,12 @@ from edgewarden import api, extras
 from edgewarden.detectors.live import LiveInputs, Transport, live_inputs
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
+from edgewarden.gateway.broker import SCHEMES
 from edgewarden.gateway.config import INCIDENTS, Endpoint, FeedSettings, Site
 from edgewarden.gateway.feeds.camera import CameraFeed
 from edgewarden.gateway.feeds.feed import Feed
-from edgewarden.gateway.feeds.lines import LogFeed, SerialFeed
+from edgewarden.gateway.feeds.lines import SerialFeed
+from edgewarden.gateway.feeds.logs import LogFeed
 from edgewarden.gateway.feeds.mqtt import MqttFeed
 from edgewarden.gateway.feeds.udp import UdpFeed
 from edgewarden.gateway.feeds.webhook import WebhookFeed
@@ -70,8 +72,34 @@ def _named(endpoints: Sequence[Named], stems: Sequence[str]) -> tuple[Named, ...
     return tuple(result.values())
 
 
+def make_feeds(
+    site: Site, models: Sequence[Model | None], journal: Journal
+) -> tuple[dict[str, Feed], list[Pipeline]]:
+    """The feeds by name, and a pipeline for each that is not merged into another."""
+    feeds, pipelines = {}, {}
+    for settings, model in zip(site.feed, models, strict=True):
+        feeds[settings.name], pipelines[settings.name] = make_feed(settings, model, journal, site)
+    for settings in (each for each in site.feed if each.merge_into):
+        own, target = pipelines.pop(settings.name), feeds.get(settings.merge_into)
+        if (
+            target is None
+            or target.settings.merge_into
+            or target.settings.model != settings.model
+            or not isinstance(own, RecordPipeline)
+            or not {_transport(settings), _transport(target.settings)} <= {"mqtt", "webhook"}
+        ):
+            raise InputError(
+                f"Feed {settings.name} cannot merge into {settings.merge_into!r}. Name a feed that "
+                "has the same model and merges into no other. Both must be MQTT or webhook feeds."
+            )
+        if settings.warm:
+            raise InputError(f"Give the old logs of feed {settings.name} to {settings.merge_into}.")
+        pipelines[settings.merge_into].feeds.append(settings.name)
+    return feeds, list(pipelines.values())
+
+
 def make_feed(
-    settings: FeedSettings, model: Model | None, journal: Journal, site: str
+    settings: FeedSettings, model: Model | None, journal: Journal, site: Site
 ) -> tuple[Feed, Pipeline]:
     inputs = live_inputs(model.detector) if model else LiveInputs()
     transport = _transport(settings)
@@ -80,8 +108,11 @@ def make_feed(
     if model is None:
         if transport != "mqtt":
             raise _unreadable(settings, INCIDENTS, _URLS["mqtt"])
-        feed: Feed = MqttFeed(settings, journal, SITE_TOPICS, limits.INCIDENT_BYTES)
-        return feed, SitesPipeline(settings.name, site)
+        feed: Feed = MqttFeed(settings, journal, SITE_TOPICS, message_bytes=limits.INCIDENT_BYTES)
+        publishes = any(output.scheme in SCHEMES for output in site.output)
+        return feed, SitesPipeline(
+            settings.name, journal.identity, site.name if publishes else None
+        )
     if inputs.camera and settings.scheme in _CAMERA_SCHEMES:
         extras.require("camera", "Watching a camera")
         return CameraFeed(settings, journal, model), CameraPipeline(settings.name, model.detector)
@@ -92,7 +123,7 @@ def make_feed(
         raise _unreadable(settings, model.detector, urls)
     reader = inputs.readers[transport](settings.name, settings.intake())
     if transport == "mqtt":
-        feed = MqttFeed(settings, journal, inputs.topics)
+        feed = MqttFeed(settings, journal, inputs.topics, inputs.extra_topics)
     elif transport == "udp":
         feed = UdpFeed(settings, journal, reader.reply)
     elif transport == "webhook":

@@ -15,10 +15,11 @@ import polars as pl
 
 from edgewarden.errors import InputError
 from edgewarden.gateway import memory
-from edgewarden.gateway.pipelines.pipeline import Pipeline
+from edgewarden.gateway.pipelines.pipeline import DamagedStateError, Pipeline
 from edgewarden.gateway.storage.history import History
 from edgewarden.gateway.storage.incidents import Query
 from edgewarden.gateway.storage.journal import Entry, Journal
+from edgewarden.gateway.storage.recovery import is_damage
 from edgewarden.gateway.storage.store import Finding, Store
 
 log = logging.getLogger(__name__)
@@ -29,7 +30,10 @@ ROUND_S = 0.05
 CHECKPOINT_BYTES = 64 * 1024 * 1024
 CHECKPOINT_S = 3600.0
 MAINTENANCE_S = 10.0
+REFRESH_S = 30.0
 RETRY_S = 1.0
+# The `detector` of incidents about the gateway itself, which no pipeline holds.
+GATEWAY = "gateway"
 
 
 class Processor:
@@ -42,6 +46,10 @@ class Processor:
         retention_s: float,
     ) -> None:
         self.pipelines = {pipeline.feed: pipeline for pipeline in pipelines}
+        self.by_feed = {feed: pipeline for pipeline in pipelines for feed in pipeline.feeds}
+        self.active_at = time.monotonic()
+        self.fault = ""  # why the latest round failed
+        self.damage: list[tuple[float, str]] = []  # when it was found, and a sentence
         self.lock = threading.Lock()  # held while a pipeline changes
         self.after_round: Callable[[], None] = lambda: None
         self._journal, self._store, self._retention_s = journal, store, retention_s
@@ -52,7 +60,7 @@ class Processor:
         self._judged = store.counters["judged"]
         self._unstored: list[Finding] = []
         self._unsaved_bytes = 0
-        self._saved_at = self._maintained_at = time.monotonic()
+        self._saved_at = self._maintained_at = self._refreshed_at = time.monotonic()
         journal.open_after(self._read, at_least=self._judged)
 
     def device_tables(self) -> Iterator[tuple[str, pl.DataFrame]]:
@@ -66,12 +74,25 @@ class Processor:
         """Load the pipeline's checkpoint. False if it has none."""
         if not (parts := self._store.saved_state(pipeline.feed)):
             return False
-        if (kind := parts[0].decode()) != pipeline.kind:
-            raise InputError(
-                f"Feed {pipeline.feed} has the saved state of a {kind} feed. Give it another name."
+        try:
+            pipeline.restore(parts)
+        except DamagedStateError:
+            self.note_damage(
+                f"The baselines of feed {pipeline.feed} were damaged, so it learns anew."
             )
-        pipeline.restore(parts)
+            return False
+        except InputError as error:
+            raise InputError(
+                f"Feed {pipeline.feed} cannot go on from its saved state. {error}\nGo back to its "
+                "old model, or start anew with another `name` for the feed or another --state."
+            ) from error
         return True
+
+    def note_damage(self, sentence: str) -> None:
+        log.error("%s", sentence)
+        self.damage.append((time.monotonic(), sentence))
+        with suppress(sqlite3.OperationalError):
+            self._store.counters.add("damaged", 1)
 
     def knows(self, feed: str, device: str) -> bool:
         with self.lock:
@@ -93,7 +114,8 @@ class Processor:
         ids = {finding.incident.id for finding in findings}
         for stored in self._store.incidents.search(Query(open=True), limit=-1):
             incident = stored.incident
-            if stored.feed and incident.id not in ids and held.get(stored.feed, []) is not None:
+            is_held = incident.id in ids or held.get(stored.feed, []) is None
+            if not is_held and (incident.detector != GATEWAY or stored.site):
                 end = incident.raised + max(time.time() - stored.seen_at, 0.0)
                 findings.append(
                     Finding(stored.feed, msgspec.structs.replace(incident, end=end), stored.site)
@@ -113,17 +135,17 @@ class Processor:
         entries = self._journal.take(self._read, through)
         with self.lock:
             for number, size, entry in entries:
-                self._read = number
+                self._read, self.active_at = number, time.monotonic()
                 self._unsaved_bytes += size
                 self._unstored += self._through_pipeline(entry)
         return bool(entries)
 
     def _through_pipeline(self, entry: Entry) -> list[Finding]:
-        if (pipeline := self.pipelines.get(entry.feed)) is None:
+        if (pipeline := self.by_feed.get(entry.feed)) is None:
             return []
         try:
             return pipeline.take(entry)
-        except Exception:
+        except (Exception, pl.exceptions.PanicException):
             # The entry would be there again after a restart, so stopping would be for good.
             log.exception("Feed %s: a batch could not be judged, and is left out.", entry.feed)
             pipeline.counts["fault"] += 1
@@ -154,16 +176,33 @@ class Processor:
         while not stop.wait(ROUND_S):
             self._journal.grown.wait(RETRY_S)
             self._journal.grown.clear()
+            self.active_at = time.monotonic()
             try:
                 self.catch_up()
                 self._maintain()
                 self.after_round()
-            except sqlite3.Error:
-                stop.wait(RETRY_S)  # the database has logged it, and shows it as its fault
+                self.fault = ""
+            except sqlite3.Error as error:
+                if is_damage(error):
+                    raise
+                if str(error) not in (self.fault, self._store.database.fault):
+                    log.error("Judging is held up: %s.", error)
+                self.fault = str(error)
+                stop.wait(RETRY_S)
         with suppress(sqlite3.Error):  # the journal still has it all
             self.catch_up()
             self._store.release_held(everything=True)
             self.checkpoint()
+
+    def _refresh(self) -> None:
+        for pipeline in self.pipelines.values():
+            try:
+                with self.lock:
+                    findings = pipeline.refresh()
+            except (Exception, pl.exceptions.PanicException):
+                log.exception("Feed %s: its incidents keep their old figures.", pipeline.feed)
+            else:
+                self._store.refresh(findings)
 
     def _maintain(self) -> None:
         now = time.monotonic()
@@ -172,6 +211,12 @@ class Processor:
             self._store.release_held()
             self._store.expire(self._retention_s)
             memory.trim_heap()
+        if now - self._refreshed_at > REFRESH_S:
+            self._refreshed_at = now
+            self._refresh()
+        if self._journal.unreadable:
+            batches, self._journal.unreadable = self._journal.unreadable, 0
+            self.note_damage(f"The journal had unreadable batches of messages: {batches:,}.")
         # After a fault, only a write can show that the disk has room again.
         if now - self._saved_at > CHECKPOINT_S or self._store.database.fault:
             self.checkpoint()

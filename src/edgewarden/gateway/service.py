@@ -2,6 +2,7 @@
 
 import fcntl
 import logging
+import math
 import os
 import signal
 import sys
@@ -9,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from sqlite3 import Error as DatabaseError
 
@@ -16,6 +18,7 @@ from edgewarden.errors import InputError
 from edgewarden.gateway import factory
 from edgewarden.gateway.components import Components
 from edgewarden.gateway.config import Site, check, state_folder
+from edgewarden.gateway.monitor import SiteMonitor
 from edgewarden.gateway.outputs import check_routes, open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.outputs.monitor import OutputMonitor
@@ -24,8 +27,10 @@ from edgewarden.gateway.pipelines.records import RecordPipeline
 from edgewarden.gateway.processor import Processor
 from edgewarden.gateway.secrets import ScrubbingFormatter
 from edgewarden.gateway.storage.history import History
-from edgewarden.gateway.storage.journal import Entry, Journal
+from edgewarden.gateway.storage.journal import FILE_NAME, Entry, Journal
+from edgewarden.gateway.storage.recovery import DAMAGE_TEXT, is_damage, repair_folder
 from edgewarden.gateway.storage.store import Store
+from edgewarden.gateway.supervision import notify_systemd, send_heartbeats
 from edgewarden.gateway.web.server import WebServer
 
 log = logging.getLogger(__name__)
@@ -34,6 +39,9 @@ log = logging.getLogger(__name__)
 SWITCH_INTERVAL_S = 0.0005
 # A feed or an output that is stuck on the network is not waited for: its work is on disk.
 PATIENCE_S = 3.0
+WATCHDOG_S = 0.2
+# Damage that is back this soon after a repair is left to a supervisor, and so to a person.
+REPAIR_AGAIN_S = 60.0
 
 
 class Service:
@@ -48,12 +56,18 @@ class Service:
         self.ending = threading.Event()
         self.reload_wanted = threading.Event()
         self.failure: BaseException | None = None
+        self.is_damaged = False  # which ends a run too, and has the next look harder
 
     def __enter__(self) -> "Service":
         with ExitStack() as stack:
             stack.enter_context(_locked(self.folder))
             self._web = stack.enter_context(WebServer(self.site))
+            damage = repair_folder(self.folder, suspected=self.is_damaged)
+            self.failure, self.is_damaged = None, False
+            self.ending.clear()
             self.components = self._make_components(stack)
+            for sentence in damage:
+                self.components.processor.note_damage(sentence)
             self._start(stack)
             self._stack = stack.pop_all()
         return self
@@ -68,49 +82,32 @@ class Service:
 
     def _make_components(self, stack: ExitStack) -> Components:
         site = self.site
-        journal = Journal(self.folder / "journal.db")
+        journal = Journal(self.folder / FILE_NAME)
         stack.callback(journal.database.close)
         store = Store(self.folder, site.name, site.page_url, site.tag)
         stack.callback(store.database.close)
         history = History(self.folder)
         stack.callback(history.database.close)
-        pairs = [
-            factory.make_feed(settings, model, journal, site.name)
-            for settings, model in zip(site.feed, self.models, strict=True)
-        ]
-        processor = Processor(
-            journal,
-            store,
-            history,
-            [pipeline for _, pipeline in pairs],
-            site.retention_days * 86_400,
-        )
+        feeds, pipelines = factory.make_feeds(site, self.models, journal)
+        processor = Processor(journal, store, history, pipelines, site.retention_days * 86_400)
         running = RunningSite(journal.identity, store, processor.device_tables)
         workers = [
             DeliveryWorker(open_output(each, site, running), store.outbox) for each in site.output
         ]
         self._output_monitor = OutputMonitor(workers, store, site.secrets.scrub)
         processor.after_round = self._after_round
-        return Components(
-            site,
-            journal,
-            store,
-            history,
-            processor,
-            {feed.name: feed for feed, _ in pairs},
-            workers,
-        )
+        return Components(site, journal, store, history, processor, feeds, workers)
 
     def _start(self, stack: ExitStack) -> None:
         """The stack unwinds in reverse: page and feeds stop, the processor, then outputs."""
         components, processor = self.components, self.components.processor
-        warmed = [self._restore_or_warm(name) for name in components.feeds]
+        warmed = [self._restore_or_warm(name) for name in processor.pipelines]
         # On a full disk the site still starts, and says what is wrong.
         with suppress(DatabaseError):
             if any(warmed):
                 processor.checkpoint()
             for name in components.feeds:  # one that stays down still has its messages judged
-                components.journal.append(Entry.now(name, resumed=True))
+                components.journal.append(Entry.now(name, resumed=True, down=True))
         with ExitStack() as feeds:
             # They need only the journal, so they listen while the processor recovers.
             for feed in components.feeds.values():
@@ -127,6 +124,32 @@ class Service:
         stack.enter_context(
             self._thread("page", lambda _: self._web.serve(components), self._web.stop)
         )
+        processor.active_at = time.monotonic()
+        stack.enter_context(self._thread("monitor", SiteMonitor(components).run))
+        if url := self.site.heartbeat_url:
+            stack.enter_context(
+                self._thread("heartbeat", partial(send_heartbeats, url, self._works))
+            )
+
+    def _works(self) -> bool:
+        return not (self.components.storage_fault or self.components.stuck_threads())
+
+    def supervise(self) -> None:
+        """Wait for the end of the run. systemd hears from us for as long as no thread is stuck."""
+        components = self.components
+        databases = (
+            components.journal.database,
+            components.store.database,
+            components.history.database,
+        )
+        notify_systemd("READY=1")
+        while not self.ending.is_set():
+            if any(DAMAGE_TEXT in database.fault for database in databases):
+                self.is_damaged = True
+                return
+            if not components.stuck_threads():
+                notify_systemd("WATCHDOG=1")
+            time.sleep(WATCHDOG_S)  # an endless wait would miss a signal that another thread took
 
     def _restore_or_warm(self, feed: str) -> bool:
         pipeline, settings = (
@@ -157,7 +180,10 @@ class Service:
         def guarded() -> None:
             try:
                 work(stop)
-            except Exception as error:
+                if not stop.is_set():
+                    raise RuntimeError("It ended before it was asked to.")
+            except BaseException as error:  # a panic in a library is no Exception
+                self.is_damaged |= is_damage(error)
                 log.exception("The %s has failed, so the site stops.", name)
                 self.failure = error
                 self.ending.set()
@@ -177,9 +203,9 @@ class Service:
         self._output_monitor.check()
         if self.reload_wanted.is_set():
             self.reload_wanted.clear()
-            for name in self.components.feeds:
+            for name in processor.pipelines:
                 self._reload(name)
-            processor.checkpoint()  # a replay must not processor old entries with the new model
+            processor.checkpoint()  # a replay must not judge old entries with the new model
 
     def _reload(self, name: str) -> None:
         feed, pipeline = self.components.feeds[name], self.components.processor.pipelines[name]
@@ -228,9 +254,15 @@ def run(service: Service, started: Callable[[Service], None] = lambda _: None) -
     signal.signal(signal.SIGHUP, lambda *_: service.reload_wanted.set())
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), service:
-        log.info("The page is at %s, and the state is in %s.", service.url, service.folder)
-        started(service)
-        while not service.ending.is_set():
-            time.sleep(0.2)  # an endless wait would miss a signal that another thread took
-    return service.failure is None
+    repaired_at = -math.inf
+    with suppress(KeyboardInterrupt):
+        while True:
+            with service:
+                log.info("The page is at %s, and the state is in %s.", service.url, service.folder)
+                started(service)
+                service.supervise()
+            if not service.is_damaged or time.monotonic() < repaired_at + REPAIR_AGAIN_S:
+                break
+            log.warning("The site starts again, to set damaged data aside.")
+            repaired_at = time.monotonic()
+    return service.failure is None and not service.is_damaged

@@ -1,6 +1,7 @@
 """The clock of one file or feed, which follows its records and tells which times are wrong."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -132,7 +133,8 @@ class Clock(msgspec.Struct):
         return float(max(starts, key=support, default=wall if self.live else 0.0))
 
     def _place(self, stated: Times, wall: float, waits: Times) -> tuple[Times, list[Jump]]:
-        messages, times, jumps, index = stated.data, stated.copy(), [], 0
+        messages: Any = stated.data  # whose items are Python floats, and so quick to work with
+        times, jumps, index = stated.copy(), [], 0
         # For speed, a file is looked at only from shortly before each long step, and its end.
         long = np.flatnonzero(~(np.abs(np.diff(stated, append=math.nan)) <= FILE_TOLERANCE_S))
         while index < len(times):
@@ -164,7 +166,7 @@ class Clock(msgspec.Struct):
             return self.wall_agreed_s >= WALL_AGREEMENT_S
         return False
 
-    def _judge(self, messages: Any, index: int, wall: float, waited_s: float) -> float | None:
+    def _judge(self, messages: Sequence[float], index: int, wall: float, waited_s: float) -> float | None:
         """When a message happened. None while that depends on messages yet to come."""
         stated, now, newest = messages[index], self.now, self.newest or 0.0
         tolerance_s, real_time = self.tolerance_s, self.is_real_time

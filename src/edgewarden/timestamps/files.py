@@ -84,7 +84,7 @@ def _times(clock: Clock, records: pl.DataFrame, is_last: bool) -> Times:
 
 def _direction(records: pl.DataFrame, steps: Times) -> int:
     """1 for rows in order of arrival, -1 for newest first, and 0 for any other order."""
-    forward, backward = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    forward, backward = int(np.sum(steps > 0)), int(np.sum(steps < 0))
     if backward < forward and np.count_nonzero(steps < -FILE_TOLERANCE_S) < RARE_SHARE * forward:
         return 1
     device = pl.col("device") if "device" in records else pl.lit(0)

@@ -9,6 +9,8 @@ from edgewarden.detectors.lorawan.readers import Message, read_messages
 from edgewarden.detectors.lorawan.readers.names import NameTable
 from edgewarden.sources import Intake
 
+_GATEWAY_TOPICS = ("event/stats", "state/conn")  # not event/up, which would double each uplink
+
 
 class UplinkReader(LiveReader):
     def __init__(self, feed: str, intake: Intake) -> None:
@@ -20,9 +22,18 @@ class UplinkReader(LiveReader):
         records, rejected = read_messages(messages, self._intake)
         return self._names.apply(records) if self._names else records, rejected
 
+    def may_repeat(self, arrival: Arrival) -> bool:
+        """ChirpStack 3's retransmissions have no time or id, nor has a gateway's state."""
+        topic, body, _ = arrival
+        return read_messages([Message(body, topic)]).records["time"].has_nulls()
+
 
 INPUTS = LiveInputs(
     readers=dict.fromkeys(("mqtt", "webhook", "serial", "file"), UplinkReader),
     topics=("application/+/device/+/event/+", "v3/+/devices/+/up", "v3/+/devices/+/join"),
+    extra_topics=(
+        "v3/+/devices/+/down/nack",
+        *(f"{region}gateway/+/{topic}" for region in ("", "+/") for topic in _GATEWAY_TOPICS),
+    ),
     table_suffixes=frozenset({".csv", ".tsv"}),
 )

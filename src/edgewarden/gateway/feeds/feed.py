@@ -14,6 +14,7 @@ from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.secrets import public_address
 from edgewarden.gateway.storage.journal import Entry, Journal, Message
 from edgewarden.models.model import Model
+from edgewarden.timestamps.clock import LOOKAHEAD_S
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +41,14 @@ class Feed(ABC):
         self.journal = journal
         self.state: Literal["starting", "up", "down"] = "starting"
         self.fault = ""
+        self.finished = False  # down because its input, such as a clip, has come to its end
+        self.notes: list[str] = []  # what the operator should know, though it is no fault
         self.last_message_at: float | None = None
         self.discarded: Counter[str] = Counter()  # what never reached the journal, by cause
         self._lock = threading.Lock()
         self._interrupted = True
-        self._polled = self._ticked = self._heard = time.monotonic()
+        self.active_at = self._polled = self._ticked = time.monotonic()
+        self._waited_s = 0.0  # from the last tick with messages to the last tick
         self._unticked = 0
 
     @abstractmethod
@@ -57,7 +61,7 @@ class Feed(ABC):
     def run(self, stop: threading.Event) -> None:
         wait_s = FIRST_RETRY_S
         while not stop.is_set():
-            began = time.monotonic()
+            began = self.active_at = time.monotonic()
             try:
                 self.listen(stop)
             except sqlite3.Error as error:
@@ -86,23 +90,30 @@ class Feed(ABC):
             self.state, self.fault = "up", ""
             log.info("Feed %s is listening to %s.", self.name, self.address)
 
+    def note(self, remark: str) -> None:
+        if remark not in self.notes:
+            self.notes.append(remark)
+            log.warning("Feed %s: %s", self.name, remark)
+
     def _stamp(self, entry: Entry) -> None:
         now = time.monotonic()
         if self._interrupted or now - self._polled > STALL_S:
             entry.resumed, self._interrupted = True, False
-            self._ticked = self._heard = now
-        self._polled = now
+            self._ticked, self._waited_s = now, 0.0
+        self.active_at = self._polled = now
         if entry.messages:
-            self._heard, self.last_message_at = now, entry.at
+            self.last_message_at = entry.at
             self._unticked += len(entry.messages)
+        # The last records wait for stragglers, and any with a doubtful time for what follows.
+        waits_s = sorted({self.settings.lateness_s, LOOKAHEAD_S})
+        left_s = [wait_s for wait_s in waits_s if self._waited_s <= wait_s]
         if self._unticked:
             due_s = TICK_S
-        elif self._ticked - self._heard < self.settings.lateness_s + TICK_S + POLL_S:
-            due_s = self.settings.lateness_s + TICK_S  # the last records wait for stragglers
         else:
-            due_s = IDLE_TICK_S
+            due_s = left_s[0] - self._waited_s + TICK_S if left_s else IDLE_TICK_S
         if now - self._ticked >= due_s or self._unticked >= TICK_MESSAGES:
             entry.listened_s = now - self._ticked
+            self._waited_s = 0.0 if self._unticked else self._waited_s + entry.listened_s
             self._ticked, self._unticked = now, 0
 
     def _mark_down(self, fault: str) -> None:
@@ -111,6 +122,6 @@ class Feed(ABC):
         if self.state == "up":
             # Nothing more will come, so let the records that wait for stragglers be judged.
             with suppress(sqlite3.Error):
-                for listened_s in (0.0, self.settings.lateness_s):
-                    self.journal.append(Entry.now(self.name, listened_s=listened_s))
+                for listened_s in (0.0, max(self.settings.lateness_s, LOOKAHEAD_S)):
+                    self.journal.append(Entry.now(self.name, listened_s=listened_s, down=True))
         self.state, self.fault, self._interrupted = "down", fault, True

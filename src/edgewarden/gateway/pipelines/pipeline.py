@@ -1,7 +1,8 @@
 """A pipeline turns one feed's journal entries into findings. It does the same again on a replay."""
 
-import hashlib
 import logging
+import math
+import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +13,8 @@ import polars as pl
 from edgewarden import checkpoint
 from edgewarden.detectors.live import Arrival, Rejection
 from edgewarden.detectors.protocol import Detector
-from edgewarden.gateway import limits
+from edgewarden.errors import InputError
+from edgewarden.gateway.pipelines.duplicates import DuplicateFilter
 from edgewarden.gateway.storage.journal import Entry
 from edgewarden.gateway.storage.store import Finding
 from edgewarden.incidents import Incident
@@ -21,8 +23,12 @@ from edgewarden.models.model import Model
 log = logging.getLogger(__name__)
 
 # Why a message or a record was not judged, as the page and the metrics count it.
-DROPS = ("malformed", "oversized", "duplicate", "device_limit", "fault")
+DROPS = ("malformed", "oversized", "duplicate", "device_limit", "late", "fault")
 CAUSE_LENGTH = 200
+
+
+class DamagedStateError(Exception):
+    """A checkpoint is not as it was written."""
 
 
 class _SavedPipeline(msgspec.Struct):
@@ -32,6 +38,8 @@ class _SavedPipeline(msgspec.Struct):
     waiting: list[Arrival]
     last_at: float | None
     parts: dict[str, bytes] = {}  # the subclass's
+    digest_times: list[float] = []
+    resumed_at: float = -math.inf
 
 
 class Pipeline(ABC):
@@ -40,12 +48,12 @@ class Pipeline(ABC):
 
     def __init__(self, feed: str, redelivers: bool) -> None:
         self.feed = feed
+        self.feeds = [feed]  # and any that are merged into it
         self.counts: Counter[str] = Counter()  # "records", "retimed", and each of DROPS
         self.last_rejection = ""
         self.device_count = 0
         self.on_fed: Callable[[str, Detector, pl.DataFrame], None] = lambda *_: None
-        self._redelivers = redelivers
-        self._digests: dict[bytes, None] = {}  # of the latest good messages, oldest first
+        self._duplicates = DuplicateFilter(self._may_repeat) if redelivers else None
         self._waiting: list[Arrival] = []
         self._last_at: float | None = None
 
@@ -57,12 +65,20 @@ class Pipeline(ABC):
         if entry.resumed:
             findings += self._judge_waiting(0.0, entry.at)
             findings += self._resume(entry.at - (self._last_at or entry.at))
+            if self._duplicates:
+                self._duplicates.resumed_at = entry.at
         self._last_at = entry.at
         self.counts["oversized"] += entry.oversized
+        if len(self.feeds) > 1:
+            self.counts[f"from {entry.feed}"] += len(entry.messages)
         self._waiting += [(topic, body, entry.at) for topic, body in entry.messages]
         if entry.listened_s is not None:
             findings += self._judge_waiting(entry.listened_s, entry.at)
         return findings
+
+    def records_from(self, feed: str) -> int:
+        """Merged feeds are told apart only as far as their messages."""
+        return self.counts[f"from {feed}" if len(self.feeds) > 1 else "records"]
 
     def _judge_waiting(self, listened_s: float, at: float) -> list[Finding]:
         arrivals, self._waiting = self._waiting, []
@@ -72,28 +88,20 @@ class Pipeline(ABC):
         self, arrivals: list[Arrival], read: Callable[[list[Arrival]], Sequence[Rejection]]
     ) -> int:
         """Pass `read` the messages not seen before. Returns how many of them were good."""
-        if not self._redelivers:
-            rejections = read(arrivals)
-            self._reject(len(rejections), rejections)
-            return len(arrivals) - len(rejections)
-        # Only the body is compared, since ChirpStack can send one event on two topics.
-        digests = [hashlib.blake2s(body, digest_size=12).digest() for _, body, _ in arrivals]
-        unseen = {
-            d: arrival
-            for d, arrival in zip(digests, arrivals, strict=True)
-            if d not in self._digests
-        }
-        rejections = read(list(unseen.values())) if unseen else []
-        order = list(unseen)
-        bad = {order[place] for place, _ in rejections}
-        malformed = sum(digest in bad for digest in digests) if bad else 0
-        good = len(unseen) - len(bad)
+        unseen = self._duplicates.unseen(arrivals) if self._duplicates else arrivals
+        rejections = read(unseen) if unseen else []
+        good, malformed = len(unseen) - len(rejections), len(rejections)
+        if self._duplicates and rejections:  # a copy of a bad message is bad, not a duplicate
+            bad = {unseen[place][1] for place, _ in rejections}
+            malformed = sum(body in bad for _, body, _ in arrivals)
+            for place, _ in rejections:
+                self._duplicates.forget(unseen[place])
         self._reject(malformed, rejections)
         self.counts["duplicate"] += len(arrivals) - good - malformed
-        self._digests.update(dict.fromkeys(digest for digest in order if digest not in bad))
-        if len(self._digests) > 2 * limits.REMEMBERED_MESSAGES:
-            self._digests = dict.fromkeys(list(self._digests)[-limits.REMEMBERED_MESSAGES :])
         return good
+
+    def _may_repeat(self, arrival: Arrival) -> bool:
+        return False
 
     def _reject(self, count: int, rejections: Sequence[Rejection]) -> None:
         if not rejections:
@@ -106,13 +114,25 @@ class Pipeline(ABC):
             log.warning(message, self.feed, before + count, self.last_rejection)
 
     def save(self) -> list[bytes]:
-        digests, parts = list(self._digests), self._save()
         saved = _SavedPipeline(
-            self.counts, self.last_rejection, digests, self._waiting, self._last_at, parts
+            self.counts, self.last_rejection, [], self._waiting, self._last_at, self._save()
         )
-        return [self.kind.encode(), checkpoint.dump(saved)]
+        if duplicates := self._duplicates:
+            saved.digests, saved.digest_times = [*duplicates.seen], [*duplicates.seen.values()]
+            saved.resumed_at = duplicates.resumed_at
+        state = checkpoint.dump(saved)
+        return [f"{self.kind} {zlib.crc32(state)}".encode(), state]
 
     def restore(self, pieces: Sequence[bytes]) -> None:
+        """Raises DamagedStateError, or InputError for state that is whole but does not fit."""
+        kind, _, checksum = pieces[0].decode(errors="replace").partition(" ")
+        if not kind.isidentifier() or len(pieces) < 2:
+            raise DamagedStateError
+        if checksum and checksum != str(zlib.crc32(pieces[1])):  # 0.1.0 saved none
+            raise DamagedStateError
+        if kind != self.kind:
+            raise InputError(f"The saved state is of a {kind} feed.")
+
         def from_format_1(state: bytes) -> _SavedPipeline:
             saved = msgspec.msgpack.decode(state, type=_SavedPipeline)
             saved.parts = dict(zip(self.FORMAT_1_PARTS, pieces[2:], strict=True))
@@ -120,7 +140,10 @@ class Pipeline(ABC):
 
         saved = checkpoint.load(pieces[1], _SavedPipeline, from_format_1)
         self.counts, self.last_rejection = Counter(saved.counts), saved.last_rejection
-        self._digests = dict.fromkeys(saved.digests)
+        if duplicates := self._duplicates:
+            times = saved.digest_times or [0.0] * len(saved.digests)
+            duplicates.seen = dict(zip(saved.digests, times, strict=True))
+            duplicates.resumed_at = saved.resumed_at
         self._waiting, self._last_at = saved.waiting, saved.last_at
         self._restore(saved.parts)
 
@@ -136,6 +159,15 @@ class Pipeline(ABC):
     def now(self) -> float:
         """The time on the feed's own clock."""
         return self._last_at or 0.0
+
+    @property
+    def longest_lull_s(self) -> float:
+        """The longest that the feed has lately gone without a record."""
+        return 0.0
+
+    def refresh(self) -> list[Finding]:
+        """The open incidents whose figures follow the data, as they are now."""
+        return []
 
     def devices(self) -> pl.DataFrame:
         return pl.DataFrame(schema={"device": pl.String})

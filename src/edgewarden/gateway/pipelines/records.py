@@ -3,14 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
+from msgspec.structs import replace
 
+from edgewarden import checkpoint
 from edgewarden.detectors import describe, plugin
 from edgewarden.detectors.live import Arrival, LiveReader, Rejection
 from edgewarden.detectors.protocol import Detector
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import FeedSettings
+from edgewarden.gateway.pipelines.merging import MergedFeeds
 from edgewarden.gateway.pipelines.pipeline import Pipeline
-from edgewarden.gateway.pipelines.reorder import ReorderBuffer
+from edgewarden.gateway.pipelines.reorder import Outage, ReorderBuffer, Rewind, Step, Tick
+from edgewarden.gateway.storage.journal import Entry
 from edgewarden.gateway.storage.store import Finding
 from edgewarden.incidents import Incident, IncidentTracker, Verdict
 from edgewarden.models.model import Model
@@ -32,7 +36,8 @@ class RecordPipeline(Pipeline):
         self._tracker = IncidentTracker(
             describe(self.kind), "" if self.feed == self.kind else self.feed
         )
-        self._buffer = ReorderBuffer(settings.lateness_s)
+        self._buffer = ReorderBuffer(settings.lateness_s, self._count)
+        self._merged = MergedFeeds()
         self._over_limit = 0
 
     @property
@@ -42,6 +47,14 @@ class RecordPipeline(Pipeline):
     @property
     def now(self) -> float:
         return self._buffer.now
+
+    @property
+    def longest_lull_s(self) -> float:
+        return self._buffer.longest_lull_s
+
+    def refresh(self) -> list[Finding]:
+        current = self._tracker.refreshed(self._detector.refresh())
+        return [Finding(self.feed, incident) for incident in current]
 
     def devices(self) -> pl.DataFrame:
         return self._detector.devices()
@@ -72,30 +85,45 @@ class RecordPipeline(Pipeline):
         detector.restore(self._detector.save())
         self._model, self._detector, self._over_limit = model, detector, detector.over_limit
 
+    def take(self, entry: Entry) -> list[Finding]:
+        return super().take(self._merged.as_one(entry) if len(self.feeds) > 1 else entry)
+
     def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]:
+        records = None
+
         def read(unseen: list[Arrival]) -> Sequence[Rejection]:
+            nonlocal records
             records, rejections = self._reader.read(unseen)
-            if not self._reader.counts_messages:
-                self.counts["records"] += len(records)
-            self.counts["retimed"] += self._buffer.add(records, at)
             return rejections
 
-        self._buffer.listened(listened_s)
-        if arrivals:
-            good = self._read_once(arrivals, read)
-            self.counts["records"] += good if self._reader.counts_messages else 0
-        release, verdicts = self._buffer.release(), []
-        records = release.records
-        for start, end in release.outages:
-            if records is not None and (before := records["time"].search_sorted(start, "right")):
-                verdicts += self._feed(records[:before])
-                records = records[before:]
-            self._detector.outage(start, end)
-        if records is not None and len(records):
-            verdicts += self._feed(records)
-        if release.now is not None:
-            verdicts += self._detector.tick(release.now)
-        return self._findings(verdicts)
+        count = self._read_once(arrivals, read)
+        if records is not None and not self._reader.counts_messages:
+            count = len(records)
+        before = self._buffer.now
+        steps = self._buffer.advance(records, listened_s, at)
+        if self._merged.is_incomplete(self.feeds) and before:
+            steps.insert(0, Outage(before, self._buffer.now))
+        findings = self._findings([verdict for step in steps for verdict in self._apply(step)])
+        self._count("records", count)
+        return findings
+
+    def _apply(self, step: Step) -> list[Verdict]:
+        match step:
+            case pl.DataFrame():
+                return self._feed(step)
+            case Tick(now):
+                return self._detector.tick(now)
+            case Outage(start, end):
+                self._detector.outage(start, end)
+            case Rewind(now):
+                self._detector.rewind(now)
+        return []
+
+    def _count(self, name: str, count: int) -> None:
+        self.counts[name] += count
+
+    def _may_repeat(self, arrival: Arrival) -> bool:
+        return self._reader.may_repeat(arrival)
 
     def _feed(self, records: pl.DataFrame) -> list[Verdict]:
         verdicts = self._detector.feed(records)
@@ -119,19 +147,27 @@ class RecordPipeline(Pipeline):
 
     def _findings(self, verdicts: Iterable[Verdict]) -> list[Finding]:
         self._note_devices()
-        return [Finding(self.feed, change.incident) for change in self._tracker.apply(verdicts)]
+        incidents = [change.incident for change in self._tracker.apply(verdicts)]
+        # After the clock has gone back, an end can come before the raising.
+        return [
+            Finding(self.feed, replace(each, end=each.end and max(each.end, each.raised)))
+            for each in incidents
+        ]
 
     def _save(self) -> dict[str, bytes]:
         return {
             "reader": self._reader.save(),
             "buffer": self._buffer.save(),
+            "merged": checkpoint.dump(self._merged),
             "incidents": self._tracker.save(),
             "detector": self._detector.save(),
         }
 
     def _restore(self, parts: Mapping[str, bytes]) -> None:
         self._reader.restore(parts["reader"])
-        self._buffer.restore(parts["buffer"])
+        self._buffer.restore(parts["buffer"], self._reader.read([])[0])
+        if "merged" in parts:
+            self._merged = checkpoint.load(parts["merged"], MergedFeeds)
         self._tracker.restore(parts["incidents"])
         self._detector.restore(parts["detector"])
         self._over_limit = self._detector.over_limit

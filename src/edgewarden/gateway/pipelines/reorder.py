@@ -1,160 +1,164 @@
-"""The reorder stage: a feed's clock, its records in time order, and the holes that we caused.
+"""The reorder buffer: a feed's records in time order, and the passing of its time.
 
 The clock is the records' own, so old logs and live traffic are judged alike. It runs on by
 itself only while the feed is listening.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import polars as pl
 
 from edgewarden import checkpoint
+from edgewarden.timestamps.clock import AGREEMENT_S, Clock, Times, sources_of
 
-# A record this far behind the clock, or ahead of it and of the wall, has a wrong time.
-STALE_S, AHEAD_S = 600.0, 3600.0
-# This many wrong times in a row mean that the source's clock was set anew.
-STRAYS_TO_REBASE = 20
 # A dead connection can take this long to show, so the clock waits before it runs on alone.
 IDLE_GRACE_S = 30.0
-# After an interruption, a hole is ours if it is this long, and five times the usual spacing
-# of records, which chance gives less than once in a hundred.
-HOLE_S, HOLE_SPACINGS = 10.0, 5.0
-SPACING_WEIGHT = 0.05
-LONGEST_FADE = 0.999  # for each record
+# A late record takes the time of the last judged one. A backlog would then look like a flood.
+MAX_LATE_S = 600.0
 
 
-@dataclass(frozen=True, eq=False)
-class Release:
-    records: pl.DataFrame | None
-    outages: list[tuple[float, float]]
-    now: float | None  # set when time has moved on
+class Outage(NamedTuple):
+    start: float
+    end: float
 
 
-class _Clock(msgspec.Struct):
-    newest: float | None = None
-    idle_s: float = 0.0  # spent listening since `newest` moved
+class Rewind(NamedTuple):
+    now: float
+
+
+class Tick(NamedTuple):
+    now: float
+
+
+Step = pl.DataFrame | Outage | Rewind | Tick
+
+
+class _BufferState(msgspec.Struct):
+    clock: Clock = msgspec.field(default_factory=Clock)
     released: float = -math.inf  # everything up to here has gone to the detector
-    offset_s: float = 0.0  # added to the times of a source whose clock went back
-    strays: int = 0
-    last_stray: float = 0.0
-    spacing_s: float = 0.0
-    longest_s: float = 0.0  # the longest recent spacing
-    away_s: float = 0.0
-    blind_until: float | None = None  # holes that start before this may be ours
-    holes: list[tuple[float, float]] = []
-
-
-class _SavedBuffer(msgspec.Struct):
-    clock: _Clock
-    held: pl.DataFrame | None
-
-
-def _from_format_1(state: bytes) -> _SavedBuffer:
-    clock, held = msgspec.msgpack.decode(state, type=tuple[_Clock, bytes])
-    return _SavedBuffer(clock, pl.read_ipc(held) if held else None)
+    wall: float | None = None  # of the last tick
+    held: pl.DataFrame | None = None  # records that stragglers may yet come before
+    undecided: pl.DataFrame | None = None  # records whose times are in doubt, as they arrived
+    waited_s: list[float] = []  # for each of those
 
 
 class ReorderBuffer:
-    def __init__(self, lateness_s: float) -> None:
-        self._lateness_s = lateness_s
-        self._clock = _Clock()
-        self._held: pl.DataFrame | None = None
+    def __init__(self, lateness_s: float, count: Callable[[str, int], None]) -> None:
+        """`count` is told how many records were "retimed", or left out as "late"."""
+        self._lateness_s, self._count = lateness_s, count
+        self._state = _BufferState()
 
     @property
     def now(self) -> float:
-        return max(self._clock.released, 0.0)
+        return max(self._state.released, 0.0)
+
+    @property
+    def longest_lull_s(self) -> float:
+        return self._state.clock.longest_s
 
     def continue_from(self, time: float) -> None:
         """The detector has seen old logs up to `time`."""
-        self._clock.newest = self._clock.released = time
+        self._state.clock.newest = self._state.released = time
 
     def interrupted(self, away_s: float) -> None:
-        """The feed was not listening for this long. The broker may have kept all of it, or none."""
-        clock = self._clock
-        if clock.newest is not None:
-            reached = max(clock.newest + clock.idle_s, clock.blind_until or -math.inf)
-            clock.blind_until = reached + max(away_s, 0.0)
-            clock.away_s += max(away_s, 0.0)
+        self._state.clock.interrupted(away_s)
+        self._state.wall = None
 
-    def listened(self, seconds: float) -> None:
-        self._clock.idle_s += seconds
-
-    def add(self, records: pl.DataFrame, wall: float) -> int:
-        """Hold records, given in order of arrival. Returns how many had to be given a new time."""
-        if records.is_empty():
-            return 0
-        stated = records["time"].fill_null(math.nan).to_numpy()
-        times = np.array([self._place(time, wall) for time in stated.tolist()])
-        records = records.with_columns(time=times)
-        self._held = records if self._held is None else pl.concat([self._held, records])
-        return int(np.count_nonzero(times != stated))
-
-    def _place(self, stated: float, wall: float) -> float:
-        clock = self._clock
-        time = stated + clock.offset_s
+    def advance(self, records: pl.DataFrame | None, listened_s: float, wall: float) -> list[Step]:
+        """Take the records of the last `listened_s`. Returns what the detector is to do."""
+        state, clock = self._state, self._state.clock
+        if state.wall is not None and abs(wall - state.wall - listened_s) > AGREEMENT_S:
+            clock.interrupted(wall - state.wall)  # the machine slept, or its clock was set
+        state.wall = wall
+        clock.listened(listened_s)
+        expected = clock.now
+        steps = self._place(records, listened_s, wall)
         if clock.newest is None:
-            clock.newest, clock.idle_s = time if 0 <= time <= wall + AHEAD_S else wall, 0.0
-        if max(clock.released - STALE_S, 0.0) <= time <= max(clock.newest, wall) + AHEAD_S:
-            clock.strays = 0
-        else:
-            time = self._stray(stated, clock.newest + clock.idle_s, wall)
-        if time > clock.newest:
-            self._advance(clock.newest, time)
-        return max(time, clock.released)
+            return steps
+        # In a burst, stragglers come at once, however far behind they are.
+        burst_s = min(clock.now - expected, 2 * clock.tolerance_s)
+        watermark = clock.newest - max(self._lateness_s - clock.idle_s, burst_s, 0.0)
+        if state.undecided is None:
+            watermark += max(clock.idle_s - IDLE_GRACE_S, 0.0)
+        if 0 < clock.now - wall <= AGREEMENT_S + self._lateness_s:
+            watermark = min(watermark, wall - self._lateness_s)  # some source is a little fast
+        steps += self._release(max(watermark, state.released))
+        if watermark > state.released:
+            state.released = watermark
+            steps.append(Tick(watermark))
+        return steps
 
-    def _stray(self, stated: float, now: float, wall: float) -> float:
-        clock = self._clock
-        # Receptions of one frame share a time, and are one witness.
-        clock.strays += stated != clock.last_stray
-        clock.last_stray = stated
-        if clock.strays < STRAYS_TO_REBASE or not 0 <= stated < 2 * wall:
-            # While a hole may be ours the clock is behind, and only the wall knows by how much.
-            return max(now, min(clock.blind_until or now, wall))
-        clock.strays, clock.offset_s = 0, max(now - stated, 0.0)
-        return stated + clock.offset_s
+    def _place(self, new: pl.DataFrame | None, listened_s: float, wall: float) -> list[Step]:
+        state, clock = self._state, self._state.clock
+        if (records := _joined(state.undecided, new)) is None:
+            return []
+        waited_s = np.zeros(len(records))
+        waited_s[: len(state.waited_s)] = np.add(state.waited_s, listened_s)
+        stated, newest = records["time"].to_numpy(), clock.newest
+        times, jumps = clock.place(stated, sources_of(records), wall, waited_s)
+        state.undecided = records[len(times) :] if len(times) < len(records) else None
+        state.waited_s = waited_s[len(times) :].tolist()
 
-    def _advance(self, before: float, time: float) -> None:
-        clock, step_s = self._clock, time - before
-        long = step_s > max(HOLE_S, HOLE_SPACINGS * clock.spacing_s)
-        # A lull that this feed has of itself, and that far outlasts our absence, is not ours.
-        if (
-            clock.blind_until is not None
-            and long
-            and not 2 * clock.away_s < step_s < 2 * clock.longest_s
-        ):
-            clock.holes.append((before, time))
-        else:
-            clock.spacing_s += SPACING_WEIGHT * (step_s - clock.spacing_s)
-            clock.longest_s = max(step_s, LONGEST_FADE * clock.longest_s)
-        if clock.blind_until is not None and time >= clock.blind_until:
-            clock.blind_until, clock.away_s = None, 0.0
-        clock.newest, clock.idle_s = time, 0.0
+        steps: list[Step] = []
+        ticked_to, start = state.released - 2 * AGREEMENT_S, 0
+        if newest is not None and len(times) and newest < times[0] < ticked_to:
+            state.released = float(times[0])  # time ran on while a backlog was held upstream
+            steps.append(Rewind(state.released))
+        for row, before, after in jumps:
+            self._hold(records[start:row], times[start:row])
+            steps += self._release(math.inf)
+            steps.append(Outage(before, after) if after > before else Rewind(after))
+            state.released, start = max(state.released, before) if after > before else after, row
+        self._hold(records[start : len(times)], times[start:])
+        return steps
 
-    def release(self) -> Release:
-        """What no straggler can now come before."""
-        clock = self._clock
-        if clock.newest is None:
-            return Release(None, [], None)
-        waited_s = min(clock.idle_s - self._lateness_s, 0.0)
-        now = max(clock.newest + waited_s + max(clock.idle_s - IDLE_GRACE_S, 0.0), clock.released)
-        moved, clock.released = now > clock.released, now
-        holes, clock.holes = clock.holes, []
-        records = None
-        if self._held is not None:
-            held = self._held
-            if not held["time"].is_sorted():
-                held = held.sort("time", maintain_order=True)
-            ready = int(np.searchsorted(held["time"].to_numpy(), now, side="right"))
-            records = held[:ready].rechunk() if ready else None
-            self._held = held[ready:].rechunk() if ready < len(held) else None
-        return Release(records, holes, now if moved else None)
+    def _hold(self, records: pl.DataFrame, times: Times) -> None:
+        if (late := times < self._state.released - MAX_LATE_S).any():
+            self._count("late", int(late.sum()))
+            records, times = records.filter(~late), times[~late]
+        times = np.maximum(times, self._state.released)
+        self._count("retimed", int(np.count_nonzero(times != records["time"].to_numpy())))
+        self._state.held = _joined(self._state.held, records.with_columns(time=times))
+
+    def _release(self, watermark: float) -> list[Step]:
+        if (held := self._state.held) is None:
+            return []
+        if not held["time"].is_sorted():
+            held = held.sort("time", maintain_order=True)
+        ready = int(held["time"].to_numpy().searchsorted(watermark, side="right"))
+        self._state.held = held[ready:].rechunk() if ready < len(held) else None
+        return [held[:ready].rechunk()] if ready else []
 
     def save(self) -> bytes:
-        return checkpoint.dump(_SavedBuffer(self._clock, self._held))
+        return checkpoint.dump(self._state)
 
-    def restore(self, state: bytes) -> None:
-        saved = checkpoint.load(state, _SavedBuffer, _from_format_1)
-        self._clock, self._held = saved.clock, saved.held
+    def restore(self, saved: bytes, empty: pl.DataFrame) -> None:
+        """`empty` has the columns of today's records, of which saved ones may lack some."""
+
+        def conformed(records: pl.DataFrame | None) -> pl.DataFrame | None:
+            if records is None:
+                return None
+            kept = [
+                pl.col(name).cast(empty[name].dtype) for name in empty.columns if name in records
+            ]
+            return pl.concat([empty, records.select(kept)], how="diagonal")
+
+        self._state = state = checkpoint.load(saved, _BufferState, _from_format_1)
+        state.held, state.undecided = conformed(state.held), conformed(state.undecided)
+
+
+def _joined(*frames: pl.DataFrame | None) -> pl.DataFrame | None:
+    present = [frame for frame in frames if frame is not None and len(frame)]
+    return pl.concat(present) if present else None
+
+
+def _from_format_1(saved: bytes) -> _BufferState:
+    fields, held = msgspec.msgpack.decode(saved, type=tuple[dict[str, Any], bytes])
+    offset_s = -fields["offset_s"]  # it was what to add
+    wrong = {"offset_s": offset_s, "offsets": [offset_s] if offset_s else []}
+    clock = msgspec.convert(fields | wrong, Clock)
+    return _BufferState(clock, fields["released"], held=pl.read_ipc(held) if held else None)

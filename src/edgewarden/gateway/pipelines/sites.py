@@ -21,10 +21,11 @@ class SitesPipeline(Pipeline):
     kind = INCIDENTS
     FORMAT_1_PARTS = ("online",)
 
-    def __init__(self, feed: str, own_site: str) -> None:
+    def __init__(self, feed: str, own_instance: str, own_name: str | None) -> None:
+        """`own_name` is this site's, if it publishes a status that would come back here."""
         super().__init__(feed, redelivers=True)
         self.online: dict[str, bool] = {}
-        self._own_site = own_site
+        self._own_instance, self._own_name = own_instance, own_name
 
     def open_incidents(self) -> None:
         return None
@@ -36,13 +37,13 @@ class SitesPipeline(Pipeline):
             rejections = []
             for place, (_, body, _) in enumerate(unseen):
                 try:
-                    finding = self._finding(msgspec.json.decode(body, type=Event))
+                    finding = self._finding(event := msgspec.json.decode(body, type=Event))
                 except (msgspec.MsgspecError, ValueError, RecursionError) as error:
                     rejections.append(
                         (place, f'not an event of an output with format = "json": {error}')
                     )
                     continue
-                if finding.site != self._own_site:
+                if event.instance != self._own_instance:
                     findings.append(finding)
             return rejections
 
@@ -59,12 +60,12 @@ class SitesPipeline(Pipeline):
             self.online.pop(site, None)
             return
         has_room = site in self.online or len(self.online) < limits.REMOTE_SITES
-        if has_room and NAME.fullmatch(site) and site != self._own_site:
+        if has_room and NAME.fullmatch(site) and site != self._own_name:
             self.online[site] = status == b"online"
 
     def _finding(self, event: Event) -> Finding:
         incident = event.incident
-        times = (incident.start, incident.raised, incident.end or 0.0)
+        times = (incident.start, incident.raised, incident.end or 0.0, incident.as_of or 0.0)
         if not NAME.fullmatch(event.site) or not all(0 <= time < LAST_TIME_S for time in times):
             raise ValueError("its site or its times are impossible")
         if not 0 <= incident.score <= 1:

@@ -17,12 +17,14 @@ import msgspec
 from edgewarden.gateway import limits
 from edgewarden.gateway.storage.database import Database
 
+FILE_NAME = "journal.db"
 MIGRATIONS = (
     """
     CREATE TABLE entries (number INTEGER PRIMARY KEY AUTOINCREMENT, body BLOB NOT NULL);
     CREATE TABLE bookmarks (feed TEXT PRIMARY KEY, place TEXT NOT NULL);
     CREATE TABLE identity (id TEXT NOT NULL);
     """,
+    "ALTER TABLE identity ADD COLUMN inode TEXT",
 )
 # Deleting holds up the feeds, so it goes in pieces.
 PRUNE_BYTES = 2 * 1024 * 1024
@@ -38,6 +40,7 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     resumed: bool = False  # the first entry after a spell of not listening
     listened_s: float | None = None  # a tick: the time spent listening since the last one
     retire: str | None = None
+    down: bool = False  # the feed is not listening from here on
 
     @classmethod
     def now(cls, feed: str, **content: Any) -> Self:
@@ -60,13 +63,29 @@ class Journal:
         self._writing = threading.Lock()
         self._room = threading.Condition()
         self.backlog_bytes = 0
+        self.unreadable = 0  # entries that were passed over
+        self._inode = str(path.stat().st_ino)
         if not self.identity:
-            self.database.write("INSERT INTO identity VALUES (?)", secrets.token_hex(8))
+            self.renew_identity()
+        elif not self.database.value("SELECT inode FROM identity"):
+            self.database.write("UPDATE identity SET inode = ?", self._inode)
 
     @property
     def identity(self) -> str:
         """Tells this state folder from any other, for the broker's persistent sessions."""
         return self.database.value("SELECT id FROM identity") or ""
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the identity was made for another file. A restored backup rightly keeps it."""
+        return bool(self.database.value("SELECT inode FROM identity") != self._inode)
+
+    def renew_identity(self) -> None:
+        with self.database.transaction() as connection:
+            connection.execute("DELETE FROM identity")
+            connection.execute(
+                "INSERT INTO identity VALUES (?, ?)", (secrets.token_hex(8), self._inode)
+            )
 
     def append(self, entry: Entry, bookmark: str | None = None) -> None:
         """Return once the entry, and the feed's place in its input, are on disk.
@@ -125,7 +144,14 @@ class Journal:
         with self._room:
             self.backlog_bytes -= sum(len(body) for _, body in rows)
             self._room.notify_all()
-        return [(number, len(body), self._decoder.decode(body)) for number, body in rows]
+        return [(number, len(body), self._decode(body)) for number, body in rows]
+
+    def _decode(self, body: bytes) -> Entry:
+        try:
+            return self._decoder.decode(body)
+        except (msgspec.DecodeError, UnicodeError):
+            self.unreadable += 1
+            return Entry("", 0.0)  # of no feed
 
     def prune(self, through: int) -> bool:
         """Delete some of the entries that a checkpoint covers. False when none is left."""
