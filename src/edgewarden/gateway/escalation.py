@@ -39,7 +39,7 @@ def has_escalated(incident: Incident, past: Incident | Extent) -> bool:
 
 def tags_of(incident: Incident, *ids: str) -> set[str]:
     """The tags of these devices or gateways, or of all that the incident names, in lower case."""
-    return {tag.casefold() for id in ids or incident.tags for tag in incident.tags.get(id, ())}
+    return {tag.lower() for id in ids or incident.tags for tag in incident.tags.get(id, ())}
 
 
 def concerns_only(incident: Incident, is_chosen: Callable[[str], bool]) -> bool:
@@ -59,11 +59,9 @@ def with_tag_severity(incident: Incident, rules: Sequence[TagSettings]) -> Incid
         return incident
     severity = incident.severity
     for ceiling in reversed(SEVERITIES[: rank(severity)]):
-        capped = {
-            rule.name.casefold() for rule in rules if rank(rule.max_severity) <= rank(ceiling)
-        }
+        capped = {rule.name.lower() for rule in rules if rank(rule.max_severity) <= rank(ceiling)}
         if concerns_only(incident, lambda id: bool(capped & tags_of(incident, id))):  # noqa: B023
             severity = ceiling
     tags = tags_of(incident)
-    floors = [rule.min_severity for rule in rules if rule.name.casefold() in tags]
+    floors = [rule.min_severity for rule in rules if rule.name.lower() in tags]
     return replace(incident, severity=max([severity, *floors], key=rank))

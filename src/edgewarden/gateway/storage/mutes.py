@@ -17,6 +17,7 @@ TargetKind = Literal["site", "device", "gateway", "tag"]
 
 # Lifting can be undone, and a clock that ran ahead comes back, so ended mutes stay for a while.
 ENDED_MUTES_KEPT = 1_000
+_SEARCHES = 10  # take about as long as reading every incident
 _COLUMNS = "id, device, start, end, reason, origin, kind, name, author"
 
 
@@ -48,12 +49,17 @@ class ActiveMutes:
 
     def cover(self, incident: Incident, origin: str) -> bool:
         def has(key: str, is_tag: bool = False) -> bool:
-            return any((where, is_tag, key.casefold()) in self.keys for where in ("", origin))
+            return any((where, is_tag, key.lower()) in self.keys for where in ("", origin))
 
         def is_muted(id: str) -> bool:
             return has(id) or any(has(tag, is_tag=True) for tag in tags_of(incident, id))
 
         return bool(self.keys) and (has("") or concerns_only(incident, is_muted))
+
+    def differences(self, earlier: "ActiveMutes | None") -> set[str]:
+        """Searches that find each incident whose muting may have changed. "" finds all."""
+        keys = {key for *_, key in self.keys ^ earlier.keys} if earlier else {""}
+        return {""} if "" in keys or len(keys) > _SEARCHES else keys
 
 
 class Mutes:
@@ -66,9 +72,7 @@ class Mutes:
 
     def active(self) -> ActiveMutes:
         mutes = self._select("NOT lifted AND ? BETWEEN start AND end", time.time())
-        return ActiveMutes(
-            frozenset((m.origin, m.kind == "tag", m.device.casefold()) for m in mutes)
-        )
+        return ActiveMutes(frozenset((m.origin, m.kind == "tag", m.device.lower()) for m in mutes))
 
     def add(self, target: Target, start: float, end: float, reason: str = "", by: str = "") -> Mute:
         """Mute a target between two wall times. A mute of it that overlaps them is extended."""

@@ -38,11 +38,13 @@ class Subscription:
         incident = stored.incident
         if incident.scope == "output" and not stored.site:
             return incident.subject != self.output
-        if (stored.site and self.own_only) or not self.reads(stored.feed, stored.site):
+        if stored.site and self.own_only:
+            return False
+        if stored.feed and not self.reads(stored.feed, stored.site):
             return False
         return incident.scope in OWN_SCOPES or (
             (not self.threats or incident.threat in self.threats)
-            and (not self.tags or any(tag.casefold() in tags_of(incident) for tag in self.tags))
+            and (not self.tags or any(tag.lower() in tags_of(incident) for tag in self.tags))
         )
 
     def reads(self, *origins: str) -> bool:

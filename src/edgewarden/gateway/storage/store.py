@@ -140,12 +140,11 @@ class Store:
         """Send what has outlasted its mute, and the updates that were held back and are due."""
         with self.database.transaction():
             mutes = self.mutes.active()
-            if mutes != self._applied_mutes:
-                for stored in self.incidents.search(Query(open=True), limit=-1):
+            for text in mutes.differences(self._applied_mutes):
+                for stored in self.incidents.search(Query(open=True, text=text), limit=-1):
                     if (muted := mutes.cover(stored.incident, stored.origin)) != stored.muted:
-                        self.incidents.save(
-                            replace(stored, muted=muted, held=True), stored.incident
-                        )
+                        changed = replace(stored, muted=muted, held=True)
+                        self.incidents.save(changed, stored.incident)
             for stored in self.incidents.held():
                 self._post(stored, flush=everything)
             self.outbox.wake_outputs()
