@@ -16,7 +16,7 @@ from edgewarden.tables.delimited import count_lines
 from edgewarden.tables.faults import Faults
 from edgewarden.tables.json_records import JsonLayout
 
-BATCH_MESSAGES = 1 << 13
+BATCH_MESSAGES = 1 << 14
 _NESTING_KEYS = (
     "deviceInfo",
     "end_device_ids",

@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from edgewarden.detectors.lorawan.readers.servers import (
@@ -22,9 +21,9 @@ from edgewarden.detectors.lorawan.readers.servers import (
 )
 from edgewarden.detectors.lorawan.readers.servers.messages import (
     Record,
+    RecordColumns,
     ServerEvent,
     UnfitError,
-    to_frame,
 )
 from edgewarden.sources import Intake
 from edgewarden.tables.json_records import NOT_JSON, without_nan
@@ -71,20 +70,22 @@ class RecordBuilder:
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
         self._decoder = _DECODERS[chirpstack4.Integration]
-        self._messages: list[Sequence[Record]] = []
+        self._columns = RecordColumns()
+        self._records: list[Record] = []
         self._numbers: list[int] = []
 
     def __len__(self) -> int:
-        return len(self._messages)
+        return len(self._numbers)
 
     def add(self, message: bytes, number: int) -> str | None:
         """Take one message. If it is unfit nothing is taken, and the cause is returned."""
         try:
-            self._messages.append(self._records(message))
+            records = self._decode(message)
         except _FAULTS as fault:
             repaired = without_nan(message)  # a codec's odd value
             return _cause(fault) if repaired == message else self.add(repaired, number)
-        self._numbers.append(number)
+        self._records += records
+        self._numbers += [number] * len(records)
         return None
 
     def add_lines(self, lines: bytes, first: int, count: int) -> bool:
@@ -94,18 +95,19 @@ class RecordBuilder:
         except _FAULTS:
             return False
         if len(messages) == count:
-            self._messages += messages
-            self._numbers += range(first, first + count)
+            self._columns.extend([*self._records, *chain.from_iterable(messages)])
+            self._records = []
+            self._numbers += (n for n, records in enumerate(messages, first) for _ in records)
         return len(messages) == count
 
     def take(self) -> tuple[pl.DataFrame, pl.Series]:
         """The records gathered since the last call, and the number of each one's message."""
-        numbers = np.repeat(np.array(self._numbers, np.int64), list(map(len, self._messages)))
-        records, places = to_frame(list(chain.from_iterable(self._messages)))
-        self._messages, self._numbers = [], []
-        return records, pl.Series(numbers[places])
+        self._columns.extend(self._records)
+        (rows, places), numbers = self._columns.frame(), pl.Series(self._numbers, dtype=pl.Int64)
+        self._columns, self._records, self._numbers = RecordColumns(), [], []
+        return rows, numbers.gather(places)
 
-    def _records(self, message: bytes) -> Sequence[Record]:
+    def _decode(self, message: bytes) -> Sequence[Record]:
         # Logs keep to one format, so the last one is tried before the keys are looked at.
         with suppress(*_FAULTS):
             return self._decoder.decode(message).records()

@@ -1,8 +1,10 @@
 """What the servers' formats have in common, and the records that their messages make."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain, starmap
+from operator import attrgetter
 from typing import Annotated, Any, ClassVar
 
 import msgspec
@@ -133,27 +135,41 @@ def raw_frame(time: Time, encoded: str) -> Record:
     return record
 
 
-def to_frame(records: Sequence[Record]) -> tuple[pl.DataFrame, NDArray[np.intp]]:
-    """A row for each reception, and the place of each row's record."""
-    unheard = (Reception(),)
-    receptions = [record.receptions or unheard for record in records]
-    places = np.repeat(np.arange(len(records)), list(map(len, receptions)))
-    shared = pl.DataFrame(_columns(Record, records, ""))
-    rows = (shared if len(places) == len(records) else shared[places]).to_dict()
-    rows |= _columns(Reception, list(chain.from_iterable(receptions)), "gateway_")
-    rows["snr_db"] = standard.without_stand_in_snr(rows["snr_db"], rows["sf"])
-    rows["gateway_tags"] = _column("gateway_tags", [None] * len(places))
-    return pl.DataFrame([rows[name] for name in SCHEMA]), places
+class RecordColumns:
+    """Gathers records by column, so that each can be freed while the processor still caches it."""
+
+    def __init__(self) -> None:
+        self._shared = defaultdict[str, list[Any]](list)
+        self._own = defaultdict[str, list[Any]](list)
+        self._counts: list[int] = []
+
+    def extend(self, records: Sequence[Record]) -> None:
+        unheard = (Reception(),)
+        receptions = [record.receptions or unheard for record in records]
+        self._counts += map(len, receptions)
+        _extend(self._shared, Record, records, "")
+        _extend(self._own, Reception, list(chain.from_iterable(receptions)), "gateway_")
+
+    def frame(self) -> tuple[pl.DataFrame, NDArray[np.intp]]:
+        """A row for each reception, and the place of each row's record."""
+        places = np.repeat(np.arange(len(self._counts)), self._counts)
+        shared = pl.DataFrame(list(starmap(_column, self._shared.items())))
+        rows = (shared if len(places) == len(shared) else shared[places]).to_dict()
+        rows |= {name: _column(name, cells) for name, cells in self._own.items()}
+        rows["snr_db"] = standard.without_stand_in_snr(rows["snr_db"], rows["sf"])
+        rows["gateway_tags"] = _column("gateway_tags", [None] * len(places))
+        return pl.DataFrame([rows[name] for name in SCHEMA]), places
 
 
-def _columns(
-    fields: type[JsonObject], parts: Sequence[JsonObject], prefix: str
-) -> dict[str, pl.Series]:
-    transposed = list(zip(*map(msgspec.structs.astuple, parts), strict=False)) or repeat(())
-    cells: dict[str, Any] = dict(zip(fields.__struct_fields__, transposed, strict=False))
-    for name in Location.__struct_fields__:  # an unknown place is sent as 0, 0
-        cells[prefix + name] = [at and (getattr(at, name) or None) for at in cells["location"]]
-    return {name: _column(name, column) for name, column in cells.items() if name in SCHEMA}
+def _extend(
+    columns: dict[str, list[Any]], fields: type[JsonObject], parts: Sequence[Any], prefix: str
+) -> None:
+    for name in fields.__struct_fields__:
+        if name in SCHEMA:
+            columns[name] += map(attrgetter(name), parts)
+    places = [part.location for part in parts]  # an unknown one is sent as 0, 0
+    columns[prefix + "latitude"] += [at and (at.latitude or None) for at in places]
+    columns[prefix + "longitude"] += [at and (at.longitude or None) for at in places]
 
 
 def _column(name: str, cells: Sequence[Any]) -> pl.Series:
