@@ -256,7 +256,9 @@ def test_names_tags_and_places():
             hotspots=[{"name": "roof", "lat": "", "long": None}],
             metadata={"labels": [{"name": "cold"}]},
         ),
-        thingpark(CustomerData=customer, LrrLAT="51.5", LrrLON="-0.1"),
+        thingpark(
+            CustomerData=customer, BaseStationData={"name": "roof"}, LrrLAT="51.5", LrrLON="-0.1"
+        ),
     )
     assert set(found["name"]) == {"well"}
     assert found.select("tags", "longitude", "gateway_name", "gateway_latitude").rows() == [
@@ -264,7 +266,7 @@ def test_names_tags_and_places():
         ("cold", None, "roof", None),
         ("floor=2", -0.1, None, None),
         ("cold", None, "roof", None),
-        ("a,c; b", -0.1, None, 51.5),
+        ("a,c; b", -0.1, "roof", 51.5),
     ]
 
 

@@ -38,7 +38,7 @@ class _Place(Location):
     longitude: Coordinate = field(name="lon", default=None)
 
 
-class _Customer(JsonObject):
+class _Description(JsonObject):
     name: Id = None
     tags: list[str] | None = None
     loc: _Place | None = None
@@ -48,11 +48,11 @@ class _Report(JsonObject, rename="pascal", kw_only=True):
     dev_eui: Id = field(name="DevEUI")
     time: Time = None
     dev_addr: Id = None
-    customer_data: _Customer | str | None = None
+    customer_data: _Description | str | None = None
 
     def record(self, kind: Kind) -> Record:
         record = Record(self.time, kind, device_id(self.dev_eui), address=self.dev_addr)
-        if isinstance(customer := self.customer_data, _Customer):
+        if isinstance(customer := self.customer_data, _Description):
             record.name, record.location = customer.name, customer.loc
             record.tags = join_tags(customer.tags or ())
         return record
@@ -69,6 +69,7 @@ class _Uplink(_Report, rename="pascal"):
     lrrs: _BaseStations | None = None
     # The best reception, which is all that some plans report.
     lrrid: Id = None
+    base_station_data: _Description | None = None
     rssi: Number = field(name="LrrRSSI", default=None)
     snr: Number = field(name="LrrSNR", default=None)
     latitude: Coordinate = field(name="LrrLAT", default=None)
@@ -95,6 +96,7 @@ class Uplink(ServerEvent):
         for heard in record.receptions:
             if heard.gateway == uplink.lrrid:
                 heard.location = Location(uplink.latitude, uplink.longitude)
+                heard.gateway_name = (uplink.base_station_data or _Description()).name
         return (record,)
 
 
