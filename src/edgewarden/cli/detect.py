@@ -14,6 +14,7 @@ from edgewarden.cli.options import (
     Inputs,
     Json,
     ModelName,
+    Names,
     Platform,
     reading,
 )
@@ -47,6 +48,7 @@ def detect(
     snapshots: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each camera incident's ID.jpg.")
     ] = None,
+    names: Names = None,
     column: Columns = None,
     date_order: DateOrder = None,
     platform: Platform = DEFAULT_PLATFORM,
@@ -57,6 +59,7 @@ def detect(
     Example: edgewarden detect lorawan uplinks.ndjson --report today.html
     """
     with reading(column, date_order, platform) as intake:
+        intake.names = names
         incidents = edgewarden.detect(
             model, inputs, report=report, annotate=annotate, intake=intake
         )

@@ -46,6 +46,10 @@ DateOrder = Annotated[
     Literal["dmy", "mdy"] | None,
     Option(case_sensitive=False, help="How to read 01/02/2024, where the file cannot tell."),
 ]
+Names = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A table of names and tags for LoRaWAN devices and gateways."),
+]
 Platform = Annotated[str, Option(metavar="NAME", help="The motes' power profile.")]
 Teacher = Annotated[
     str | None, Option(metavar="NAME", help="The teacher: an arch, or for photos a timm name.")

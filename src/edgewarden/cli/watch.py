@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from edgewarden.cli.options import Json, OutputFile
+from edgewarden.cli.options import Json, Names, OutputFile
 from edgewarden.cli.printing import remark
 from edgewarden.errors import InputError
 
@@ -51,6 +51,7 @@ def watch(
         list[str] | None,
         Option(metavar="LOG", help="Old logs to learn baselines from, on the first run."),
     ] = None,
+    names: Names = None,
     output: Annotated[
         list[str] | None,
         Option(metavar="URL", help="Also send incidents to a file, mqtt:// or an Apprise URL."),
@@ -67,7 +68,7 @@ def watch(
     from edgewarden.gateway.config import OutputSettings
 
     _require_file_locks()
-    site = _site(model, url, config, warm or [])
+    site = _site(model, url, config, warm or [], names)
     require("gateway", "Watching live feeds")
     from edgewarden.gateway.service import Service, run
 
@@ -92,18 +93,28 @@ def _require_file_locks() -> None:
         raise InputError("`watch` needs Linux. On Windows, run it in WSL or a container.") from None
 
 
-def _site(model: str | None, url: str | None, config: Path | None, warm: list[str]) -> "Site":
+def _site(
+    model: str | None, url: str | None, config: Path | None, warm: list[str], names: Path | None
+) -> "Site":
     from edgewarden.gateway.config import FeedSettings, Site, read_site
 
-    if config and not (model or warm):
+    if config and not (model or warm or names):
         return read_site(config)
     if config:
-        raise InputError("With --config, each feed's model, url and old logs go in the site file.")
+        raise InputError(
+            "With --config, each feed's model, url, names and old logs go in the site file."
+        )
     if not (model and url):
         raise InputError(
             "Give a model and a URL, as in `watch lorawan mqtt://localhost`, or --config FILE."
         )
-    feed = FeedSettings(model=model, url=url, password=_password_for(url, [url]), warm=tuple(warm))
+    feed = FeedSettings(
+        model=model,
+        url=url,
+        password=_password_for(url, [url]),
+        warm=tuple(warm),
+        names=str(names or ""),
+    )
     return Site(feed=(feed,))
 
 

@@ -78,6 +78,7 @@ class FeedSettings(Endpoint, kw_only=True, frozen=True):
     model: str
     topics: tuple[str, ...] = ()
     warm: tuple[str, ...] = ()
+    names: str = ""
     allow: tuple[str, ...] = ()
     # A network server's workers finish within a second of each other.
     lateness_s: Annotated[float, Meta(ge=0, le=300)] = 2.0
@@ -92,7 +93,7 @@ class FeedSettings(Endpoint, kw_only=True, frozen=True):
         return self.url.lower() == "webhook"
 
     def intake(self) -> Intake:
-        return Intake(platform=self.platform, max_devices=self.max_devices)
+        return Intake(platform=self.platform, max_devices=self.max_devices, names=self.names)
 
 
 class OutputSettings(Endpoint, kw_only=True, frozen=True):
@@ -321,7 +322,13 @@ def _anchored(site: Site, folder: Path) -> Site:
 
     replace = msgspec.structs.replace
     feeds = [
-        replace(feed, **files(feed), model=model(feed.model), warm=tuple(map(path, feed.warm)))
+        replace(
+            feed,
+            **files(feed),
+            model=model(feed.model),
+            names=path(feed.names),
+            warm=tuple(map(path, feed.warm)),
+        )
         for feed in site.feed
     ]
     outputs = [replace(output, **files(output)) for output in site.output]
