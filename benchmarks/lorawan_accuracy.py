@@ -24,7 +24,7 @@ from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.simulation import attacks, campaign
 from edgewarden.detectors.lorawan.simulation.episodes import IS_UPLINK, Interval
-from edgewarden.detectors.lorawan.stream.frames import COUNTER
+from edgewarden.detectors.lorawan.stream.counters import COUNTER
 from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
 from edgewarden.incidents import Incident, IncidentTracker, format_duration
 from edgewarden.models.model import Model

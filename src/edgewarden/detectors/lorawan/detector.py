@@ -7,27 +7,33 @@ import polars as pl
 
 from edgewarden import checkpoint
 from edgewarden.detectors.display import Display
+from edgewarden.detectors.lorawan import threats
 from edgewarden.detectors.lorawan.alerts import overview
+from edgewarden.detectors.lorawan.alerts.bursts import Burst, Bursts
+from edgewarden.detectors.lorawan.alerts.findings import Finding
 from edgewarden.detectors.lorawan.alerts.gateway_overview import GATEWAY_QUANTITIES, gateway_table
-from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup, AlertGroups
+from edgewarden.detectors.lorawan.alerts.grouping import THE_GATEWAY, AlertGroup, AlertGroups
 from edgewarden.detectors.lorawan.alerts.history import HISTORY
 from edgewarden.detectors.lorawan.alerts.student import Student
 from edgewarden.detectors.lorawan.description import DESCRIPTION
+from edgewarden.detectors.lorawan.stream.events import Event
 from edgewarden.detectors.lorawan.stream.gateway_state import MAX_GATEWAYS
 from edgewarden.detectors.lorawan.stream.network import Network, Report, Snapshot
 from edgewarden.detectors.lorawan.stream.released import ReleasedSnapshot
-from edgewarden.detectors.lorawan.threats import Context, handlers
 from edgewarden.detectors.protocol import Detector
 from edgewarden.incidents import Verdict
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake
 
-_HANDLERS = handlers()
+_THREATS = threats.modules()
+_HANDLERS = {event: on for one in _THREATS.values() for event, on in one.HANDLERS.items()}
+_BURST_RULES = [rule for one in _THREATS.values() for rule in getattr(one, "BURSTS", ())]
 
 
 class _Saved(msgspec.Struct):
     network: Snapshot
     groups: list[AlertGroup]
+    bursts: list[Burst] = []
 
 
 class _Released(msgspec.Struct):
@@ -42,8 +48,7 @@ class StreamingDetector(Detector):
 
     def __init__(self, model: Model, intake: Intake) -> None:
         self._intake, self._student = intake, Student(model)
-        self._network = Network(intake.max_devices)
-        self._groups = AlertGroups(self._network)
+        self._begin(Network(intake.max_devices), [], [])
 
     @property
     def device_count(self) -> int:
@@ -62,6 +67,20 @@ class StreamingDetector(Detector):
             )
         if self._network.clock["untimed"]:
             self._intake.note("The log has no times, so uplink rate and silence are not judged.")
+        if self._network.clock["uncounted"]:
+            self._intake.note("Some devices keep no frame counter, so their loss is not judged.")
+        return verdicts
+
+    def refresh(self) -> list[Verdict]:
+        verdicts = []
+        for group in self._groups.open():
+            member = (
+                THE_GATEWAY
+                if THE_GATEWAY in group.members
+                else next(reversed(group.episodes), None)
+            )
+            finding = None if member is None else self._describe(group, member)
+            verdicts.append(self._groups.restate(group, member or THE_GATEWAY, finding))
         return verdicts
 
     def tick(self, now: float) -> list[Verdict]:
@@ -92,20 +111,38 @@ class StreamingDetector(Detector):
         return batch.with_columns(frames=self._network.frames)
 
     def save(self) -> bytes:
-        return checkpoint.dump(_Saved(self._network.snapshot(), self._groups.open()))
+        return checkpoint.dump(
+            _Saved(self._network.snapshot(), self._groups.open(), self._bursts.running())
+        )
 
     def restore(self, state: bytes) -> None:
         saved = checkpoint.load(state, _Saved, _from_released)
-        self._network = Network.restored(saved.network, self._intake.max_devices)
-        self._groups = AlertGroups(self._network, saved.groups)
+        network = Network.restored(saved.network, self._intake.max_devices)
+        self._begin(network, saved.groups, saved.bursts)
+
+    def _begin(self, network: Network, groups: list[AlertGroup], bursts: list[Burst]) -> None:
+        self._network, self._groups = network, AlertGroups(network, groups)
+        self._bursts = Bursts(network, self._groups, _BURST_RULES, bursts)
+        self._context = threats.Context(network, self._groups, self._bursts, self._student)
 
     def _judge(self, reports: Iterable[Report]) -> list[Verdict]:
-        context = Context(self._network, self._groups, self._student)
-        return [
-            verdict
-            for event, slot, detail in reports
-            for verdict in _HANDLERS[event](context, slot, detail)
-        ]
+        verdicts = []
+        for event, slot, detail in reports:
+            if event == Event.REVIEW:
+                verdicts += self._bursts.review() + self._groups.list_waiting()
+            else:
+                verdicts += _HANDLERS[event](self._context, slot, detail)
+        return verdicts
+
+    def _describe(self, group: AlertGroup, member: int) -> Finding | None:
+        if member == THE_GATEWAY:
+            describe = getattr(_THREATS[group.threat], "describe_gateway", None)
+            return describe(self._context, group.gateway, group, False) if describe else None
+        episode = group.episodes[member]
+        if finding := self._bursts.describe(episode.cause, member):
+            return finding
+        describe = getattr(_THREATS[group.threat], "describe_device", None)
+        return describe(self._context, member, episode, False) if describe else None
 
 
 def _from_released(state: bytes) -> _Saved:

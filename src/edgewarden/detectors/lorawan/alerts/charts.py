@@ -30,6 +30,10 @@ def rate_chart(device: Record, usual_per_hour: float) -> Chart:
     return chart("Transmissions an hour", edges[1:], per_hour, usual_per_hour)
 
 
+def sf_chart(device: Record, usual: float) -> Chart:
+    return chart("Spreading factor", _times(device), _history(device, "history_sf"), usual)
+
+
 def battery_chart(battery: Record) -> Chart:
     quantity = "Battery (%)" if battery["in_percent"] else "Battery (V)"
     times, levels = [battery["mean_at"], battery["at"]], [battery["mean"], battery["level"]]
@@ -40,6 +44,11 @@ def silence_chart(device: Record, now: float) -> Chart:
     waits_s = np.append(_history(device, "history_s"), now - device["heard"])
     times, usual = np.append(_times(device), now), device["period_s"] / MINUTE_S
     return chart("Time since the uplink before (min)", times, waits_s / MINUTE_S, usual)
+
+
+def intervals_s(device: Record) -> Series:
+    """The time to each recent frame from the one that was sent before it."""
+    return _history(device, "history_s") / (_history(device, "history_lost") + 1)
 
 
 def in_order(ring: NDArray[np.generic], written: int) -> Series:

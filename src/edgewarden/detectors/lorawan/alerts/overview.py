@@ -2,11 +2,15 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from edgewarden.detectors.display import Quantity
-from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS
+from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
+from edgewarden.detectors.lorawan.records import split_tags
+from edgewarden.detectors.lorawan.stream.battery import days_left
+from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, Records
 from edgewarden.detectors.lorawan.stream.network import Network
-from edgewarden.detectors.lorawan.stream.state import DeviceStatus
+from edgewarden.detectors.lorawan.stream.state import DEVICE_HISTORY, DeviceStatus
 
 _DEVICE_STATUS = {
     DeviceStatus.UP.value: "heard",
@@ -15,43 +19,93 @@ _DEVICE_STATUS = {
     DeviceStatus.REJOINED.value: "rejoined",
 }
 DEVICE_QUANTITIES = (
-    Quantity("loss_percent", "Usual loss", "%"),
-    Quantity("period_s", "Period", "s"),
-    Quantity("rssi_dbm", "RSSI", "dBm"),
-    Quantity("snr_db", "SNR", "dB", 1),
+    Quantity("recent_loss_percent", "Frames lost", "%", usual="loss_percent"),
+    Quantity("recent_per_hour", "Transmissions an hour", digits=1, usual="per_hour"),
+    Quantity("recent_rssi_dbm", "RSSI", "dBm", usual="rssi_dbm"),
+    Quantity("recent_snr_db", "SNR", "dB", 1, usual="snr_db"),
     Quantity("battery_percent", "Battery", "%"),
     Quantity("battery_v", "Battery", "V", 2),
+    Quantity("days_left", "Battery days left"),
+    Quantity("joins_per_day", "Joins a day"),
 )
+JOIN_LOOP = 4.0  # joins within about a day
+SOON_PERCENT, SOON_DAYS = 25, 90  # a battery to plan a visit for
+HEAVY_LOSS = 0.5
+RECENT_INTERVALS = 8
+
+_FIELDS = (
+    *("first_seen", "heard", "active", "joined_at", "faded_at", "uplinks", "received", "takeovers"),
+    *("status", "primary", "period_s", "usual_extras", "joins", "loss", "recent_lost"),
+    *("rssi", "rssi_shift", "snr", "snr_shift", "has_snr"),
+)
+_BATTERY_FIELDS = ("level", "weight", "in_percent", "low")
 
 
 def device_table(network: Network) -> pl.DataFrame:
-    ids = network.device_slots.ids
+    ids, plates, now = network.device_slots.ids, network.device_plates, network.now
     devices, slots = network.devices[: len(ids)], range(len(ids))
-    battery = devices["battery"]
-    gateways = pl.Series(network.gateway_slots.ids, dtype=pl.String)
-    measured, charged = devices["received"] > 0, battery["weight"] > 0
-
-    def known(values: np.ndarray, where: np.ndarray, digits: int) -> pl.Series:
-        return (
-            pl.Series(np.where(where, values, np.nan), dtype=pl.Float64)
-            .round(digits)
-            .fill_nan(None)
-        )
-
-    table = pl.DataFrame(
-        {
-            "device": pl.Series(ids, dtype=pl.String),
-            "name": pl.Series(map(network.names.get, slots), dtype=pl.String),
-            "last_seen": devices["heard"].copy(),
-            "learning": devices["uplinks"] < LEARNING_UPLINKS,
-            "status": pl.Series(devices["status"].copy()).replace_strict(_DEVICE_STATUS),
-            "gateway": gateways.gather(devices["primary"].copy()),
-            "period_s": known(devices["period_s"], devices["period_s"] > 0, 0),
-            "loss_percent": known(100 * devices["loss"], measured, 0),
-            "rssi_dbm": known(devices["rssi"], devices["rssi"] != 0, 0),
-            "snr_db": known(devices["snr"], devices["has_snr"], 1),
-            "battery_percent": known(battery["level"], charged & battery["in_percent"], 0),
-            "battery_v": known(battery["level"], charged & ~battery["in_percent"], 2),
-        }
+    battery, tags = (
+        devices["battery"],
+        {text: split_tags(text) for text in set(plates.tags.values())},
     )
-    return table.filter(pl.col("device").is_not_null())
+    state = pl.DataFrame(
+        {name: devices[name].copy() for name in _FIELDS}
+        | {name: battery[name].copy() for name in _BATTERY_FIELDS}
+        | {"days_left": days_left(battery), "recent_s": _recent_interval_s(devices)}
+    ).with_columns(pl.col(pl.Float32).cast(pl.Float64))
+    # A column at a time from the few distinct texts, since building each list in Python is slow.
+    texts = pl.Series(map(plates.tags.get, slots), dtype=pl.String)
+    col, when = pl.col, pl.when
+    measured, paced, charged = col("received") > 0, col("period_s") > 0, col("weight") > 0
+    joins = col("joins") * DAY_S / (DAY_S + (now - col("joined_at")).clip(0))
+    recent_s = pl.max_horizontal("recent_s", (now - col("active")) / RECENT_INTERVALS)
+    table = state.select(
+        device=pl.Series(ids, dtype=pl.String),
+        name=pl.Series(map(plates.names.get, slots), dtype=pl.String),
+        tags=texts.replace_strict(tags, default=None, return_dtype=pl.List(pl.String)),
+        first_seen=when(col("first_seen") > 0).then("first_seen"),
+        last_seen=pl.max_horizontal("heard", "first_seen"),
+        learning=col("uplinks") < LEARNING_UPLINKS,
+        status=col("status").replace_strict(_DEVICE_STATUS),
+        warning=_warning(joins, now),
+        gateway=pl.Series(network.gateway_slots.ids, dtype=pl.String).gather(state["primary"]),
+        period_s=when(paced).then(col("period_s").round()),
+        per_hour=when(paced).then(HOUR_S * (1 + col("usual_extras")) / col("period_s")).round(1),
+        recent_per_hour=when(paced, recent_s > 0).then(HOUR_S / recent_s).round(1),
+        loss_percent=when(measured).then(100 * col("loss")).round(),
+        recent_loss_percent=when(measured).then(100 - 100 / (1 + col("recent_lost"))).round(),
+        rssi_dbm=when(col("rssi") != 0).then("rssi").round(),
+        recent_rssi_dbm=when(col("rssi") != 0).then(col("rssi") + col("rssi_shift")).round(),
+        snr_db=when("has_snr").then("snr").round(1),
+        recent_snr_db=when("has_snr").then(col("snr") + col("snr_shift")).round(1),
+        battery_percent=when(charged, "in_percent").then("level").round(),
+        battery_v=when(charged, ~col("in_percent")).then("level").round(2),
+        days_left=col("days_left").fill_nan(None).round(),
+        joins_per_day=joins.round(),
+    )
+    return table.filter(col("device").is_not_null())
+
+
+def _warning(joins: pl.Expr, now: float) -> pl.Expr:
+    """The first thing that is worth a look, in a few words."""
+    col = pl.col
+    soon = (col("in_percent") & (col("level") <= SOON_PERCENT)) | (col("days_left") <= SOON_DAYS)
+    learned = col("uplinks") >= LEARNING_UPLINKS
+    reasons = {
+        "battery is low": col("low"),
+        "battery is running down": soon,
+        "keeps joining": joins >= JOIN_LOOP,
+        "link has got weaker": (col("faded_at") > 0) & (now - col("faded_at") < DAY_S),
+        "loses most frames": learned & (col("loss") >= HEAVY_LOSS),
+        "address is shared": ~learned & (col("takeovers") > 1),
+    }
+    return pl.coalesce(pl.when(holds).then(pl.lit(words)) for words, holds in reasons.items())
+
+
+def _recent_interval_s(devices: Records) -> NDArray[np.float64]:
+    """The mean time between its latest transmissions, those that were lost included."""
+    latest = (devices["transmissions"][:, None] - 1 - np.arange(RECENT_INTERVALS)) % DEVICE_HISTORY
+    spans_s = np.take_along_axis(devices["history_s"], latest, 1).sum(1)
+    lost = np.take_along_axis(devices["history_lost"], latest, 1).sum(1)
+    heard = (devices["transmissions"] - 1).clip(1, RECENT_INTERVALS)
+    return np.asarray(spans_s / (heard + lost), np.float64)

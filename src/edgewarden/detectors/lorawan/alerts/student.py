@@ -1,6 +1,7 @@
 """The model's scores for notable uplinks, and the sequential test that adds them up."""
 
 import math
+from typing import NamedTuple
 
 from edgewarden.detectors.lorawan.stream.features import CLASSES, columns_of
 from edgewarden.detectors.lorawan.stream.layout import Record
@@ -8,8 +9,14 @@ from edgewarden.errors import InputError
 from edgewarden.models.model import Floats, Model
 
 THRESHOLDS = "thresholds"  # the model's setting: by class, the score that starts to count
+FIRM_SCORES = "firm_scores"  # and the score that is worth waking someone for; 0 if not given
 ALERT_NATS = 2.5  # the log-odds beyond the threshold that scores must add up to
 LEAST_SCORE = 1e-6  # keeps the log-odds finite
+
+
+class Opinion(NamedTuple):
+    score: float
+    firm: bool
 
 
 class Student:
@@ -24,8 +31,8 @@ class Student:
                 f"This model has no threshold for {' or '.join(CLASSES[1:])}. Train it again."
             )
 
-    def test(self, threat: str, suspicion: Record, features: Floats) -> float | None:
-        """Add one uplink to a CUSUM of log-odds. Returns its score if the threat now stands."""
+    def test(self, threat: str, suspicion: Record, features: Floats) -> Opinion | None:
+        """Add one uplink to a CUSUM of log-odds. Gives an opinion if the threat now stands."""
         if (threshold := self._thresholds.get(threat)) is None:
             return None
         scores = self._model.predictor.scores(features.take(self._columns, 1))
@@ -36,4 +43,4 @@ class Student:
         if level < ALERT_NATS or step <= 0:
             return None
         suspicion["alerting"] = True
-        return float(score)
+        return Opinion(score, score >= self._model.settings.get(FIRM_SCORES, {}).get(threat, 0.0))

@@ -17,7 +17,7 @@ from edgewarden.detectors.lorawan.simulation.episodes import (
     frames_in,
     labelled,
 )
-from edgewarden.detectors.lorawan.stream.frames import COUNTER
+from edgewarden.detectors.lorawan.stream.counters import COUNTER
 
 NORMAL, JAMMING, DEPLETION = "normal", "jamming", "battery_depletion"
 JOIN_BEFORE_S = 6.0  # the join accept's delay

@@ -10,7 +10,7 @@ from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.lorawan.simulation import attacks, forgeries
 from edgewarden.detectors.lorawan.simulation.episodes import IS_UPLINK, Interval
-from edgewarden.detectors.lorawan.stream.frames import COUNTER
+from edgewarden.detectors.lorawan.stream.counters import COUNTER
 from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
 from edgewarden.labels import NORMAL
 

@@ -17,7 +17,7 @@ from edgewarden.detectors.lorawan.simulation.episodes import (
     labelled,
     merged,
 )
-from edgewarden.detectors.lorawan.stream.frames import COUNTER
+from edgewarden.detectors.lorawan.stream.counters import COUNTER
 
 RECORDED_FRAMES = 100  # an attacker has listened for this many before it begins
 ATTACKER_DBM = (-110.0, -60.0)  # how strongly the gateway hears it

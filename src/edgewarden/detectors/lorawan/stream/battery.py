@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import DAY_S
+from edgewarden.detectors.lorawan.stream.events import Event, report
 from edgewarden.detectors.lorawan.stream.layout import Record, Records
 from edgewarden.jit import device_function
 
@@ -13,6 +14,10 @@ LEAST_V = 0.5  # a device that can transmit has more; codecs write 0 for "not in
 EMPTY_SHARE = 0.7  # of the highest voltage seen: about where lithium and alkaline cells give out
 SETTLED_SHARE = 0.93  # a fresh cell sheds this much early, and then holds its voltage
 REPLACED_POINTS = 30  # a rise in percent that no warm day explains: the battery is new
+LOW_PERCENT, RECOVERED_PERCENT = 10, 25
+LOW_SHARE, RECOVERED_SHARE = 0.8, 0.9  # of the highest voltage seen
+SPENT_V = (1.7, 2.3)  # too much for one alkaline cell, and too little for two or for lithium
+FLAG_HOLD_S = DAY_S / 4  # a flag comes and goes with the load and the temperature
 MIN_TREND_DAYS = 1.0  # the spread of reading times below which night and day make the slope
 
 
@@ -47,6 +52,24 @@ def note_battery(battery: Record, percent: float, volts: float, now: float) -> b
     if battery.weight > 2:
         battery.highest = max(battery.highest, battery.mean)
     return bool(fell)
+
+
+@device_function
+def screen_battery(clock: Record, battery: Record, slot: int, flag: float) -> None:
+    """Report a battery that has become low, or is so no longer. `flag` is 1, 0 or NaN."""
+    if flag == 1:
+        battery.flagged, battery.flagged_at = True, clock.now
+    elif flag == 0 and clock.now - battery.flagged_at > FLAG_HOLD_S:
+        battery.flagged = False
+    low = battery.flagged
+    if battery.in_percent:
+        low |= battery.level <= (RECOVERED_PERCENT if battery.low else LOW_PERCENT)
+    elif battery.weight:
+        low |= battery.level < (RECOVERED_SHARE if battery.low else LOW_SHARE) * battery.highest
+        low |= SPENT_V[0] < battery.level <= SPENT_V[1]
+    if low != battery.low:
+        battery.low = low
+        report(clock, Event.BATTERY_LOW if low else Event.BATTERY_RECOVERED, slot, 0)
 
 
 @device_function

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from edgewarden.detectors.lorawan.radio import DAY_S
+from edgewarden.detectors.lorawan.stream.counters import COUNTER, NO_COUNTER, counter_of
 from edgewarden.detectors.lorawan.stream.events import Event, report
-from edgewarden.detectors.lorawan.stream.frames import COUNTER, NO_COUNTER, counter_of
 from edgewarden.detectors.lorawan.stream.gateway import CROWD, bit, channel_place, count_bits
 from edgewarden.detectors.lorawan.stream.gateway_state import CHANNEL_PLACES, NO_CHANNEL
 from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, LEARNING_UPLINKS, Record

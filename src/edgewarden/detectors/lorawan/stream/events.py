@@ -15,14 +15,26 @@ class Event(IntEnum):
 
     NEW_DEVICE = auto()  # detail: the row
     NEW_GATEWAY = auto()  # detail: the row
-    RENAMED = auto()  # detail: the row
+    DEVICE_NAMED = auto()  # its name, tags or place may have changed; detail: the row
+    GATEWAY_NAMED = auto()
+    REVIEW = auto()  # the time that Python asked to be called at; it has no slot
 
     JAMMING_SUSPECTED = auto()
     JAMMING_PASSED = auto()
     DEPLETION_SUSPECTED = auto()
     DEPLETION_PASSED = auto()
-    LOSSY = auto()
+    LOSSY = auto()  # detail: whether its neighbours lose much too
     LOSS_RECOVERED = auto()
+    UNACKNOWLEDGED = auto()
+    COUNTER_RESUMED = auto()  # detail: the old frames that came before
+    NONCE_REUSED = auto()
+    MIC_FAILED = auto()
+    SIGNAL_LEAPT = auto()  # detail: by how many dB
+    JOINING = auto()  # detail: the joins since it was last reported
+    JOIN_FLOOD = auto()  # of a gateway
+    JOIN_FLOOD_ENDED = auto()
+    BATTERY_LOW = auto()
+    BATTERY_RECOVERED = auto()
 
     DEVICE_SILENT = auto()
     DEVICE_CUT_OFF = auto()  # detail: its gateway, which is down

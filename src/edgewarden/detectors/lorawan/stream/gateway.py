@@ -68,9 +68,8 @@ def note_device_frame(gateway: Record, device: Record, lost: int) -> None:
         gateway.surplus += surplus
         gateway.variance += max(device.gap_rate * (1 - device.gap_rate), LEAST_GAP_VARIANCE)
         gateway.peer_loss += (surplus - gateway.peer_loss) / PEER_UPLINKS
-        if not math.isnan(device.best_snr):
-            shift = device.best_snr - device.snr
-            gateway.peer_snr_shift += (shift - gateway.peer_snr_shift) / PEER_UPLINKS
+        if not math.isnan(device.snr_change):
+            gateway.peer_snr_shift += (device.snr_change - gateway.peer_snr_shift) / PEER_UPLINKS
     if margin_db(device) >= STRONG_MARGIN_DB:
         gateway.strong_sent += lost + 1
         gateway.strong_lost += lost

@@ -1,4 +1,4 @@
-"""One device against its own past: loss, rate and signal, updated frame by frame.
+"""One device against its own past: loss, rate and airtime, updated frame by frame.
 
 Each baseline stops learning while its CUSUM is high, so an attack does not become normal, and is
 replaced by what the excursion saw once that has lasted ACCEPT_AFTER_S.
@@ -30,8 +30,9 @@ GAP_CAP = 15  # one long gap is an outage, however long
 RATE_FACTOR = 3.0  # the alternative to the usual rate
 JUMP_FRAMES = 4  # a longer jump of the counter is weaker evidence than as many frames heard
 MAX_EXTRAS, MAX_PERIODS = 8.0, 4  # the most that one frame pulls on the baselines of rate
-SIGNAL_STEP_DB = 3.0  # and on those of signal
-PRIMARY_VOTES = 16
+SLOW_STEPS = 1.5  # of spreading factor above the usual; each doubles the airtime
+SLOW_FRAME_NATS, FAST_FRAME_NATS = 1.5, -2.0  # for nine frames in ten slow, against two
+ABSORBED_FRAMES = 30.0  # the weight of a baseline that is taken from an excursion
 STRONG_MARGIN_DB = 10.0  # the margin that adaptive data rate aims for
 FRAIL_MARGIN_DB = 4.5  # with less, weather alone can take every frame
 STRONG_RSSI_DBM = -100.0  # for logs with no SNR
@@ -75,15 +76,16 @@ def drop_evidence(device: Record) -> None:
     reset(device.mild_loss)
     reset(device.heavy_loss)
     reset(device.rate)
+    reset(device.slow)
 
 
 @device_function
 def relearn(device: Record) -> None:
     """Begin the baselines again: another device has the address, or the link is another one."""
     drop_evidence(device)
-    device.uplinks = device.received = device.lost = device.gaps = 0
+    device.uplinks = device.received = device.lost = device.gaps = device.drowned = 0
     device.loss_weight = device.pause_s = device.period_s = 0.0
-    device.mild_loss.volatility = device.rate.volatility = 0.0
+    device.mild_loss.volatility = device.rate.volatility = device.worst_loss_nats = 0.0
     device.snr_shift = device.rssi_shift = 0.0
 
 
@@ -103,7 +105,10 @@ def note_loss(device: Record, lost: int, now: float) -> None:
             mild_loss = 1 - MILD_DELIVERY * usual
             mild += capped * math.log(mild_loss / (1 - usual))
             heavy += capped * math.log((1 - HEAVY_DELIVERY * usual) / mild_loss)
+        peak = device.mild_loss.peak
         advance(device.mild_loss, mild, float(lost), device.last)
+        ended = peak if device.mild_loss.level == 0 else 0.0
+        device.worst_loss_nats = max(ended, device.worst_loss_nats * (1 - 1 / VOLATILITY_UPLINKS))
         advance(device.heavy_loss, heavy, float(lost), device.last)
     cusum = device.mild_loss
     cusum.volatility *= 1 - 1 / VOLATILITY_UPLINKS
@@ -115,10 +120,44 @@ def note_loss(device: Record, lost: int, now: float) -> None:
         device.loss += (frames - 1 - frames * device.loss) / device.loss_weight
         device.gap_rate += ((lost > 0) - device.gap_rate) / min(device.uplinks + 1.0, LOSS_FRAMES)
     elif _has_lasted(cusum, now):
-        device.loss = cusum.total / (cusum.total + cusum.steps)
-        device.gap_rate = cusum.rises / cusum.steps
+        accept_loss(device)
+
+
+@device_function
+def accept_loss(device: Record) -> None:
+    """Take the loss of the present excursion as the usual."""
+    cusum = device.mild_loss
+    device.loss = cusum.total / (cusum.total + cusum.steps)
+    device.gap_rate, device.loss_weight = cusum.rises / cusum.steps, ABSORBED_FRAMES
+    reset(cusum)
+    reset(device.heavy_loss)
+
+
+@device_function
+def retract_loss(device: Record) -> None:
+    """A frame that was counted as lost has come after all."""
+    if not device.lost:
+        return
+    device.lost -= 1
+    device.received += 1
+    device.recent_lost = max(device.recent_lost - 1 / RECENT_UPLINKS, 0.0)
+    if device.mild_loss.level < HOLD_NATS:
+        device.loss = max(device.loss - 1 / max(device.loss_weight, 1.0), 0.0)
+    _retract(device.mild_loss)
+    _retract(device.heavy_loss)
+
+
+@device_function
+def _retract(cusum: Record) -> None:
+    """Take back one frame's share of the evidence."""
+    if cusum.total > 1:
+        cusum.level *= 1 - 1 / cusum.total
+        cusum.peak, cusum.worst = cusum.level, min(cusum.worst, cusum.total - 1)
+        cusum.total -= 1
+        cusum.rises = min(cusum.rises, cusum.total)
+        cusum.steps += 1
+    else:
         reset(cusum)
-        reset(device.heavy_loss)
 
 
 @device_function
@@ -133,7 +172,9 @@ def note_transmission(device: Record, frames: int, now: float, suspect: bool) ->
     device.history_s[at] = round(min(max(elapsed_s, 0.0), 65_535.0)) if device.transmissions else 0
     device.history_lost[at] = min(frames - 1, 255)
     device.history_snr[at] = round(device.snr + device.snr_shift)
+    device.history_sf[at] = round(device.sf)
     device.transmissions += 1
+    device.sent += frames
     device.active = now
 
 
@@ -160,49 +201,25 @@ def note_period(device: Record, frames: int, now: float) -> None:
 
 
 @device_function
-def note_airtime(device: Record, sf: float, size_bytes: float) -> None:
-    sf = sf if 5 <= sf <= 12 else USUAL_SF
-    seconds = airtime_s(sf, size_bytes if 0 < size_bytes < 300 else USUAL_SIZE_BYTES)
-    seen = device.uplinks + 1.0
-    device.sf += (sf - device.sf) / min(seen, SIGNAL_UPLINKS if sf > device.sf else RECENT_UPLINKS)
-    device.airtime_s += (seconds - device.airtime_s) / min(seen, SIGNAL_UPLINKS)
+def note_airtime(device: Record, row: Record, now: float) -> None:
+    """Test the newest frame's data rate against the usual one, which its signal would allow."""
+    sf = row.sf if 5 <= row.sf <= 12 else USUAL_SF
+    seconds = airtime_s(sf, row.size_bytes if 0 < row.size_bytes < 300 else USUAL_SIZE_BYTES)
+    seen, cusum = device.uplinks + 1.0, device.slow
+    device.history_sf[(device.transmissions - 1) % DEVICE_HISTORY] = sf
     device.recent_airtime_s += (seconds - device.recent_airtime_s) / min(seen, RECENT_UPLINKS)
-
-
-@device_function
-def note_signal(device: Record, gateway: int, rssi: float, snr: float, first: bool) -> None:
-    """Keep the best reception of the newest frame. Faulty gateways give an RSSI of 0 or more."""
-    rssi = rssi if -200 < rssi < 0 else math.nan
-    snr = snr if -40 < snr < 40 else math.nan
-    # SNR saturates on strong links and RSSI on weak ones; their sum ranks both.
-    worse = rssi <= device.best_rssi if math.isnan(snr) else snr <= device.best_snr
-    if not math.isnan(rssi + snr + device.best_rssi + device.best_snr):
-        worse = rssi + snr <= device.best_rssi + device.best_snr
-    if first or not worse:
-        device.best_gateway, device.best_rssi, device.best_snr = gateway, rssi, snr
-
-
-@device_function
-def settle_frame(device: Record) -> None:
-    """Learn from the best reception of the frame before, now that all of them have come."""
-    if device.best_gateway == device.primary:
-        device.primary_votes = min(device.primary_votes + 1, PRIMARY_VOTES)
-    elif device.primary_votes > 0:
-        device.primary_votes -= 1
-    else:
-        device.primary = device.best_gateway
-    share = 1 / min(device.uplinks + 1.0, SIGNAL_UPLINKS)
-    limit = SIGNAL_STEP_DB if device.uplinks >= LEARNING_UPLINKS else math.inf
-    recent = 1 / RECENT_UPLINKS if device.uplinks >= LEARNING_UPLINKS else 0.0
-    if not math.isnan(device.best_rssi):
-        change = device.best_rssi - device.rssi
-        device.rssi += (share if device.rssi else 1.0) * min(max(change, -limit), limit)
-        device.rssi_shift += recent * (change - device.rssi_shift)
-    if not math.isnan(device.best_snr):
-        change = device.best_snr - device.snr
-        device.snr += share * min(max(change, -limit), limit)
-        device.snr_shift += recent * (change - device.snr_shift)
-        device.has_snr = True
+    if device.uplinks >= LEARNING_UPLINKS and not device.in_setup:
+        has_margin = margin_db(device) + min(device.snr_shift, 0.0) > FRAIL_MARGIN_DB
+        slow = sf >= device.sf + SLOW_STEPS and has_margin
+        advance(cusum, SLOW_FRAME_NATS if slow else FAST_FRAME_NATS, 1.0 if slow else 0.0, now)
+    cusum.volatility *= 1 - 1 / VOLATILITY_UPLINKS
+    if cusum.level < HOLD_NATS:
+        memory = SIGNAL_UPLINKS if sf > device.sf else RECENT_UPLINKS
+        device.sf += (sf - device.sf) / min(seen, memory)
+        device.airtime_s += (seconds - device.airtime_s) / min(seen, SIGNAL_UPLINKS)
+    elif _has_lasted(cusum, now):
+        device.sf, device.airtime_s = sf, device.recent_airtime_s
+        reset(cusum)
 
 
 @device_function

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from edgewarden.checkpoint import copy_fields
 from edgewarden.defaults import MAX_DEVICES
+from edgewarden.detectors.lorawan.radio import MINUTE_S
 from edgewarden.detectors.lorawan.stream.events import Event
 from edgewarden.detectors.lorawan.stream.features import FEATURE_ROW, FEATURES
 from edgewarden.detectors.lorawan.stream.gateway_state import GATEWAY, MAX_GATEWAYS
 from edgewarden.detectors.lorawan.stream.layout import Records
+from edgewarden.detectors.lorawan.stream.nameplates import Nameplates
 from edgewarden.detectors.lorawan.stream.rows import ROW, as_rows
 from edgewarden.detectors.lorawan.stream.silence import BLOCK
 from edgewarden.detectors.lorawan.stream.slots import SlotTable
@@ -27,19 +29,21 @@ Report = tuple[Event, int, int]  # the event, whose slot, and its detail
 _NO_RECORDS = pl.DataFrame()
 _NO_ROWS = np.empty(0, ROW)
 _NO_MARKS = np.empty(0, np.uint8)
+_ABOUT_NAMES = {Event.NEW_DEVICE, Event.NEW_GATEWAY, Event.DEVICE_NAMED, Event.GATEWAY_NAMED}
 _ROWS_AT_ONCE = 16_384  # so that they stay in the cache
 
 
 class Snapshot(msgspec.Struct):
     device_ids: list[str | None]
     gateway_ids: list[str | None]
-    names: dict[int, str]
     refused: int
     clocks: np.ndarray
     devices: np.ndarray
     gateways: np.ndarray
     device_entries: np.ndarray
     gateway_entries: np.ndarray
+    device_plates: Nameplates
+    gateway_plates: Nameplates
 
 
 class Network:
@@ -51,7 +55,7 @@ class Network:
         # Untouched slots cost no memory. The last stays blank, to be copied over a reused one.
         self.devices = np.zeros(max_devices + 2, DEVICE)
         self.gateways = np.zeros(MAX_GATEWAYS + 2, GATEWAY)
-        self.names: dict[int, str] = {}  # what the operator calls a device, by slot
+        self.device_plates, self.gateway_plates = Nameplates(), Nameplates()
         self.refused = 0  # records of ids for which there was no room
         self.evicted = 0  # devices that made room for others, since this process began
         self.features = np.zeros((1, len(FEATURES)), np.float32)  # of the latest suspect
@@ -67,7 +71,8 @@ class Network:
         copy_fields(saved.gateways, network.gateways[: len(saved.gateway_ids)])
         network.device_slots.restore(saved.device_ids, saved.device_entries)
         network.gateway_slots.restore(saved.gateway_ids, saved.gateway_entries)
-        network.names, network.refused = saved.names, saved.refused
+        network.device_plates, network.gateway_plates = saved.device_plates, saved.gateway_plates
+        network.refused = saved.refused
         return network
 
     def snapshot(self) -> Snapshot:
@@ -75,7 +80,8 @@ class Network:
         return Snapshot(
             device_ids=devices.ids,
             gateway_ids=gateways.ids,
-            names=self.names,
+            device_plates=self.device_plates,
+            gateway_plates=self.gateway_plates,
             refused=self.refused,
             clocks=self._clocks,
             devices=self.devices[: len(devices.ids)],
@@ -94,10 +100,20 @@ class Network:
     def gateway_id(self, slot: int) -> str:
         return self.gateway_slots.ids[slot] or "(unnamed)"
 
+    def device_name(self, slot: int) -> str:
+        return self.device_plates.names.get(slot) or self.device_id(slot)
+
+    def gateway_name(self, slot: int) -> str:
+        return self.gateway_plates.names.get(slot) or self.gateway_id(slot)
+
     def at_gateway(self, slot: int) -> str:
         """Words that place something, or none where the log names no gateway."""
-        name = self.gateway_slots.ids[slot]
-        return f" at gateway {name}" if name else ""
+        return f" at gateway {self.gateway_name(slot)}" if self.gateway_slots.ids[slot] else ""
+
+    def request_review(self, due: float) -> None:
+        """Ask for `Event.REVIEW` at the next whole minute after `due`, or sooner."""
+        due = (due // MINUTE_S + 1) * MINUTE_S
+        self.clock["review_at"] = min(self.clock["review_at"] or due, due)
 
     def feed(self, records: pl.DataFrame) -> Iterator[Report]:
         """While a report is being looked at, the state is as it was when that was made."""
@@ -126,7 +142,7 @@ class Network:
     def forget(self, slot: int) -> None:
         self.devices[slot] = self.devices[-1]
         self.device_slots.vacate(slot)
-        self.names.pop(slot, None)
+        self.device_plates.drop(slot)
 
     def _run(
         self,
@@ -143,14 +159,17 @@ class Network:
         while at != DONE:
             at = scan(rows, at, until, self._clocks, *devices, *gateways, *outputs)
             for event, slot, detail in events[: self.clock["reported"]].tolist():
-                if not slot:
-                    self.refused += 1
-                elif event == Event.NEW_GATEWAY:
-                    self.gateway_slots.assign(slot, column("gateway")[detail] or "")
-                elif event == Event.NEW_DEVICE:
-                    self.evicted += self.device_slots.assign(slot, column("device")[detail])
-                    self.names.pop(slot, None)
-                elif event == Event.RENAMED:
-                    self.names[slot] = column("name")[detail]
-                else:
+                if event not in _ABOUT_NAMES:
                     yield event, slot, detail
+                elif not slot:
+                    self.refused += 1
+                elif event == Event.NEW_DEVICE:
+                    self.evicted += self.device_slots.assign(slot, column("device").item(detail))
+                    self.device_plates.drop(slot)
+                elif event == Event.NEW_GATEWAY:
+                    self.gateway_slots.assign(slot, column("gateway").item(detail) or "")
+                    self.gateway_plates.drop(slot)
+                elif event == Event.DEVICE_NAMED:
+                    self.device_plates.read(slot, records, detail, "")
+                else:
+                    self.gateway_plates.read(slot, records, detail, "gateway_")

@@ -10,6 +10,7 @@ import numpy as np
 from isal import isal_zlib
 
 from edgewarden.detectors.lorawan.stream.layout import Records
+from edgewarden.detectors.lorawan.stream.nameplates import Nameplates
 from edgewarden.detectors.lorawan.stream.network import Snapshot
 
 
@@ -83,8 +84,21 @@ class ReleasedSnapshot(msgspec.Struct):
 
     def upgraded(self) -> Snapshot:
         layouts = (_CLOCK, _DEVICE, _GATEWAY, _ENTRY, _ENTRY)
-        tables = (_unpack(*pair) for pair in zip(self.tables, layouts, strict=True))
-        return Snapshot(self.device_ids, self.gateway_ids, self.names, self.refused, *tables)
+        clocks, devices, gateways, device_entries, gateway_entries = (
+            _unpack(*pair) for pair in zip(self.tables, layouts, strict=True)
+        )
+        return Snapshot(
+            self.device_ids,
+            self.gateway_ids,
+            self.refused,
+            clocks,
+            devices,
+            gateways,
+            device_entries,
+            gateway_entries,
+            Nameplates(self.names),
+            Nameplates(),
+        )
 
 
 def _unpack(pieces: list[bytes], layout: np.dtype[np.void]) -> Records:

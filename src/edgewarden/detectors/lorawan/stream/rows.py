@@ -8,16 +8,26 @@ import polars as pl
 from edgewarden.detectors.lorawan.records import Kind
 from edgewarden.detectors.lorawan.stream.layout import Records, record
 
-UPLINK, JOIN, STATUS, BAD_CRC, STATS = (
-    list(Kind).index(kind)
-    for kind in (Kind.UPLINK, Kind.JOIN, Kind.STATUS, Kind.BAD_CRC, Kind.STATS)
-)
+_CODES = {kind: code for code, kind in enumerate(Kind)}
+UPLINK, JOIN, STATUS = _CODES[Kind.UPLINK], _CODES[Kind.JOIN], _CODES[Kind.STATUS]
+RETRANSMISSION, RESET = _CODES[Kind.RETRANSMISSION], _CODES[Kind.RESET]
+MIC_FAILURE, NONCE_REUSE = _CODES[Kind.MIC_FAILURE], _CODES[Kind.NONCE_REUSE]
+UNACKNOWLEDGED = _CODES[Kind.UNACKNOWLEDGED]
+BAD_CRC, STATS = _CODES[Kind.BAD_CRC], _CODES[Kind.STATS]
+NAMEPLATE_COLUMNS = ("name", "tags", "latitude", "longitude")  # a gateway's have a prefix
 _SEED = secrets.randbits(63)  # so that nobody can choose ids that collide
 
 
 def key_of(column: str) -> pl.Expr:
     """A hash of 53 bits, which a float holds exactly. Keys are never saved."""
     return (pl.col(column).hash(_SEED) // 2048).cast(pl.Float64)
+
+
+def _nameplate_key(prefix: str) -> pl.Expr:
+    """Changes with any of the columns, and is 0 where all are null."""
+    columns = [prefix + name for name in NAMEPLATE_COLUMNS]
+    keys = (pl.when(pl.col(name).is_not_null()).then(key_of(name)) for name in columns)
+    return pl.sum_horizontal(keys)
 
 
 _NUMBERS = ("time", "fcnt", "frequency_hz", "sf", "size_bytes", "rssi_dbm", "snr_db")
@@ -28,7 +38,11 @@ _FIELDS = {
     "kind": pl.col("kind").to_physical(),
     "device": key_of("device"),
     "gateway": key_of("gateway"),
-    "name": pl.when(pl.col("name").is_not_null()).then(key_of("name")).otherwise(0),
+    "device_plate": _nameplate_key(""),
+    "gateway_plate": _nameplate_key("gateway_"),
+    "dev_nonce": pl.col("dev_nonce"),
+    "accepted": pl.col("accepted").fill_null(False),
+    "battery_low": pl.col("battery_low"),
     "has_device": pl.col("device").ne("").fill_null(False),
     "has_gateway": pl.col("gateway").ne("").fill_null(False),
     "is_address": pl.col("device").eq_missing(pl.col("address")),

@@ -5,14 +5,24 @@ import math
 from edgewarden.detectors.lorawan.stream.battery import battery_fall
 from edgewarden.detectors.lorawan.stream.events import Event, report
 from edgewarden.detectors.lorawan.stream.layout import Record
-from edgewarden.detectors.lorawan.stream.link import FRAIL_MARGIN_DB, STRONG_MARGIN_DB, margin_db
+from edgewarden.detectors.lorawan.stream.link import (
+    FRAIL_MARGIN_DB,
+    STRONG_MARGIN_DB,
+    accept_loss,
+    margin_db,
+)
+from edgewarden.detectors.lorawan.stream.signal import NO_LINK, link_of
 from edgewarden.jit import device_function
 
 # Each screen is well below what deserves an incident.
-MILD_NATS, HEAVY_NATS, RATE_NATS = 8.0, 3.0, 20.0
+MILD_NATS, HEAVY_NATS, RATE_NATS, SLOW_NATS = 8.0, 3.0, 20.0, 18.0
 SECOND_GAP_FRAMES = 8  # one hole is an outage, even with a small one beside it
 SNR_FALL_DB = 6.0
 BATTERY_FALL = 0.1
+EVERY_SAMPLE = 32  # the model is asked this often in a row, and then ever more rarely
+
+FADE_DB, FADE_SPREADS = 4.0, 2.0  # a mean fall in RSSI beyond this, and chance, is fading
+BYPASSED_SHARE = 0.5  # of the frames that arrive, if only other gateways hear them
 
 HEALTHY_SHARE, LOSSY_SHARE = 0.25, 0.3  # of the frames sent
 ALL_LOSSY_SHARE = 0.4  # the bar where its neighbours lose as much, as over a shared channel plan
@@ -35,7 +45,13 @@ def _screen_jamming(clock: Record, device: Record, primary: Record, slot: int, l
     mild, heavy = device.mild_loss, device.heavy_loss
     repeated = mild.rises > 2 or mild.total - mild.worst > SECOND_GAP_FRAMES
     losing = lost > 0 and repeated and (mild.level > MILD_NATS or heavy.level > HEAVY_NATS)
+    if losing and not device.jamming.alerting and _has_weakened(device):
+        accept_loss(device)
+        device.faded_at, losing = clock.now, False
     noisy = device.snr_shift < -SNR_FALL_DB and primary.peer_snr_shift < -SNR_FALL_DB / 3
+    noisy &= device.rssi_shift - device.snr_shift > SNR_FALL_DB / 2
+    if noisy or 0 < mild.level == mild.peak:
+        _mark(device.loss_peak, device)
     calm = mild.level == 0 and heavy.level == 0 and device.snr_shift > -SNR_FALL_DB / 2
     if calm and _dismiss(device.jamming):
         report(clock, Event.JAMMING_PASSED, slot, 0)
@@ -47,15 +63,37 @@ def _screen_jamming(clock: Record, device: Record, primary: Record, slot: int, l
 
 
 @device_function
+def _has_weakened(device: Record) -> bool:
+    """Is its loss explained by a signal that has faded, or by its best gateway dropping out?"""
+    signal, at = device.excursion, link_of(device, device.primary)
+    if signal.bypassed > max(BYPASSED_SHARE * device.mild_loss.steps, 1.0):
+        return True
+    if signal.frames < 2 or at == NO_LINK:
+        return False
+    chance_db = FADE_SPREADS * device.links[at].spread / math.sqrt(signal.frames)
+    faded = signal.rssi_change / signal.frames < -(FADE_DB + chance_db)
+    return bool(faded and signal.margin / signal.frames < STRONG_MARGIN_DB)
+
+
+@device_function
 def _screen_depletion(clock: Record, device: Record, slot: int, drained: bool) -> bool:
     rate, falling = device.rate, battery_fall(device.battery) > BATTERY_FALL
     rising = rate.level > RATE_NATS and rate.level == rate.peak and not clock.untimed
-    if rate.level == 0 and not falling and _dismiss(device.depletion):
+    rising |= device.slow.level > SLOW_NATS and device.slow.level == device.slow.peak
+    if rising:
+        _mark(device.energy_peak, device)
+    if rate.level == 0 and device.slow.level == 0 and not falling and _dismiss(device.depletion):
         report(clock, Event.DEPLETION_PASSED, slot, 0)
     notable = (rising or (drained and falling)) and _sample(device.depletion, clock.now)
     if notable:
         report(clock, Event.DEPLETION_SUSPECTED, slot, 0)
     return bool(notable)
+
+
+@device_function
+def _mark(peak: Record, device: Record) -> None:
+    peak.at, peak.sent = device.active, device.sent
+    peak.lost, peak.received = device.lost, device.received
 
 
 @device_function
@@ -68,11 +106,12 @@ def _dismiss(suspicion: Record) -> bool:
 
 @device_function
 def _sample(suspicion: Record, now: float) -> bool:
-    """Whether to ask the model. Once there is an alert, only at every power of two."""
+    """Whether to ask the model."""
     if not suspicion.samples:
         suspicion.since = now
     suspicion.samples += 1
-    return not (suspicion.alerting and suspicion.samples & (suspicion.samples - 1))
+    stride = 1 + suspicion.samples // EVERY_SAMPLE
+    return bool(suspicion.samples % (stride * stride) == 0)
 
 
 @device_function
@@ -88,7 +127,8 @@ def screen_lasting_loss(
             report(clock, Event.LOSS_RECOVERED, slot, 0)
     elif lost and not device.lossy and _has_always_lost(device, primary):
         device.lossy = True
-        report(clock, Event.LOSSY, slot, 0)
+        peers_lose = primary.strong_lost - device.lost > HEALTHY_SHARE * primary.strong_sent
+        report(clock, Event.LOSSY, slot, int(peers_lose))
 
 
 @device_function

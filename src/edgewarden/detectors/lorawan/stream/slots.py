@@ -1,5 +1,7 @@
 """Gives each id a slot in a table of fixed size, without letting a flood push out real ones."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -18,7 +20,7 @@ from edgewarden.jit import device_function, kernel
 # The entries are a chained hash table: each is both a slot and a bucket.
 ENTRY = record(
     key="f8",
-    name="f8",  # the key of the name last read
+    nameplate="f8",  # the key of the name, tags and place last read
     heard="f8",
     next="i4",  # in its chain
     head="i4",  # of the chain of its bucket
@@ -37,7 +39,12 @@ class SlotTable:
         self._counters = counters
 
     def slot_of(self, identity: str) -> int:
-        return find(self.entries, pl.DataFrame({"id": [identity]}).select(key_of("id")).item())
+        return find(self.entries, _keys([identity]).item())
+
+    def slots_of(self, ids: Sequence[str]) -> list[int]:
+        """Of those that are known."""
+        slots = (find(self.entries, key) for key in _keys(ids)) if ids else ()
+        return [slot for slot in slots if slot]
 
     def assign(self, slot: int, identity: str) -> bool:
         """Returns whether another id had to give the slot up."""
@@ -60,11 +67,15 @@ class SlotTable:
         self.ids, self._counters["used"] = ids, len(ids) - 1
         self.count = len(ids) - ids.count(None)
         copy_fields(saved[["heard", "priority", "held"]], self.entries[: len(ids)])
-        # A gateway with no name is null in the records and "" here.
-        frame = pl.DataFrame({"id": [name or None for name in ids]}, {"id": pl.String})
-        for slot, key in enumerate(frame.select(key_of("id")).to_series()):
+        for slot, key in enumerate(_keys(ids)):
             if ids[slot] is not None:
                 _rekey(self.entries, slot, key)
+
+
+def _keys(ids: Sequence[str | None]) -> pl.Series:
+    # A gateway with no name is null in the records and "" here.
+    frame = pl.DataFrame({"id": [name or None for name in ids]}, {"id": pl.String})
+    return frame.select(key_of("id")).to_series()
 
 
 @kernel
@@ -92,7 +103,7 @@ def admit(entries: Records, counters: Record, key: float, now: float) -> int:
             if priority < least and not other.held:
                 slot, least = int(counters.cursor), priority
     if slot:
-        entries[slot].priority = entries[slot].name = 0
+        entries[slot].priority = entries[slot].nameplate = 0
         _rekey(entries, slot, key)
     return slot
 

@@ -6,6 +6,10 @@ from edgewarden.detectors.lorawan.stream.events import EVENT, MAX_EVENTS
 from edgewarden.detectors.lorawan.stream.layout import record
 
 DEVICE_HISTORY = 48  # transmissions kept for a chart
+LINKS = 3  # the gateways at which a device's signal has a baseline
+SEEN_FRAMES = 32  # the latest counters, of which it is known who heard them
+NONCES = 8  # the latest DevNonces
+JOIN_HISTORY = 24  # windows kept for a chart
 FRESH_SESSIONS = 256  # the newest addresses, among which a rejoined device is looked for
 
 
@@ -47,14 +51,57 @@ BATTERY = record(
     highest="f4",
     falls="i4",  # since the level last rose
     in_percent="?",
+    flagged="?",  # by the device itself, as low
+    low="?",
+    flagged_at="f8",
+)
+
+# A device at one gateway.
+LINK = record(
+    seen="u4",  # bit n: it heard the frame n before the newest
+    share="f4",  # of the frames that any gateway heard
+    rssi="f4",
+    snr="f4",
+    spread="f4",  # the mean distance of RSSI from its baseline, and of SNR
+    snr_spread="f4",
+    frame_rssi="f4",  # of the newest frame
+    frame_snr="f4",
+    gateway="i2",
+    frames="u1",  # in its baselines of signal, and of `share`
+    chances="u1",
+    leaps="u1",  # in a row
+)
+
+# Sums over the frames that arrived in the present excursion of mild loss.
+EXCURSION_SIGNAL = record(
+    frames="f4",
+    rssi_change="f4",
+    snr_change="f4",
+    margin="f4",
+    bypassed="f4",  # frames that only other gateways heard, beyond the usual number
+)
+
+# A device's counts when a CUSUM last stood at its peak, which is where an episode ends.
+PEAK = record(at="f8", lost="i4", received="i4", sent="i8")
+
+# The counter as it was when an older one came.
+ROLLBACK = record(
+    at="f8",
+    period_s="f4",
+    fcnt="i4",
+    frames="i4",  # old ones since; 0 while there is no rollback
+    followed="i4",  # frames for which the older counter has been followed
 )
 
 DEVICE = record(
+    first_seen="f8",
     last="f8",  # the newest frame
     active="f8",  # the newest transmission, be it a repeat or a join
     heard="f8",  # the newest sign of life
     outage_s="f8",  # the clock's total of our own outages, when last heard
     session="f8",  # when its counter last began near zero
+    joined_at="f8",
+    faded_at="f8",  # when a weaker link last explained its loss
     due="f8",  # when to check on its silence; 0 for never
     channels="u8",  # a bit for each channel used lately
     older_channels="u8",
@@ -62,8 +109,13 @@ DEVICE = record(
     lost="i8",
     gaps="i8",
     transmissions="i8",
+    sent="i8",  # transmissions and lost frames
     uplinks="i4",  # since its baseline was begun
     fcnt="i4",
+    missed="u4",  # bit n: the frame n before the newest was counted as lost
+    drowned="i4",  # strong frames with a poor SNR
+    lone_joins="i4",  # since the newest frame
+    nonce_count="i4",
     strays="i4",  # frames in a row that do not continue its counter
     takeovers="i4",  # times that another counter has taken the address over
     primary="i4",  # the gateway that usually hears it best
@@ -89,6 +141,8 @@ DEVICE = record(
     rssi_shift="f4",
     snr="f4",
     snr_shift="f4",
+    snr_change="f4",  # of the frame before the newest, at its best gateway; NaN if unknown
+    worst_loss_nats="f4",  # the fading peak of its past excursions
     airtime_s="f4",
     recent_airtime_s="f4",
     addressed="?",  # known only by its DevAddr, which may be shared or reassigned
@@ -96,16 +150,42 @@ DEVICE = record(
     joined="?",
     healthy="?",  # has had a stretch of little loss
     lossy="?",
+    in_setup="?",  # it has joined again, and may not yet know its channels
+    stuck_wakes="u1",
     status="u1",
     mild_loss=CUSUM,
     heavy_loss=CUSUM,
     rate=CUSUM,
+    slow=CUSUM,  # frames at a slower data rate than its signal calls for
+    excursion=EXCURSION_SIGNAL,
+    loss_peak=PEAK,
+    energy_peak=PEAK,
+    rollback=ROLLBACK,
+    links=(LINK, LINKS),
+    nonces=("u2", NONCES),
     jamming=SUSPICION,
     depletion=SUSPICION,
     battery=BATTERY,
     history_s=("u2", DEVICE_HISTORY),  # ring buffers: the time since the transmission before
     history_lost=("u1", DEVICE_HISTORY),
     history_snr=("i1", DEVICE_HISTORY),
+    history_sf=("u1", DEVICE_HISTORY),
+)
+
+# The network's joins, in windows of time. A device counts once in each.
+JOINS = record(
+    window_at="f8",
+    start="f8",  # of the flood, or of the window that may begin one
+    latest="f8",
+    windows="i8",
+    total="i8",  # since `start`, and those of them from devices that have sent uplinks
+    known="i8",
+    weight="f4",  # of this window's joins
+    usual="f4",  # joins in a window, and their weight
+    usual_weight="f4",
+    gateway="i4",
+    flooding="?",
+    history=("i4", JOIN_HISTORY),
 )
 
 # Of a slot table: the slots handed out, and where the search for room goes on once it is full.
@@ -114,12 +194,15 @@ SLOT_COUNTERS = record(used="i8", cursor="i8")
 CLOCK = record(
     now="f8",
     next_sweep="f8",  # no silence falls due before this
+    review_at="f8",  # when Python wants to be called; 0 for never
     resumed="f8",  # after the latest break in the log: what ended before it is not missed
     outage_until="f8",
     outage_s="f8",
     rows="i8",
     sessions="i8",
     untimed="?",
+    uncounted="?",  # some uplink had no counter
+    joins=JOINS,
     fresh=("i4", FRESH_SESSIONS),
     device_slots=SLOT_COUNTERS,
     gateway_slots=SLOT_COUNTERS,

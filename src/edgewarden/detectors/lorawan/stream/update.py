@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import DAY_S
-from edgewarden.detectors.lorawan.stream import channels, frames, silence
-from edgewarden.detectors.lorawan.stream.battery import note_battery
+from edgewarden.detectors.lorawan.stream import channels, frames, joins, silence
+from edgewarden.detectors.lorawan.stream.battery import note_battery, screen_battery
+from edgewarden.detectors.lorawan.stream.counters import Reception, is_new_frame
 from edgewarden.detectors.lorawan.stream.events import Event, is_full, report
 from edgewarden.detectors.lorawan.stream.features import write_features
-from edgewarden.detectors.lorawan.stream.frames import Reception
 from edgewarden.detectors.lorawan.stream.gateway import GATEWAY_PATIENCE_S, hear
 from edgewarden.detectors.lorawan.stream.layout import NOBODY, Record, Records
-from edgewarden.detectors.lorawan.stream.rows import UPLINK
+from edgewarden.detectors.lorawan.stream.rows import JOIN, UPLINK
 from edgewarden.detectors.lorawan.stream.screens import screen
 from edgewarden.detectors.lorawan.stream.slots import admit, find, touch
 from edgewarden.jit import device_function, kernel
@@ -57,9 +57,8 @@ def scan(
         if math.isnan(now):
             now, clock.untimed = clock.now + UNTIMED_STEP_S, True
         jumped = not -1 < now - clock.now < GATEWAY_PATIENCE_S
-        if (jumped or now >= clock.next_sweep) and _sweep_to(
-            clock, now, ended, devices, deadlines, gateways
-        ):
+        due = now >= clock.next_sweep or 0 < clock.review_at <= now
+        if (jumped or due) and _sweep_to(clock, now, ended, devices, deadlines, gateways):
             return at
         clock.now = max(now, clock.now)
         if ended:
@@ -77,31 +76,36 @@ def scan(
             if not slot:
                 slot = admit(device_entries, clock.device_slots, row.device, clock.now)
                 devices[slot] = devices[-1]
-                devices[slot].addressed = row.is_address
+                devices[slot].addressed, devices[slot].first_seen = row.is_address, clock.now
                 report(clock, Event.NEW_DEVICE, slot, at)
-            if slot and row.name and row.name != device_entries[slot].name:
-                device_entries[slot].name = row.name
-                report(clock, Event.RENAMED, slot, at)
+        _note_nameplate(
+            clock, gateway_entries[gateway], row.gateway_plate, Event.GATEWAY_NAMED, gateway, at
+        )
+        _note_nameplate(clock, device_entries[slot], row.device_plate, Event.DEVICE_NAMED, slot, at)
         named = clock.reported  # a name alone can wait for the next stop
         if gateway:
             touch(gateway_entries[gateway], True, clock.now)
             hear(clock, gateways[gateway], gateway, row, slot)
+        if not 0 <= clock.now - clock.joins.window_at < joins.WINDOW_S:
+            joins.close_windows(clock)
+        if row.kind == JOIN:
+            joins.count_join(clock, devices[slot], gateway, row)
         if slot:
             device = devices[slot]
             reception, lost = frames.receive(
                 clock, device, slot, gateways[device.primary], gateway, row
             )
-            if row.kind == UPLINK and frames.is_new_frame(reception):
+            if row.kind == UPLINK and is_new_frame(reception):
                 touch(device_entries[slot], reception == Reception.NEXT, clock.now)
                 row.frames = 1 + lost
             if gateway:
                 channels.note_uplink(clock, device, slot, gateways[gateway], gateway, row)
-            if reception == Reception.REPEAT:
-                frames.note_repeat(device, row, clock.now)
             drained = note_battery(device.battery, row.battery_percent, row.battery_v, clock.now)
-            block = slot // silence.BLOCK
-            deadlines[block] = min(deadlines[block], silence.note_heard(clock, device, slot))
-            if frames.is_new_frame(reception) or reception == Reception.REPEAT or drained:
+            screen_battery(clock, device.battery, slot, row.battery_low)
+            if frames.is_sign_of_life(row, reception):
+                block = slot // silence.BLOCK
+                deadlines[block] = min(deadlines[block], silence.note_heard(clock, device, slot))
+            if is_new_frame(reception) or reception == Reception.REPEAT or drained:
                 primary = gateways[device.primary]
                 notable = screen(clock, device, primary, slot, lost, drained)
                 if tracing or notable:
@@ -114,6 +118,15 @@ def scan(
 
 
 @device_function
+def _note_nameplate(
+    clock: Record, entry: Record, key: float, event: Event, slot: int, at: int
+) -> None:
+    if key and slot and key != entry.nameplate:
+        entry.nameplate = key
+        report(clock, event, slot, at)
+
+
+@device_function
 def _sweep_to(
     clock: Record,
     now: float,
@@ -122,14 +135,21 @@ def _sweep_to(
     deadlines: NDArray[np.float64],
     gateways: Records,
 ) -> bool:
-    """Run the sweeps that fall due up to `now`. Returns whether one has something to report."""
+    """Run the sweeps and the review that are due by `now`. Returns whether to stop for one."""
     if not is_tick:
         silence.note_jump(clock, gateways, now)
     if not clock.rows:
         clock.next_sweep = now + DAY_S
-    while clock.next_sweep <= now and not clock.untimed:
+    if clock.review_at > now + DAY_S:  # the clock has stepped back
+        clock.review_at = now
+    until = min(now, clock.review_at) if clock.review_at else now
+    while clock.next_sweep <= until and not clock.untimed:
         before = clock.reported
         silence.sweep(clock, devices, deadlines, gateways)
         if clock.reported > before or is_full(clock):
             return True
+    if 0 < clock.review_at <= now:
+        clock.now, clock.review_at = max(clock.review_at, clock.now), 0.0
+        report(clock, Event.REVIEW, NOBODY, 0)
+        return True
     return False

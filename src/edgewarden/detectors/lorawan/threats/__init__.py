@@ -1,29 +1,29 @@
 """A module for each row of the table in `description.py`, named after its threat.
 
-Its `HANDLERS` turn the kernel's events into verdicts.
+Its `HANDLERS` turn the kernel's events into verdicts. It may also have:
+
+- `BURSTS`, the rules for rare events that it counts;
+- `describe_device(context, slot, episode, ended)` and `describe_gateway(context, slot, group,
+  ended)`, which give a finding with the figures as they are now.
 """
 
-from collections.abc import Callable
 from importlib import import_module
+from types import ModuleType
 from typing import NamedTuple
 
+from edgewarden.detectors.lorawan.alerts.bursts import Bursts
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroups
 from edgewarden.detectors.lorawan.alerts.student import Student
 from edgewarden.detectors.lorawan.description import DESCRIPTION
-from edgewarden.detectors.lorawan.stream.events import Event
 from edgewarden.detectors.lorawan.stream.network import Network
-from edgewarden.incidents import Verdict
 
 
 class Context(NamedTuple):
     network: Network
     groups: AlertGroups
+    bursts: Bursts
     student: Student
 
 
-Handler = Callable[[Context, int, int], list[Verdict]]  # of an event's slot and detail
-
-
-def handlers() -> dict[Event, Handler]:
-    modules = (import_module(f"{__name__}.{threat.name}") for threat in DESCRIPTION.threats)
-    return {event: handler for module in modules for event, handler in module.HANDLERS.items()}
+def modules() -> dict[str, ModuleType]:
+    return {one.name: import_module(f"{__name__}.{one.name}") for one in DESCRIPTION.threats}
