@@ -99,7 +99,7 @@ def test_incidents_that_an_operator_confirmed_are_not_false_alarms(tmp_path):
     [
         (network(hours=2).drop("label"), "nothing to learn from"),
         (network(), "No row is labelled jamming"),
-        (network().with_columns(label=pl.lit("replay")), "replay"),
+        (network().with_columns(label=pl.lit("sinkhole")), "sinkhole"),
     ],
 )
 def test_training_says_what_is_missing(records, said):

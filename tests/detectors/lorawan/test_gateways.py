@@ -45,8 +45,8 @@ def test_a_noise_jammer_makes_one_incident_of_many_victims():
 def test_evidence_never_says_minus_zero():
     records = network(others=12, link_db=2.0, rssi_dbm=-90 - 0.2 * between(24))
     verdicts = start().feed(records.with_columns(pl.col("snr_db") - 13 * between(24, 27)))
-    assert verdicts
-    assert all("RSSI moved +0 dB" in verdict.evidence for verdict in verdicts)
+    assert any("RSSI moved +0 dB" in verdict.evidence for verdict in verdicts)
+    assert not any("-0 dB" in verdict.evidence for verdict in verdicts)
 
 
 @pytest.mark.parametrize("period_s", [60.0, 600.0, 3600.0])

@@ -108,7 +108,8 @@ def is_old_frame(device: Record, primary: Record, fcnt: int, gateway: int, now: 
 def note_rollback(device: Record) -> None:
     """An old counter has come: a replay if the present one goes on, and else a restart."""
     rollback = device.rollback
-    if device.joined or device.takeovers > 1 or not device.period_s:
+    shared = device.addressed and (device.takeovers > 0 or device.disordered)
+    if device.joined or not device.period_s or (shared and not rollback.frames):
         return
     if not rollback.frames:
         rollback.at, rollback.fcnt, rollback.period_s = device.last, device.fcnt, device.period_s

@@ -35,7 +35,7 @@ def receive(
         return _receive_uplink(clock, device, slot, primary, gateway, row)
     repeats = row.kind == rows.RETRANSMISSION and clock.now - device.active >= COPY_WINDOW_S
     if row.kind == rows.JOIN:
-        repeats = joins.note_join(clock, device, slot, row)
+        repeats = joins.note_join(clock, device, slot, gateway, row)
     elif row.kind == rows.RESET:
         counters.note_rollback(device)
     elif row.kind == rows.MIC_FAILURE:
@@ -80,6 +80,7 @@ def _receive_uplink(
         link.note_airtime(device, row, now)
     elif reception == Reception.LATE:
         device.missed &= ~(1 << (device.fcnt - fcnt) % COUNTER)
+        device.disordered = True
         link.retract_loss(device)
     elif reception == Reception.REPEAT:
         _note_repeat(device, False, now)

@@ -9,6 +9,7 @@ from edgewarden.detectors.lorawan.stream.state import JOIN_HISTORY, NONCES
 from edgewarden.jit import device_function
 
 COPY_S, ANSWER_S = 2.5, 8.0  # after a request: other gateways' copies, and the server's acceptance
+ANTENNAS = 4  # the most copies that one gateway makes of a request, ghosts included
 JOINS_PER_REPORT = 10
 
 WINDOW_S = 5 * MINUTE_S
@@ -20,14 +21,18 @@ START_UP_S = HOUR_S  # a network that is being switched on joins all at once
 
 
 @device_function
-def note_join(clock: Record, device: Record, slot: int, row: Record) -> bool:
+def note_join(clock: Record, device: Record, slot: int, gateway: int, row: Record) -> bool:
     """Returns whether this is a transmission of the device's: no copy, answer or replay."""
     now, since_s = clock.now, clock.now - device.joined_at
     has_nonce = 0 <= row.dev_nonce < 2**16
     reused = has_nonce and _remember_nonce(device, int(row.dev_nonce))
     if 0 <= since_s < (ANSWER_S if row.accepted else COPY_S) and (reused or not has_nonce):
+        again = reused and gateway == device.join_gateway
+        if again and device.join_copies == ANTENNAS:
+            report(clock, Event.NONCE_REUSED, slot, 0)
+        device.join_copies = min(device.join_copies + again, ANTENNAS)
         return False
-    device.joined_at = now
+    device.joined_at, device.join_gateway, device.join_copies = now, gateway, 0
     if reused:
         report(clock, Event.NONCE_REUSED, slot, 0)
         return False
