@@ -26,7 +26,7 @@ def packet(datagram, link):
 def pcap(datagrams, link=ETHERNET):
     packets = (packet(datagram, link) for datagram in datagrams)
     return struct.pack("<IHH8xII", 0xA1B2C3D4, 2, 4, 65535, link) + b"".join(
-        struct.pack("<4I", START + n, 500_000, len(each), len(each)) + each
+        struct.pack("<4I", START + n // 2, 500_000, len(each), len(each)) + each
         for n, each in enumerate(packets)
     )
 
@@ -39,7 +39,7 @@ def pcapng(datagrams, link):
     blocks = [block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))]
     blocks += [block(1, struct.pack("<H2xI", link, 65535))]
     for n, each in enumerate(packet(datagram, link) for datagram in datagrams):
-        time = divmod((START + n) * 10**6 + 500_000, 2**32)
+        time = divmod((START + n // 2) * 10**6 + 500_000, 2**32)
         blocks += [block(6, struct.pack("<5I", 0, *time, len(each), len(each)) + each)]
     return b"".join(blocks)
 
@@ -52,9 +52,14 @@ def test_a_capture_gives_the_gateway_and_the_time(tmp_path, capture, link):
     found = read(tmp_path / "log", intake)
     assert found.select("time", "gateway_time", "gateway", "device", "fcnt").rows() == [
         (START + 0.5, START - 9000, GATEWAY, "26011f01", 1),
-        (START + 3.5, START - 9000, GATEWAY, "26011f01", 2),
+        (START + 1.5, START - 9000, GATEWAY, "26011f01", 2),
     ]
     assert not intake.skipped
+
+
+def test_a_datagram_that_comes_again_later_is_kept(tmp_path):
+    (tmp_path / "log").write_bytes(pcap([push(1)] * 6))
+    assert read(tmp_path / "log")["time"].to_list() == [START + 0.5, START + 1.5, START + 2.5]
 
 
 @pytest.mark.parametrize("lost_bytes", [9, len(packet(push(2), ETHERNET)) + 9])

@@ -12,16 +12,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lorawan_messages import (
     START,
+    b64,
     chirpstack3,
     chirpstack4,
     chirpstack4_event,
     iso,
+    join_request,
     lines,
     read,
+    semtech,
     things_stack,
 )
 
-from edgewarden.detectors.lorawan.readers import sorting
+from edgewarden.detectors.lorawan.readers import json_logs, sorting
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake
 from edgewarden.tables import containers, faults, json_records
@@ -115,6 +118,11 @@ def test_a_file_with_no_usable_uplink_says_what_was_found(write, text, message):
         read(write(text))
 
 
+def test_a_log_of_join_requests_alone_is_read(write):
+    requests = [semtech(START + n, data=b64(join_request(n))) for n in range(3)]
+    assert read(write(lines(requests)))["dev_nonce"].to_list() == [0, 1, 2]
+
+
 def test_a_folder_may_hold_other_files_but_a_named_file_must_be_a_log(write, tmp_path):
     log = write(lines(MESSAGES))
     strays = [
@@ -154,7 +162,8 @@ def test_a_log_that_is_nearly_all_faults_is_refused_early(write, monkeypatch):
         read(write(lines(MESSAGES) + "{}\n" * 5000))
 
 
-def test_the_names_of_files_say_nothing_of_time(write, tmp_path):
+def test_the_names_of_files_say_nothing_of_time(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(json_logs, "BATCH_MESSAGES", 120)
     times, intake = [START + 600 * n for n in range(300)], Intake()
     for fcnt, time in enumerate(times):
         write(json.dumps(chirpstack4(time, fcnt)), f"{fcnt}.json")

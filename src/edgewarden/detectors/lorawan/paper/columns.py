@@ -8,7 +8,7 @@ import polars as pl
 from edgewarden.detectors.lorawan.description import DESCRIPTION
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.readers.json_logs import message_layout
-from edgewarden.detectors.lorawan.readers.tabular import COLUMNS, LABEL_COLUMN
+from edgewarden.detectors.lorawan.readers.roles import COLUMNS, LABEL_COLUMN
 from edgewarden.detectors.lorawan.records import KIND, LABEL, SCHEMA, Kind
 from edgewarden.errors import InputError
 from edgewarden.labels import NORMAL, is_spans_file

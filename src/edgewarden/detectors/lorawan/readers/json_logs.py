@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from edgewarden.detectors.lorawan.readers.roles import COLUMNS
 from edgewarden.detectors.lorawan.readers.servers import RecordBuilder, has_message_keys
-from edgewarden.detectors.lorawan.readers.tabular import COLUMNS
 from edgewarden.sources import Intake, Source
 from edgewarden.tables import LINE, json_records
 from edgewarden.tables.columns import match

@@ -1,7 +1,7 @@
 """Any number of logs, in any format and order, as one stream of records in time order."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -15,7 +15,8 @@ from edgewarden.detectors.lorawan.readers.captures import is_capture, read_captu
 from edgewarden.detectors.lorawan.readers.json_logs import message_layout, read_json
 from edgewarden.detectors.lorawan.readers.names import NameTable
 from edgewarden.detectors.lorawan.readers.ordering import LogMerger
-from edgewarden.detectors.lorawan.readers.tabular import check_roles, open_log, read_log
+from edgewarden.detectors.lorawan.readers.roles import check_roles, open_log
+from edgewarden.detectors.lorawan.readers.tabular import read_log
 from edgewarden.detectors.lorawan.records import LABEL, SCHEMA, Kind, conform
 from edgewarden.errors import InputError
 from edgewarden.labels import is_spans_file
@@ -24,17 +25,18 @@ from edgewarden.tables import LINE, Table, UnsuitableError, agree_on_dates
 from edgewarden.tables.json_records import JsonLayout
 from edgewarden.tables.parallel import in_parallel
 
-_TINY_BYTES = 1 << 13  # such files are read together, which is ten times as fast
+# Past this many files, tiny ones are read together, which is ten times as fast.
+_MANY_FILES = 50
+_TINY_BYTES = 1 << 13
+# A log with none of these has nothing to judge.
+_JUDGED_KINDS = (Kind.UPLINK, Kind.JOIN, Kind.MIC_FAILURE, Kind.NONCE_REUSE)
 _KIND_NAMES = {
-    Kind.JOIN: "joins",
     Kind.STATUS: "status events",
     Kind.RETRANSMISSION: "retransmission warnings",
     Kind.RESET: "counter resets",
     Kind.BAD_CRC: "receptions that failed CRC",
     Kind.OTHER: "frames that are not data uplinks",
     Kind.STATS: "gateway statistics",
-    Kind.MIC_FAILURE: "MIC failures",
-    Kind.NONCE_REUSE: "reused DevNonces",
     Kind.UNACKNOWLEDGED: "unacknowledged downlinks",
     Kind.ONLINE: "gateway connections",
     Kind.OFFLINE: "gateway disconnections",
@@ -60,9 +62,12 @@ class _Log:
             batches = read_log(table)
         else:
             batches = read_json(self.files, intake) if self.files else read_capture(source, intake)
+        runs: Iterable[Iterable[pl.DataFrame]] = [filter(len, batches)]
         if len(self.files) > 1:  # the order of their names says nothing of time
-            batches = (batch.sort("time", maintain_order=True) for batch in batches)
-        batches = filter(len, map(self._timed, timestamps.repair(filter(len, batches))))
+            runs = ([batch.sort("time", maintain_order=True)] for batch in batches if len(batch))
+        batches = filter(
+            len, (self._timed(each) for run in runs for each in timestamps.repair(run))
+        )
         if codes is not None:
             batches = labelling.with_labels(batches, source, codes, intake)
         for batch in batches:
@@ -147,7 +152,7 @@ def _open(
                 raise
             strays[source] = error
             continue
-        if not (layout and logs and _are_siblings(logs[-1], source)):
+        if not (layout and len(logs) >= _MANY_FILES and _are_siblings(logs[-1], source)):
             logs.append(_Log(source, own, table))
         if layout:
             logs[-1].files.append((source, layout))
@@ -171,8 +176,8 @@ def _are_siblings(log: _Log, source: Source) -> bool:
 
 
 def _give_account(logs: list[_Log], intake: Intake) -> None:
-    """Tell what was left out. Refuse input with no uplink, and a named file with no record."""
-    if not any(log.kinds[Kind.UPLINK] for log in logs):
+    """Tell what was left out. Refuse input with nothing to judge, or an empty named file."""
+    if not any(log.kinds[kind] for log in logs for kind in _JUDGED_KINDS):
         raise _no_uplink(logs)
     for log in logs:
         if not log.kinds.total():

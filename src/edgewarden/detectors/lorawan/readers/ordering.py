@@ -57,7 +57,7 @@ class LogMerger:
 
     def batches(self, local_times: bool) -> Iterator[pl.DataFrame]:
         """Records in time order. Where times are absent or too coarse, they have no time column."""
-        if not self._has_timed_uplink:
+        if self._timeless_rows and not self._has_timed_uplink:
             return (batch.drop("time") for batch in self._timeless.batches())
         for name, rows in self._timeless_rows.items():
             self._intake.skip("records with no time, among others that have one", name, rows)
