@@ -95,7 +95,7 @@ def test_a_suspect_mote_is_asked_to_report_faster_for_a_while(serve):
         ReportingMotes(Network(6, np.random.default_rng(1)), period_s=15),
     )
     flood = [Attack("udp_flood", (VICTIM - 1,), gap_s=0.2)]
-    reader, sent = parts.processor.pipelines["sleep"]._reader, 0
+    reader, sent = parts.processor.pipelines["sleep"].reader, 0
     for step in range(-300, 0):  # 23 quiet minutes, then a flood until it is suspected
         messages = [("", report.pack()) for report in motes.step(flood if step >= -24 else ())]
         parts.journal.append(Entry("sleep", time.time() + step * STEP_S, messages, listened_s=0.0))

@@ -34,6 +34,15 @@ class LiveReader(ABC):
         """Whether another event can have the same bytes, as when a message has no time or id."""
         return False
 
+    @property
+    def notes(self) -> list[str]:
+        """What the formats met so far can never show."""
+        return []
+
+    def coverage(self, records: pl.DataFrame) -> list[str]:
+        """Sentences on what a feed can and cannot show, to judge by a sample of its records."""
+        return []
+
     def observe(self, detector: Detector) -> None:  # noqa: B027
         """Called after the detector has judged more, for a reader whose replies depend on it."""
 

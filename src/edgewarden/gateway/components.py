@@ -11,6 +11,7 @@ from edgewarden.gateway.config import Site
 from edgewarden.gateway.feeds.feed import Feed
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.pipelines.pipeline import DROPS
+from edgewarden.gateway.pipelines.records import RecordPipeline
 from edgewarden.gateway.pipelines.sites import SitesPipeline
 from edgewarden.gateway.processor import Processor
 from edgewarden.gateway.storage.history import History
@@ -120,5 +121,6 @@ class Components:
             last_rejection=pipeline.last_rejection,
             devices=pipeline.device_count if is_own else 0,
             sites=dict(pipeline.online) if isinstance(pipeline, SitesPipeline) else {},
-            notes=list(feed.notes),
+            notes=feed.notes
+            + (pipeline.reader.notes if isinstance(pipeline, RecordPipeline) else []),
         )

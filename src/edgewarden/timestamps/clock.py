@@ -166,7 +166,9 @@ class Clock(msgspec.Struct):
             return self.wall_agreed_s >= WALL_AGREEMENT_S
         return False
 
-    def _judge(self, messages: Sequence[float], index: int, wall: float, waited_s: float) -> float | None:
+    def _judge(
+        self, messages: Sequence[float], index: int, wall: float, waited_s: float
+    ) -> float | None:
         """When a message happened. None while that depends on messages yet to come."""
         stated, now, newest = messages[index], self.now, self.newest or 0.0
         tolerance_s, real_time = self.tolerance_s, self.is_real_time

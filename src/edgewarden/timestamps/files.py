@@ -63,7 +63,8 @@ def _times(clock: Clock, records: pl.DataFrame, is_last: bool) -> Times:
     """Those of the first records. The rest depend on the next batch."""
     stated, wall, sound = records["time"].to_numpy(), time.time(), 0
     steps = np.diff(stated, prepend=stated[0] if clock.newest is None else clock.newest)
-    if steps.min() >= 0 and steps.max() < YEAR_S and not clock.offset_s:
+    late_s = np.maximum.accumulate(np.maximum(stated, clock.newest or -math.inf)) - stated
+    if late_s.max() <= FILE_TOLERANCE_S and steps.max() < YEAR_S and not clock.offset_s:
         # Nothing is contradicted. Only a leap at the very end could cost other devices.
         if "device" not in records or records["device"][-TAIL_ROWS:].n_unique() == 1:
             clock.newest = float(stated[-1])
@@ -85,7 +86,7 @@ def _times(clock: Clock, records: pl.DataFrame, is_last: bool) -> Times:
 def _direction(records: pl.DataFrame, steps: Times) -> int:
     """1 for rows in order of arrival, -1 for newest first, and 0 for any other order."""
     forward, backward = int(np.sum(steps > 0)), int(np.sum(steps < 0))
-    if backward < forward and np.count_nonzero(steps < -FILE_TOLERANCE_S) < RARE_SHARE * forward:
+    if backward <= forward and np.sum(steps < -FILE_TOLERANCE_S) <= RARE_SHARE * forward:
         return 1
     device = pl.col("device") if "device" in records else pl.lit(0)
     timed = records.drop_nulls("time").select("time", device=device)
@@ -103,9 +104,16 @@ def _direction(records: pl.DataFrame, steps: Times) -> int:
 
 
 def _interpolated(stated: Times, times: Times) -> Times:
-    """Rows that state no time are spread between those that do."""
-    missing = np.isnan(stated[: len(times)])
-    if missing.any() and not missing.all():
-        rows = np.arange(len(times))
-        times[missing] = np.interp(rows[missing], rows[~missing], times[~missing], np.nan, np.nan)
-    return times
+    """Messages that are known only to follow the one before are spread up to the next."""
+    stated = stated[: len(times)]
+    if not (wrong := times != stated).any():
+        return times
+    is_first = np.diff(stated, prepend=math.nan) != 0
+    messages, placed = np.cumsum(is_first) - 1, times[is_first]
+    is_missing = np.isnan(stated[is_first])
+    vague = is_missing | (wrong[is_first] & (np.diff(placed, prepend=math.nan) == 0))
+    if not vague.all():
+        known = np.flatnonzero(~vague)
+        spread = np.interp(np.arange(len(placed)), known, placed[known], math.nan, math.nan)
+        placed = np.where(is_missing | (vague & ~np.isnan(spread)), spread, placed)
+    return placed[messages]

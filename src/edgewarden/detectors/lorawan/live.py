@@ -10,6 +10,15 @@ from edgewarden.detectors.lorawan.readers.names import NameTable
 from edgewarden.sources import Intake
 
 _GATEWAY_TOPICS = ("event/stats", "state/conn")  # not event/up, which would double each uplink
+# The columns, of which one is enough; what they are; and what is judged by them.
+_NEEDS = (
+    (["fcnt"], "frame counters", "lost frames, a jammed device or a replayed frame"),
+    (["rssi_dbm", "snr_db"], "signal levels", "whether loss is jamming or a weak link"),
+    (["gateway"], "gateway ids", "a silent or deaf gateway"),
+    (["frequency_hz"], "frequencies", "a jammed channel"),
+    (["battery_percent", "battery_v", "battery_low"], "battery readings", "a low battery"),
+    (["heard"], "gateway statistics", "how many of a gateway's receptions are damaged"),
+)
 
 
 class UplinkReader(LiveReader):
@@ -26,6 +35,18 @@ class UplinkReader(LiveReader):
         """ChirpStack 3's retransmissions have no time or id, nor has a gateway's state."""
         topic, body, _ = arrival
         return read_messages([Message(body, topic)]).records["time"].has_nulls()
+
+    @property
+    def notes(self) -> list[str]:
+        return self._intake.notes
+
+    def coverage(self, records: pl.DataFrame) -> list[str]:
+        return [
+            f"It has {what}, so it can show {shown}."
+            if records.select(pl.any_horizontal(pl.col(columns).is_not_null()).any()).item()
+            else f"So far it has no {what}. Without them it cannot show {shown}."
+            for columns, what, shown in _NEEDS
+        ]
 
 
 INPUTS = LiveInputs(

@@ -29,7 +29,7 @@ class RecordPipeline(Pipeline):
     ) -> None:
         super().__init__(settings.name, redelivers)
         self.kind = model.detector
-        self._settings, self._model, self._reader = settings, model, reader
+        self._settings, self._model, self.reader = settings, model, reader
         self._intake = settings.intake()
         self._detector = plugin(self.kind).start(model, self._intake)
         # A site's only feed bears its detector's name, and its incidents the ids of `detect`.
@@ -93,11 +93,11 @@ class RecordPipeline(Pipeline):
 
         def read(unseen: list[Arrival]) -> Sequence[Rejection]:
             nonlocal records
-            records, rejections = self._reader.read(unseen)
+            records, rejections = self.reader.read(unseen)
             return rejections
 
         count = self._read_once(arrivals, read)
-        if records is not None and not self._reader.counts_messages:
+        if records is not None and not self.reader.counts_messages:
             count = len(records)
         before = self._buffer.now
         steps = self._buffer.advance(records, listened_s, at)
@@ -123,7 +123,7 @@ class RecordPipeline(Pipeline):
         self.counts[name] += count
 
     def _may_repeat(self, arrival: Arrival) -> bool:
-        return self._reader.may_repeat(arrival)
+        return self.reader.may_repeat(arrival)
 
     def _feed(self, records: pl.DataFrame) -> list[Verdict]:
         verdicts = self._detector.feed(records)
@@ -134,7 +134,7 @@ class RecordPipeline(Pipeline):
         detector = self._detector
         self.counts["device_limit"] += detector.over_limit - self._over_limit
         self.device_count, self._over_limit = detector.device_count, detector.over_limit
-        self._reader.observe(detector)
+        self.reader.observe(detector)
 
     def _resume(self, away_s: float) -> list[Finding]:
         self._buffer.interrupted(away_s)
@@ -156,7 +156,7 @@ class RecordPipeline(Pipeline):
 
     def _save(self) -> dict[str, bytes]:
         return {
-            "reader": self._reader.save(),
+            "reader": self.reader.save(),
             "buffer": self._buffer.save(),
             "merged": checkpoint.dump(self._merged),
             "incidents": self._tracker.save(),
@@ -164,8 +164,8 @@ class RecordPipeline(Pipeline):
         }
 
     def _restore(self, parts: Mapping[str, bytes]) -> None:
-        self._reader.restore(parts["reader"])
-        self._buffer.restore(parts["buffer"], self._reader.read([])[0])
+        self.reader.restore(parts["reader"])
+        self._buffer.restore(parts["buffer"], self.reader.read([])[0])
         if "merged" in parts:
             self._merged = checkpoint.load(parts["merged"], MergedFeeds)
         self._tracker.restore(parts["incidents"])
