@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -132,13 +132,3 @@ def kill_trial(watch, broker, traffic, kills):
     with suppress(AssertionError):  # the caller says what differs
         until(lambda: gist(watch.incidents()) == gist(traffic.incidents), patience_s=30)
     until(lambda: not watch.metric("outbox_events"))
-
-
-@contextmanager
-def chromium(program):
-    from playwright.sync_api import sync_playwright
-
-    offline = "background-networking", "component-update", "sync", "quic"
-    flags = [*(f"--disable-{feature}" for feature in offline), "--no-first-run"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=flags)

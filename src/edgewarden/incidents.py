@@ -79,6 +79,11 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
     snapshot: bytes | None = None
     details: dict[str, Any] = {}
 
+    @property
+    def is_about_devices(self) -> bool:
+        """Several devices' trouble may have a gateway as its subject, though that is sound."""
+        return self.scope == "device" or self.details.get("affects") == "devices"
+
     def as_json(self) -> dict[str, Any]:
         """The documented keys. The chart and snapshot are for pages."""
         fields = msgspec.structs.asdict(self)
@@ -193,6 +198,8 @@ def titled(incident: Incident, description: Description) -> Incident:
     others = len(incident.devices) - (incident.subject in incident.devices)
     if others and incident.scope == "device":
         place += f" and {others:,} more"
+    elif others and incident.is_about_devices:
+        place = f"{counted(others, description.device_noun)} of {place}"
     elif others:
         place += f", affecting {counted(others, description.device_noun)}"
     title = printable(f"{description.threat(incident.threat).label} at {place}")

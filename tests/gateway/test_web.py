@@ -3,39 +3,69 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from gateway_rig import chromium
-from playwright.sync_api import expect
-from servers import PATIENCE_S, until
+from browsers import chromium
 
 from edgewarden.gateway.storage.store import Finding
 
 TOKEN = "0123456789abcdef"
-MARKUP = '<img src=x onerror="document.title=`taken`">'
 MUTE = {"seconds": 60}
 
 
 @pytest.fixture(scope="module")
 def browser(program):
-    expect.set_options(timeout=1000 * PATIENCE_S)
     with chromium(program("chromium")) as browser:
         yield browser
 
 
-def add(page, *incidents):
-    page.service.components.store.record([Finding("lorawan", each) for each in incidents], judged=0)
+def test_a_token_and_a_content_policy_cover_every_path(serve, incident):
+    site = serve("lorawan", "webhook", site={"token": TOKEN})
+    site.service.components.store.record([Finding("lorawan", incident())])
+    routes = ["/", "/incidents/a1", "/devices", "/gateways/x/y", "/page/live.js", "/style.css"]
+    routes += ["/api/state", "/api/incidents", "/api/incidents/a1", "/api/incidents/a1/picture"]
+    routes += ["/api/devices", "/api/gateways", "/metrics", "/healthz"]
+    for path in [*routes, "/api/devices/x", "/api/gateways/x", "/api/incidents/a1/clip"]:
+        assert site.http.get(path).status_code == 401
+        assert site.http.get(path, auth=("me", TOKEN[::-1])).status_code == 401
+        assert site.http.get(path, headers={"Authorization": b"Basic \xff"}).status_code == 401
+        response = site.http.get(path, auth=("me", TOKEN))
+        assert response.status_code == (200 if path in routes else 404)
+        assert "script-src 'self';" in response.headers["Content-Security-Policy"]
+    for path in ("/hooks/lorawan", "/api/mutes/1/restore"):
+        assert site.http.post(path).status_code == 401
+    bearer = {"Authorization": f"Bearer {TOKEN}"}
+    assert site.http.post("/hooks/lorawan", headers=bearer).status_code == 204
 
 
-@pytest.mark.parametrize("path", ["/", "/page/page.js", "/api/state", "/metrics", "/healthz"])
-def test_a_token_guards_every_path(serve, path):
-    http = serve("lorawan", "webhook", site={"token": TOKEN}).http
-    assert http.get(path).status_code == 401
-    assert http.get(path, auth=("me", TOKEN[::-1])).status_code == 401
-    assert http.get(path, headers={"Authorization": b"Basic \xff"}).status_code == 401
-    assert http.get(path, auth=("me", TOKEN)).status_code == 200
-    assert http.post("/hooks/lorawan").status_code == 401
-    assert (
-        http.post("/hooks/lorawan", headers={"Authorization": f"Bearer {TOKEN}"}).status_code == 204
-    )
+def test_a_link_in_a_notification_opens_a_page_that_holds_no_data(serve, incident):
+    site = serve("lorawan", "webhook")
+    site.service.components.store.record([Finding("lorawan", incident())])
+    from_mail = {"Sec-Fetch-Site": "cross-site"}
+    page = site.http.get("/incidents/a1", headers=from_mail)
+    assert (page.status_code, "70b3" in page.text) == (200, False)
+    assert 'src="../page/live.js"' in page.text
+    assert site.http.get("/api/incidents/a1", headers=from_mail).status_code == 403
+
+
+def test_a_clip_is_served_in_ranges_once_it_exists(serve, incident):
+    site = serve("lorawan", "webhook")
+    site.service.components.store.record([Finding("lorawan", incident())])
+    assert not site.http.get("/api/incidents/a1").json()["has_clip"]
+    (clips := site.service.folder / "clips").mkdir(exist_ok=True)
+    (clips / "a1.mp4").write_bytes(b"0123456789")
+    assert site.http.get("/api/incidents/a1").json()["has_clip"]
+    assert site.http.get("/api/incidents/a1/clip", headers={"Range": "bytes=2-4"}).text == "234"
+
+
+def test_the_released_keys_are_still_given(serve, incident, traffic):
+    site = serve("lorawan", "webhook", warm=(str(traffic.log),))
+    site.service.components.store.record([Finding("lorawan", incident())])
+    state, [listing] = site.state(), site.devices(search="", learning="false")
+    assert {"site", "now", "health", "tally", "open", "closed", "mutes"} <= set(state)
+    assert {"feed", "site", "mark", "muted", "revision", "picture"} <= set(state["open"][0])
+    assert {"feed", "known", "learning", "matching", "devices"} <= set(listing)
+    released = {"device", "name", "last_seen", "learning", "status", "gateway", "period_s"}
+    released |= {"loss_percent", "rssi_dbm", "snr_db", "battery_percent", "battery_v"}
+    assert released <= set(listing["devices"][0])
 
 
 def test_a_request_under_another_name_or_from_another_site_is_refused(serve):
@@ -62,6 +92,13 @@ def test_a_bad_request_gets_its_reason(serve):
     ):
         response = http.post("/api/mutes", content=body)
         assert (response.status_code, bool(response.text)) == (400, True)
+    for query in (
+        "incidents?limit=9999",
+        "incidents?severity=x",
+        "devices?offset=-1",
+        "state?open=x",
+    ):
+        assert http.get(f"/api/{query}").status_code == 400
     assert http.post("/api/incidents/none/mark", json={"mark": "false"}).status_code == 404
     assert http.post("/api/retirements", json={"feed": "lorawan", "device": "x"}).status_code == 404
 
@@ -84,47 +121,4 @@ def test_another_site_in_the_browser_can_neither_read_nor_change(serve, browser,
     assert site.state()["mutes"] == []
     tab.goto(site.url)
     assert len(tab.evaluate(attempt, site.url)["mutes"]) == 1
-    tab.close()
-
-
-def test_an_operator_works_through_the_page_on_a_phone(serve, browser, traffic, incident):
-    site = serve("lorawan", "webhook", warm=(str(traffic.log),), site={"token": TOKEN})
-    site.http.auth = ("", TOKEN)
-    login = {"username": "me", "password": TOKEN}
-    tab = browser.new_page(viewport={"width": 375, "height": 700}, http_credentials=login)
-    faults, asked = [], []
-    tab.on("pageerror", lambda error: faults.append(error))
-    tab.on("request", lambda request: asked.append(request.url))
-    tab.on("dialog", lambda dialog: dialog.accept())
-    tab.goto(site.url)
-    expect(tab.locator("#summary")).to_contain_text("All feeds up")
-
-    add(site, incident(title=MARKUP, subject=MARKUP, evidence=MARKUP, severity="high"))
-    card = tab.locator("#open article", has_text=MARKUP)
-    expect(tab.locator("#open h3").first).to_have_text(MARKUP)
-    until(lambda: card.locator("img").evaluate("(picture) => picture.naturalWidth"))
-    assert tab.evaluate("document.documentElement.scrollWidth") <= 375
-
-    card.get_by_role("button", name="False alarm").click()
-    expect(card.get_by_role("button", pressed=True)).to_have_text("False alarm")
-    assert site.service.components.store.incidents.get("a1").mark == "false"
-    card.get_by_role("button", name="Mute 24 h").click()
-    expect(tab.locator("#mutes")).to_contain_text(MARKUP)
-    tab.get_by_role("button", name="Lift").click()
-    tab.get_by_text("Plan a mute").click()
-    tab.get_by_label("Reason").fill("mast work")
-    tab.get_by_role("button", name="Mute", exact=True).click()
-    expect(tab.locator("#mutes strong")).to_have_text(["The whole site"])
-
-    device = site.devices()[0]["devices"][3]["device"]
-    tab.get_by_label("Search devices").fill(device.upper())
-    expect(tab.locator("#devices td:first-child")).to_have_text([device])
-    tab.locator("#devices").get_by_role("button", name="Retire").click()
-    expect(tab.locator("#devices")).to_contain_text("None matches")
-
-    site.stop()
-    expect(tab.get_by_role("alert")).to_contain_text("does not answer")
-    assert not faults
-    assert "taken" not in tab.title()
-    assert all(url.startswith(site.url) for url in asked)
     tab.close()

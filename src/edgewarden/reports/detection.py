@@ -184,7 +184,7 @@ class DetectionReport:
             return []
         troubled: dict[tuple[str, str], Severity] = {}
         for each in (each for each in reversed(by_impact) if each.end is None):
-            gateways = () if each.scope == "device" else (each.subject, *each.gateways)
+            gateways = () if each.is_about_devices else (each.subject, *each.gateways)
             ids = each.devices if kind == "device" else gateways
             troubled |= {(each.source, id): each.severity for id in ids}
         table = pl.concat(self._tables[kind], how="diagonal_relaxed")

@@ -9,20 +9,24 @@ from edgewarden.incidents import Incident, json_time
 
 def summary_json(incident: Incident) -> dict[str, Any]:
     """A row of a list, whose size does not grow with the number of devices."""
-    words = {key: getattr(incident, key) for key in ("id", "title", "threat", "scope", "severity")}
+    keys = ("id", "title", "threat", "severity", "is_about_devices")
+    words = {key: getattr(incident, key) for key in keys}
     times = {key: json_time(getattr(incident, key)) for key in ("start", "end", "as_of")}
     return words | times | {"device_count": len(incident.devices)}
 
 
 def full_json(incident: Incident) -> dict[str, Any]:
     description = describe(incident.detector)
-    return incident.as_json() | {
-        "device_count": len(incident.devices),
-        "noun": description.noun("camera" if incident.scope == "camera" else "device"),
-        "advice": description.threat(incident.threat).advice,
-        "chart": incident.chart,
-        "picture": "snapshot" if incident.snapshot else "chart" if incident.chart else None,
-    }
+    return (
+        summary_json(incident)
+        | incident.as_json()
+        | {
+            "noun": description.noun("camera" if incident.scope == "camera" else "device"),
+            "advice": description.threat(incident.threat).advice,
+            "chart": incident.chart,
+            "picture": "snapshot" if incident.snapshot else "chart" if incident.chart else None,
+        }
+    )
 
 
 def threat_labels(threats: Iterable[str]) -> dict[str, str]:

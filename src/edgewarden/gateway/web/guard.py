@@ -9,12 +9,17 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from edgewarden.gateway.config import is_loopback
+from edgewarden.text import printable
+
+# These serve the console's empty page, so a link in a mail or a chat may lead to them.
+SECTIONS = ("incidents", "devices", "gateways")
+NAME_LENGTH = 40
 
 _HEADERS = {
-    # Inline styles are for the charts. No script runs but the page's own file.
+    # The inline style is that of a chart served as an image. No script runs but the console's.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; connect-src 'self'; "
-    "style-src 'self' 'unsafe-inline'; img-src 'self'; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'",
+    "style-src 'self' 'unsafe-inline'; img-src 'self'; media-src 'self'; base-uri 'none'; "
+    "form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
@@ -43,10 +48,11 @@ class Guard:
             return PlainTextResponse(
                 "Set a token to be reached by another name than localhost.\n", 403
             )
-        follows_a_link = scope["method"] == "GET" and scope["path"] == "/"
+        section = scope["path"].removeprefix("/").partition("/")[0]
+        follows_a_link = scope["method"] == "GET" and section in ("", *SECTIONS)
         if _is_from_another_site(headers, host) and not follows_a_link:
             return PlainTextResponse("Other sites may not use this page.\n", 403)
-        if self._token and not hmac.compare_digest(_offered(headers), self._token):
+        if self._token and not hmac.compare_digest(_credentials(headers)[1], self._token):
             challenge = {"WWW-Authenticate": 'Basic realm="Edgewarden", charset="UTF-8"'}
             return PlainTextResponse(
                 "Give the token as the password, or as a bearer token.\n", 401, challenge
@@ -68,11 +74,19 @@ def _is_from_another_site(headers: Headers, host: str) -> bool:
     return "origin" in headers and headers["origin"].partition("://")[2] != host
 
 
-def _offered(headers: Headers) -> bytes:
+def user_name(headers: Headers) -> str:
+    """What the person called themselves when they logged in. Only the password is checked."""
+    return printable(_credentials(headers)[0].decode(errors="replace"))[:NAME_LENGTH]
+
+
+def _credentials(headers: Headers) -> tuple[bytes, bytes]:
+    """The user name, if any, and the token."""
     scheme, _, credentials = headers.get("authorization", "").partition(" ")
     if scheme.lower() != "basic":
-        return credentials.strip().encode("latin-1")
+        return b"", credentials.strip().encode("latin-1")
     try:
-        return base64.b64decode(credentials).partition(b":")[2]
+        name, _, password = base64.b64decode(credentials).partition(b":")
     except ValueError:
-        return b""
+        return b"", b""
+    # Some people paste the token into both fields, and a name is shown to others.
+    return b"" if name == password else name, password

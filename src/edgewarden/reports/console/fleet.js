@@ -136,7 +136,7 @@ export const memberView = (kind) => ({
       h("div.stack", {},
         stateTiles(member),
         itsIncidents,
-        historyPanels(member, incidents.filter(({ mark, scope }) => mark !== "false" && (kind === "device" || scope !== "device"))),
+        historyPanels(member, incidents.filter((each) => each.mark !== "false" && (kind === "device" || !each.is_about_devices))),
         served?.matching && panel("Devices", h("span.faint", {}, `${number(served.matching)} that it hears best`), memberTable("device", served)),
       ),
     ];

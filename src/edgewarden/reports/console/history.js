@@ -22,7 +22,7 @@ function seriesCharts(series, member, from, to, incidents) {
   const step = series.step_s;
   const rows = rollupRows(series, from, to);
   return series.measures.map(({ quantity, is_rate: isRate }) => {
-    let points = pointsOf(rows, quantity.column);
+    let points = pointsOf(rows, quantity.column).filter(([, value]) => value || !isRate);
     if (!points.length) return null;
     // The step that is still under way counts for the time that it has had so far.
     const elapsed = (time) => Math.min(Math.max(member.now - (time - step / 2), step / 6), step);

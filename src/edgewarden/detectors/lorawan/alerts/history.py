@@ -11,6 +11,8 @@ _IS_NEW, _IS_UPLINK, _ALL = _SENT > 0, _KIND == Kind.UPLINK, _KIND.is_not_null()
 _IS_HEARD = _KIND.is_in([Kind.UPLINK, Kind.JOIN, Kind.BAD_CRC, Kind.OTHER])
 # Gateways stamp their copies of a frame apart, and some counters never advance.
 _FRAME = "device", "fcnt", pl.col("time") // 60
+# A network server passes on no damaged frame, so there only a gateway's statistics can tell.
+_DAMAGED = pl.coalesce(pl.col("heard") - pl.col("heard_ok"), _KIND == Kind.BAD_CRC)
 
 HISTORY = (
     Series(
@@ -54,11 +56,7 @@ HISTORY = (
         (
             Measure(Quantity("receptions", "Receptions an hour"), _IS_HEARD),
             Measure(Quantity("noise", "Noise floor", "dBm", 1), _IS_UPLINK, _RSSI - _SNR.clip(0)),
-            Measure(
-                Quantity("crc", "Passed CRC", "%"),
-                pl.coalesce("heard", _IS_HEARD.cast(pl.Int64)),
-                100 * pl.coalesce(pl.col("heard_ok") / pl.col("heard"), _KIND != Kind.BAD_CRC),
-            ),
+            Measure(Quantity("damaged", "CRC failures an hour"), _DAMAGED),
         ),
     ),
     Series(

@@ -1,0 +1,123 @@
+"""The live devices and gateways, with their history, as the console's views take them."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from edgewarden.detectors import describe
+from edgewarden.detectors.display import Kind, Series
+from edgewarden.gateway.components import Components
+from edgewarden.reports import history
+from edgewarden.reports.fleet import Fleet, FleetQuery
+
+# A table is used again for this many times as long as it took to make: a moment for a small fleet,
+# and some seconds for a large one. So open pages take little of the processor's time.
+REUSE_FACTOR = 100
+
+
+class _Table(NamedTuple):
+    feed: str
+    fleet: Fleet
+    series: list[Series]
+    now: float  # on the feed's clock
+    expires: float
+
+
+class Fleets:
+    def __init__(self, components: Components) -> None:
+        self._components = components
+        self._cache: dict[tuple[str, Kind], _Table | None] = {}
+        self._lock = threading.Lock()
+
+    def _tables(self, kind: Kind, only_feed: str = "") -> Iterator[_Table]:
+        for feed in self._components.processor.pipelines:
+            if only_feed not in ("", feed):
+                continue
+            with self._lock:
+                table = self._cache.pop((feed, kind), None)
+                if table is None or table.expires < time.monotonic():
+                    del table  # before another takes as much memory
+                    table = self._read(feed, kind)
+                self._cache[feed, kind] = table
+            if table:
+                yield table
+
+    def _read(self, feed: str, kind: Kind) -> _Table | None:
+        processor = self._components.processor
+        pipeline = processor.pipelines[feed]
+        with processor.lock:
+            began = time.monotonic()
+            if (detector := pipeline.detector) is None:
+                return None
+            rows, now = (
+                detector.devices() if kind == "device" else detector.gateways(),
+                pipeline.now,
+            )
+        if rows.is_empty():
+            return None
+        noun, display = describe(pipeline.kind).noun(kind), detector.display
+        fleet = Fleet(kind, noun, display.quantities(kind), rows.with_columns(feed=pl.lit(feed)))
+        series = [each for each in display.history if each.kind == kind]
+        return _Table(feed, fleet, series, now, began + REUSE_FACTOR * (time.monotonic() - began))
+
+    def may_have_gateways(self) -> bool:
+        """It waits for no lock, so that the header is answered even if the processor is stuck."""
+        detectors = (each.detector for each in self._components.processor.pipelines.values())
+        return any(detector and detector.display.gateways for detector in detectors)
+
+    def id_called(self, kind: Kind, text: str, feed: str = "") -> str:
+        """The id that a person means by this. What is not known here is taken as an id."""
+        called = (id for table in self._tables(kind, feed) for id in table.fleet.ids_called(text))
+        return next(called, text) if text else ""
+
+    def listings(self, kind: Kind, query: FleetQuery) -> list[dict[str, Any]]:
+        """For each feed, its counts and a page of those that match."""
+        troubled = self._components.store.incidents.troubled(kind)
+        listings = []
+        for table in self._tables(kind, query.feed):
+            listing = table.fleet.listing(query, troubled)
+            if kind == "gateway":
+                self._add_activity(table, listing["gateways"])
+            listings.append({"feed": table.feed, "now": table.now} | listing)
+        return listings
+
+    def _add_activity(self, table: _Table, rows: list[dict[str, Any]]) -> None:
+        for series in (each for each in table.series if not each.parts):
+            since = table.now - (history.ACTIVITY_BARS + 2) * series.step_s
+            ids = [row["gateway"] for row in rows]
+            rollups = self._components.history.read(table.feed, series, ids, since)
+            for row in rows:
+                own = rollups.filter(id=row["gateway"])
+                row["activity"] = history.activity_json(series, own, table.now, series.step_s)
+
+    def member(self, kind: Kind, text: str, feed: str) -> dict[str, Any] | None:
+        """One device or gateway, by its id however typed or by its name."""
+        found = [(each, id) for each in self._tables(kind) for id in each.fleet.ids_called(text)]
+        wanted = [(table, id) for table, id in found if feed in ("", table.feed)]
+        if not wanted:
+            return None
+        table, id = wanted[0]
+        gateways = next(self._tables("gateway", table.feed), None)
+        return {
+            "id": id,
+            "feed": table.feed,
+            "now": table.now,
+            "noun": table.fleet.noun,
+            "quantities": table.fleet.quantities,
+            "row": table.fleet.row(id, self._components.store.incidents.troubled(kind)),
+            "history": list(self._history(table, id)),
+            "gateway_names": gateways.fleet.names() if gateways else {},
+            "also_in": [each.feed for each, same in found if same == id and each is not table],
+        }
+
+    def _history(self, table: _Table, id: str) -> Iterator[dict[str, Any]]:
+        for series in table.series:
+            ids = [id, history.PEERS] if series.peers else [id]
+            rollups = self._components.history.read(table.feed, series, ids, -math.inf)
+            shown = history.series_json(series, rollups, series.step_s)
+            if own := shown.pop("members").get(id):
+                yield shown | own
