@@ -13,7 +13,9 @@ import jinja2
 import polars as pl
 import pytest
 from servers import free_port, self_signed, until
+from typer.testing import CliRunner
 
+from edgewarden.cli import app
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
 from edgewarden.gateway.events import Event, with_title
@@ -366,3 +368,19 @@ def test_home_assistant_discovers_entities_that_follow_the_incidents(tmp_path, b
     event = json.loads(state(entities["incident"]))
     assert event["event_type"] in entities["incident"]["event_types"]
     assert event["title"] == state(entities["worst"])
+
+
+def test_check_sends_a_test_alert_and_names_what_fails(tmp_path, start_broker, target):
+    (acl := tmp_path / "acl").write_text("topic read #\n")
+    broker = start_broker(f"allow_anonymous true\nacl_file {acl}")
+    outputs = [f"--output={url}" for url in (target.url, tmp_path / "events", broker.url)]
+    done = CliRunner().invoke(app, ["check", "lorawan", "webhook", "--json", *outputs])
+    results = {one["name"]: one for one in map(json.loads, done.stdout.splitlines())}
+    assert done.exit_code == 1
+    assert [name for name, one in results.items() if one["ok"]] == ["json", "file", "lorawan"]
+    assert "Not authorized" in results["mqtt"]["lines"][0]
+    assert "hunter2" not in done.output
+    assert [body["title"].endswith("Test alert") for body in target.received] == [True]
+    events = map(json.loads, (tmp_path / "events").read_text().splitlines())
+    assert [event["event"] for event in events] == ["opened", "closed"]
+    assert CliRunner().invoke(app, ["check", "lorawan", "webhook", outputs[0]]).exit_code == 0

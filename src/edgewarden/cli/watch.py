@@ -1,4 +1,4 @@
-"""The commands of the live gateway: watch, and labels."""
+"""The commands of the live gateway: watch, check, labels and backup."""
 
 import os
 import re
@@ -9,30 +9,39 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from edgewarden.cli.options import Json, Names, OutputFile
-from edgewarden.cli.printing import remark
+from edgewarden.cli.printing import print_json, remark, say
 from edgewarden.errors import InputError
 
 if TYPE_CHECKING:
     from edgewarden.gateway.config import Site
 
+FeedModel = Annotated[
+    str | None,
+    Argument(
+        metavar="MODEL",
+        help="A model file; lorawan, sleep or drone; or incidents, for other sites'.",
+    ),
+]
+FeedUrl = Annotated[
+    str | None,
+    Argument(
+        metavar="URL", help="mqtt://, mqtts://, udp://, rtsp://, webhook, a device or a file."
+    ),
+]
+SiteFile = Annotated[
+    Path | None, Option(metavar="FILE", help="A site file, in place of MODEL and URL.")
+]
+Outputs = Annotated[
+    list[str] | None,
+    Option(metavar="URL", help="Also send incidents to a file, mqtt:// or an Apprise URL."),
+]
+StateFolder = Annotated[Path, Argument(metavar="STATE", help="The state folder of a `watch`.")]
+
 
 def watch(
-    model: Annotated[
-        str | None,
-        Argument(
-            metavar="MODEL",
-            help="A model file; lorawan, sleep or drone; or incidents, for other sites'.",
-        ),
-    ] = None,
-    url: Annotated[
-        str | None,
-        Argument(
-            metavar="URL", help="mqtt://, mqtts://, udp://, rtsp://, webhook, a device or a file."
-        ),
-    ] = None,
-    config: Annotated[
-        Path | None, Option(metavar="FILE", help="A site file, in place of MODEL and URL.")
-    ] = None,
+    model: FeedModel = None,
+    url: FeedUrl = None,
+    config: SiteFile = None,
     state: Annotated[
         str | None,
         Option(
@@ -52,10 +61,7 @@ def watch(
         Option(metavar="LOG", help="Old logs to learn baselines from, on the first run."),
     ] = None,
     names: Names = None,
-    output: Annotated[
-        list[str] | None,
-        Option(metavar="URL", help="Also send incidents to a file, mqtt:// or an Apprise URL."),
-    ] = None,
+    output: Outputs = None,
     json: Json = False,
 ) -> None:
     """Watch live feeds, tell of incidents, and serve a page.
@@ -68,21 +74,52 @@ def watch(
     from edgewarden.gateway.config import OutputSettings
 
     _require_file_locks()
-    site = _site(model, url, config, warm or [], names)
+    site = _completed(_site(model, url, config, warm or [], names), url, output or [])
     require("gateway", "Watching live feeds")
     from edgewarden.gateway.service import Service, run
 
-    urls = [url or "", *(output or ())]
-    more = [OutputSettings(url=each, password=_password_for(each, urls)) for each in urls[1:]]
-    outputs = [*site.output, *more]
+    outputs = list(site.output)
     if json or not any(each.url == "-" for each in outputs):
         outputs = [each for each in outputs if each.url != "-"]
         outputs.append(OutputSettings(url="-", format="json" if json else "text"))
     site = replace(
         site, output=tuple(outputs), state=state or site.state, listen=listen or site.listen
     )
-    service = Service(replace(site, token=site.token or os.environ.get("EDGEWARDEN_TOKEN", "")))
-    if not run(service):
+    if not run(Service(site)):
+        raise Exit(1)
+
+
+def check(
+    model: FeedModel = None,
+    url: FeedUrl = None,
+    config: SiteFile = None,
+    output: Outputs = None,
+    json: Json = False,
+) -> None:
+    """Send a test alert through every output, and say what each feed can show.
+
+    It takes what `watch` takes, and may run beside it. The exit status is 1 if anything fails.
+
+    Example: edgewarden check --config site.toml
+    """
+    from edgewarden.extras import require
+
+    site = _completed(_site(model, url, config, [], None), url, output or [])
+    require("gateway", "Checking a site")
+    from edgewarden.gateway.site_check import check_site
+
+    all_ok = True
+    for role, checked in check_site(site):
+        all_ok &= checked.ok
+        if json:
+            print_json({"kind": role} | checked._asdict())
+        else:
+            verdict, style = ("OK", "bold") if checked.ok else ("FAILED", "bold red")
+            say(f"{verdict} {role} {checked.name}", style)
+            say("\n".join(f"  {line}" for line in checked.lines))
+    if not site.output:
+        remark("No output is set, so nobody would be told. Add one with --output or [[output]].")
+    if not all_ok:
         raise Exit(1)
 
 
@@ -118,6 +155,18 @@ def _site(
     return Site(feed=(feed,))
 
 
+def _completed(site: "Site", feed_url: str | None, output_urls: list[str]) -> "Site":
+    """The site with the outputs of the command line, and the token of the environment."""
+    from msgspec.structs import replace
+
+    from edgewarden.gateway.config import OutputSettings
+
+    urls = [feed_url or "", *output_urls]
+    more = [OutputSettings(url=each, password=_password_for(each, urls)) for each in output_urls]
+    token = site.token or os.environ.get("EDGEWARDEN_TOKEN", "")
+    return replace(site, output=(*site.output, *more), token=token)
+
+
 def _password_for(url: str, urls: list[str]) -> str:
     """It is for the first account among `urls` that lacks one, and must reach no other server."""
     accounts = {each: found[0] for each in urls if (found := re.match(r"\w+://[^:/]+@[^/]*", each))}
@@ -126,7 +175,7 @@ def _password_for(url: str, urls: list[str]) -> str:
 
 
 def labels(
-    state: Annotated[Path, Argument(metavar="STATE", help="The state folder of a `watch`.")],
+    state: StateFolder,
     output: OutputFile = Path("labels.csv"),
     feed: Annotated[
         str | None, Option(metavar="NAME", help="The feed, if several have marks.")
@@ -140,3 +189,14 @@ def labels(
 
     spans = export_labels(state, feed, output)
     remark(f"Wrote {spans:,} span{'s' * (spans > 1)} to {output}.")
+
+
+def backup(state: StateFolder, output: OutputFile = Path("edgewarden-backup.tar.gz")) -> None:
+    """Copy a state folder, even one that `watch` is using, into a .tar.gz.
+
+    Example: edgewarden backup /var/lib/edgewarden -o backup.tar.gz
+    """
+    from edgewarden.gateway.storage.backup import back_up
+
+    back_up(state, output)
+    remark(f"Wrote {output}. To restore it, unpack it into an empty state folder.")
