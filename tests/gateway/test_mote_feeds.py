@@ -11,7 +11,7 @@ from servers import PATIENCE_S, free_port, until
 
 import edgewarden
 from edgewarden.detectors.sleep.live import FAST_FOR_S, FAST_PERIOD_S, PowerLineReader
-from edgewarden.detectors.sleep.readers.power_report import Reply, Report
+from edgewarden.detectors.sleep.readers.power_report import Reply, Report, unpack_report
 from edgewarden.detectors.sleep.simulation.motes import STEP_S, ReportingMotes
 from edgewarden.detectors.sleep.simulation.network import Attack, Network
 from edgewarden.errors import InputError
@@ -81,9 +81,9 @@ def test_unstamped_lines_are_timed_by_the_platforms_tick_rate():
 
 @given(st.binary(min_size=40, max_size=50))
 def test_a_datagram_is_a_report_only_if_it_is_all_of_one(noise):
-    assert Report.unpack(REPORT.pack()) == REPORT
+    assert unpack_report(REPORT.pack()) == REPORT
     assert len(REPORT.pack()) == 48
-    report = Report.unpack(b"\x01" + noise)
+    report = unpack_report(b"\x01" + noise)
     assert report is None or report.pack() == b"\x01" + noise
 
 

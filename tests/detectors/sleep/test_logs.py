@@ -216,3 +216,45 @@ def test_a_reader_that_0_1_0_saved_within_a_block_goes_on():
     reader.restore(gzip.decompress(Path(__file__).with_name("reader_1.npz.gz").read_bytes()))
     records = reader.read(["\n".join(lines[20:]).encode()]).records
     assert records.equals(read(lines).records.tail(1))
+
+
+def test_iot_labs_prefix_names_the_motes_and_keeps_their_kinds_apart():
+    nodes = ("m3-6", "m3-8", "node-a8-6")
+    lines = [f"177240960{n}.25;{node};{powertrace(n)[1:]}" for n in (0, 5) for node in nodes]
+    rows = read(lines).records.select("time", "device").rows()
+    assert rows[:3] == [(1_772_409_600.25, mote) for mote in ("6", "8", "a8-6")]
+
+
+@pytest.mark.parametrize("apart", [0, 40])
+def test_motes_behind_an_unknown_prefix_are_refused(apart):
+    lines = [f"<{m}> {powertrace(n + apart * m)}" for n in range(9) for m in (1, 2)]
+    log = read(lines)
+    assert (len(log.records), len(log.mixed)) == (0, 18)
+    assert len(read([f"<1> {powertrace(n)}" for n in range(3)] * 9).records) == 27  # reboots
+
+
+def counters(mote, udp_rx):
+    counts = f"tx=9 ack=7 rx=5 drops=0 ip_rx=5 fwd=3 udp_rx={udp_rx} udp_tx=1 icmp_rx=2"
+    return f"ID:{mote} [INFO: Counters  ] {counts} parent=4 joined=1"
+
+
+def link_stats(mote, tx):
+    return f"ID:{mote} [INFO: Link Stats] num packets: tx={tx} ack=2 rx=3 queue_drops=0 to=0001.01"
+
+
+@given(st.sets(st.integers(0, 60), max_size=4))
+def test_packet_counts_go_to_their_motes_next_report_wherever_the_log_is_cut(cuts):
+    lines = []
+    for n in (1, 2, 3):
+        texts = [counters(1, n), link_stats(1, 50), *[link_stats(2, n)] * 2 * (n != 2)]
+        texts += [f"ID:{mote} {line}" for mote in (2, 1) for line in block(n)]
+        lines += [f"{60 * n}.0 {text}\n" for text in texts]
+    reader, frames = LogReader(), []
+    for first, last in pairwise(sorted({0, len(lines), *cuts})):
+        frames.append(reader.read(["".join(lines[first:last]).encode()]).records)
+        saved, reader = reader.save(), LogReader()
+        reader.restore(saved)
+    rows = pl.concat(frames).select("link_tx", "link_rx", "udp_rx", "rpl_parent", "counted_s")
+    assert rows[1::2].rows() == [(9, 5, n, 4, None) for n in (1, 2, 3)]
+    # How long the first counts of link-stats cover is not known.
+    assert rows[::2].rows() == [(None,) * 5, (None,) * 5, (6, 6, None, None, 120)]

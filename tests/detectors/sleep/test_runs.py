@@ -168,3 +168,84 @@ def test_a_log_is_read_whatever_its_extension(tmp_path, name):
     (as_log,) = runs_in(tmp_path / "mote.log")
     (tmp_path / "mote.log").rename(tmp_path / name)
     assert runs_in(tmp_path / name)[0].records.equals(as_log.records)
+
+
+@pytest.fixture(scope="module")
+def log_lines(tmp_path_factory):
+    path = tmp_path_factory.mktemp("log") / "mote.log"
+    edgewarden.simulate("sleep", path, devices=5, duration_s=700.0)
+    return path.read_text().splitlines(keepends=True)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("mote.log.10.gz", "mote.log.2", "mote.log"),
+        ("mote.log-20260301", "mote.log-20260302.gz", "mote.log"),
+        ("mote.log.2026-03-01_23", "mote.log.2026-03-02_00", "mote.log.2026-03-02_01"),
+    ],
+)
+def test_a_folder_of_rotated_logs_is_one_log(tmp_path, log_lines, names):
+    parts = [log_lines[:200], ["5:1: 7 P 0.18\n", *log_lines[200:400]], log_lines[400:]]
+    for name, lines in zip(names, parts, strict=True):
+        text = "".join(lines).encode()
+        (tmp_path / name).write_bytes(gzip.compress(text) if name.endswith("gz") else text)
+    (tmp_path / "mote.labels.csv").write_text("mote,label,start_s\n2,barrage,0\n")
+    (run,) = runs_in(tmp_path, intake := Intake())
+    assert (len(run.records), run.places, run.labels.max()) == (len(log_lines), None, 3)
+    assert intake.places["cut or garbled power lines"] == [f"{tmp_path / names[1]} line 1"]
+
+
+def test_logs_whose_clocks_restart_are_runs_whatever_their_names(tmp_path, log_lines):
+    for name in ("run.log.1", "run.log.2"):
+        (tmp_path / name).write_text("".join(log_lines))
+    assert [len(run.records) for run in runs_in(tmp_path)] == [len(log_lines)] * 2
+
+
+def test_an_unknown_prefix_is_explained(tmp_path, log_lines):
+    (tmp_path / "a.log").write_text("".join(line.replace(":", "|") for line in log_lines))
+    with pytest.raises(InputError, match="several motes are mixed"):
+        runs_in(tmp_path)
+
+
+@pytest.fixture
+def paper_table(tmp_path, log_lines):
+    """As real Powertrace gives it: totals and intervals differ by a few ticks."""
+    (tmp_path / "mote.log").write_text("".join(log_lines))
+    records = runs_in(tmp_path / "mote.log")[0].records
+    slack = np.random.default_rng(0).integers(-3, 4, len(records))
+    return records.select(
+        *paper.FEATURES,
+        pl.col("device").alias("Mote ID"),
+        "time",
+        clock_time=(pl.col("time") * 128).round(),
+        seqno=pl.int_range(pl.len()).over("device"),
+    ).with_columns(pl.col("cpu") + slack)
+
+
+def test_counters_that_are_a_few_ticks_off_or_miss_a_row_still_tell_motes_apart(paper_table):
+    table = pl.concat([paper_table[:302], paper_table[303:]])
+    (run,) = runs_in(table.select(paper.FEATURES))
+    assert run.records["device"].n_unique() == 5
+    assert run.records.sort("device", "all_lpm")["cpu"].equals(table.sort("Mote ID", "time")["cpu"])
+
+
+@pytest.mark.parametrize("order", ["time", "Mote ID"])
+@pytest.mark.parametrize(
+    "extra", [(), ("Mote ID",), ("Mote ID", "time"), ("Mote ID", "clock_time", "seqno")]
+)
+def test_several_runs_in_one_table_are_read_apart(paper_table, extra, order):
+    one = paper_table.sort(order, maintain_order=True).select(*paper.FEATURES, *extra)
+    assert len(runs_in(one)) == 1
+    if extra or order == "time":
+        runs = runs_in(pl.concat([one] * 3))
+        assert [(len(r.records), r.records["device"].n_unique()) for r in runs] == [(700, 5)] * 3
+
+
+def test_a_reboot_or_a_shuffle_starts_no_run(paper_table):
+    table = paper_table.drop("time")
+    late = (pl.col("Mote ID") == "3") & (pl.col("seqno") > 70)
+    rebooted = table.with_columns(pl.col("clock_time") - late * 70 * 640)
+    assert (
+        len(runs_in(rebooted)) == len(runs_in(table.sample(fraction=1, shuffle=True, seed=0))) == 1
+    )

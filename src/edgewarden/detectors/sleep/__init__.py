@@ -25,7 +25,8 @@ def start(model: Model, intake: Intake) -> Detector:
 
 def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
     for run in each_run(sources, intake, labelled=False):
-        yield Recording(run.name if len(sources) > 1 else "", [run.records])
+        is_all = len(sources) == 1 and run.name == sources[0].name
+        yield Recording("" if is_all else run.name, [run.records])
 
 
 def predict(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Predictions]:

@@ -9,9 +9,18 @@ import polars as pl
 from edgewarden.detectors.live import Arrival, LiveInputs, LiveReader, Rejection
 from edgewarden.detectors.protocol import Detector
 from edgewarden.detectors.sleep.platforms import platform_named
-from edgewarden.detectors.sleep.readers.logs import LogReader
-from edgewarden.detectors.sleep.readers.power_report import REPORT_BYTES, Reply, Report
-from edgewarden.detectors.sleep.records import SCHEMA
+from edgewarden.detectors.sleep.readers.logs import MIXED_MOTES, LogReader
+from edgewarden.detectors.sleep.readers.power_report import (
+    HAS_IP_COUNTS,
+    HAS_LINK_COUNTS,
+    HAS_PARENT,
+    REPORT_BYTES,
+    PacketReport,
+    Reply,
+    Report,
+    unpack_report,
+)
+from edgewarden.detectors.sleep.records import CLASSES, IP_COUNTERS, LINK_COUNTERS, SCHEMA
 from edgewarden.sources import Intake
 
 FAST_PERIOD_S = 5
@@ -29,9 +38,9 @@ class PowerLineReader(LiveReader):
 
     def read(self, arrivals: Sequence[Arrival]) -> tuple[pl.DataFrame, Sequence[Rejection]]:
         block = b"".join(line + b"\n" for _, line, _ in arrivals)
-        reading = self._reader.read([block], np.array([at for _, _, at in arrivals]))
-        cause = "a power line is cut or garbled"
-        return reading.records, [(line, cause) for line in reading.garbled]
+        log = self._reader.read([block], np.array([at for _, _, at in arrivals]))
+        causes = {"a power line is cut or garbled": log.garbled, MIXED_MOTES: log.mixed}
+        return log.records, [(line, cause) for cause, lines in causes.items() for line in lines]
 
     def save(self) -> bytes:
         return self._reader.save()
@@ -50,22 +59,22 @@ class PowerReportReader(LiveReader):
         self._fast_at: dict[int, float] = {}  # by mote, of which there are 65,536 at most
 
     def read(self, arrivals: Sequence[Arrival]) -> tuple[pl.DataFrame, Sequence[Rejection]]:
-        reports = [Report.unpack(datagram) for _, datagram, _ in arrivals]
+        reports = [unpack_report(datagram) for _, datagram, _ in arrivals]
         rows = [
-            (at, *report) for (_, _, at), report in zip(arrivals, reports, strict=True) if report
+            {**_fields(report), "time": at}
+            for (_, _, at), report in zip(arrivals, reports, strict=True)
+            if report
         ]
-        schema = {"time": pl.Float64} | dict.fromkeys(Report._fields, pl.Int64)
-        records = pl.DataFrame(rows, schema, orient="row").rename({"mote": "device"})
         cause = f"not a power report of {REPORT_BYTES} bytes"
         rejections = [(place, cause) for place, report in enumerate(reports) if not report]
-        return records.select(SCHEMA.names()).cast(SCHEMA), rejections
+        return pl.from_dicts(rows, SCHEMA), rejections
 
     def observe(self, detector: Detector) -> None:
         self.suspects = frozenset(detector.devices().filter("suspect")["device"])
 
     def reply(self, message: bytes) -> bytes | None:
         """Most reports get no reply, since receiving one costs the mote energy."""
-        if (report := Report.unpack(message)) is None:
+        if (report := unpack_report(message)) is None:
             return None
         now = time.monotonic()
         if report.period_s <= FAST_PERIOD_S:
@@ -74,6 +83,16 @@ class PowerReportReader(LiveReader):
         if rested and str(report.mote) in self.suspects:
             return Reply(report.seqno, FAST_PERIOD_S, FAST_FOR_S).pack()
         return None
+
+
+def _fields(report: Report | PacketReport) -> dict[str, object]:
+    fields = report._asdict() | {"device": str(report.mote)}
+    if isinstance(report, PacketReport):
+        fields["rpl_parent"] = int(bool(report.flags & HAS_PARENT))
+        fields["verdict"] = CLASSES[report.verdict] if report.verdict < len(CLASSES) else None
+        for flag, names in ((HAS_LINK_COUNTS, LINK_COUNTERS), (HAS_IP_COUNTS, IP_COUNTERS)):
+            fields |= {} if report.flags & flag else dict.fromkeys(names)
+    return fields
 
 
 INPUTS = LiveInputs(

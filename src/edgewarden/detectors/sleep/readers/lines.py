@@ -6,12 +6,19 @@ from functools import cache
 
 import polars as pl
 
-from edgewarden.detectors.sleep.records import EXTRA_COUNTERS, STATES
+from edgewarden.detectors.sleep.records import (
+    EXTRA_COUNTERS,
+    IP_COUNTERS,
+    LINK_COUNTERS,
+    PACKET_COUNTERS,
+    STATES,
+    conform,
+)
 
 LONGEST_LINE = 1024  # a Powertrace line is under 300 bytes with every counter at its largest
 
 
-class Kind(IntEnum):
+class LineKind(IntEnum):
     """The lines of a simple-energest block are numbered in the order they are printed."""
 
     GARBLED = 1
@@ -25,9 +32,12 @@ class Kind(IntEnum):
     DEEP_LPM = 9
     RADIO_TX = 10
     RADIO_RX = 11
+    MODULE = 12  # what the exported Contiki-NG module prints
+    COUNTERS = 13
+    LINK_STATS = 14
 
 
-_NUMBERS = ("clock", "seqno", "seconds", "total", *STATES, *EXTRA_COUNTERS)
+_NUMBERS = ("clock", "seqno", "seconds", "total", *STATES, *EXTRA_COUNTERS, *PACKET_COUNTERS)
 LINES = pl.Schema(
     {
         "line": pl.Int64(),  # from 0
@@ -36,6 +46,7 @@ LINES = pl.Schema(
         "time": pl.Float64(),  # the prefix's, in seconds
         "stamp": pl.Float64(),  # in its place, a bare integer whose unit is not known
         "address": pl.String(),
+        "verdict": pl.String(),
         **dict.fromkeys(_NUMBERS, pl.Int64()),
     }
 )
@@ -53,6 +64,8 @@ _PREFIXES = [
         (f"(?P<microseconds>[0-9]+):{_MOTE}:", ""),
         (f"(?P<stamp>[0-9]+) +(?:node-)?{_MOTE} ", r" *(?:\[|[0-9]+ +P |Energest)"),
         (f"ID: ?{_MOTE} ", ""),
+        # IoT-LAB numbers each kind of node apart, so all but its usual M3 keep their kind.
+        (r"(?P<second>[0-9]+\.[0-9]+);(?:node-)?(?:m3-)?(?P<mote>[a-z0-9_-]+);", ""),
         (rf"\[{_DATE} +{_CLOCK}\] +[a-z]+:[a-z_-]+\.{_MOTE}: +[^ ]+ +< +b['\"]", ".*['\"] *$"),
         ("", ""),
     ]
@@ -63,6 +76,21 @@ def _numbers(*names: str) -> str:
     return "".join(f" +(?P<{name}>[0-9]+)" for name in names)
 
 
+def _pairs(*names: str, **printed_as: str) -> str:
+    keys = {name: name for name in names} | printed_as
+    return "".join(f" +{key}=(?P<{name}>[0-9]+)" for name, key in keys.items())
+
+
+_LINK_COUNTS = _pairs(link_tx="tx", link_acked="ack", link_rx="rx")
+_COUNTERS = (
+    rf"Counters *\]{_LINK_COUNTS} +drops=[0-9]+ +ip_rx=[0-9]+"
+    + _pairs(ip_forwarded="fwd", udp_rx="udp_rx", udp_tx="udp_tx", icmp_rx="icmp_rx")
+    + _pairs(rpl_parent="parent")
+)
+_MODULE = (
+    f"Energest:{_pairs(address='mote')}{_pairs('seqno', 'seconds', *STATES)}"
+    rf"(?:{_pairs(*LINK_COUNTERS)})?(?:{_pairs(*IP_COUNTERS)})? +\((?P<verdict>[a-z_]*)\)"
+)
 _POWERTRACE = (
     r"(?:^| )(?P<clock>[0-9]+) +P +(?P<address>[0-9]+\.[0-9]+)"
     + _numbers("seqno", "all_cpu", "all_lpm", "all_transmit", "all_listen")
@@ -71,20 +99,27 @@ _POWERTRACE = (
 _SHARE, _REMARK = " *: *(?P<{}>[0-9]+)/ *(?P<total>[0-9]+)", r" +\(.*\)"
 # Each message, and what must follow it. The first that matches holds.
 _MESSAGES = [
-    (Kind.POWERTRACE, _POWERTRACE, _REMARK),
-    (Kind.POWERTRACE_NO_TAIL, _POWERTRACE, ""),
-    (Kind.ONE_LINE, "Energest:" + _numbers("seqno", *STATES), ""),
-    (Kind.SUMMARY, r"--- Period summary #(?P<seqno>[0-9]+) +\((?P<seconds>[0-9]+) seconds\)", ""),
-    (Kind.TOTAL, "Total time *: *(?P<total>[0-9]+)", ""),
-    (Kind.CPU, "CPU" + _SHARE.format("cpu"), _REMARK),
-    (Kind.DEEP_LPM, "Deep LPM" + _SHARE.format("lpm"), _REMARK),
-    (Kind.LPM, "LPM" + _SHARE.format("lpm"), _REMARK),
-    (Kind.RADIO_TX, "Radio Tx" + _SHARE.format("transmit"), _REMARK),
-    (Kind.RADIO_RX, "Radio Rx" + _SHARE.format("listen"), _REMARK),
+    (LineKind.POWERTRACE, _POWERTRACE, _REMARK),
+    (LineKind.POWERTRACE_NO_TAIL, _POWERTRACE, ""),
+    (LineKind.ONE_LINE, "Energest:" + _numbers("seqno", *STATES), ""),
+    (
+        LineKind.SUMMARY,
+        r"--- Period summary #(?P<seqno>[0-9]+) +\((?P<seconds>[0-9]+) seconds\)",
+        "",
+    ),
+    (LineKind.TOTAL, "Total time *: *(?P<total>[0-9]+)", ""),
+    (LineKind.CPU, "CPU" + _SHARE.format("cpu"), _REMARK),
+    (LineKind.DEEP_LPM, "Deep LPM" + _SHARE.format("lpm"), _REMARK),
+    (LineKind.LPM, "LPM" + _SHARE.format("lpm"), _REMARK),
+    (LineKind.RADIO_TX, "Radio Tx" + _SHARE.format("transmit"), _REMARK),
+    (LineKind.RADIO_RX, "Radio Rx" + _SHARE.format("listen"), _REMARK),
+    (LineKind.COUNTERS, _COUNTERS, " +joined=[01]"),
+    (LineKind.LINK_STATS, f"num packets:{_LINK_COUNTS}", "(?: +queue_drops=[0-9]+)? +to=.*"),
+    (LineKind.MODULE, _MODULE, ""),
 ]
 _END = "['\"]? *$"
-_CANDIDATE = r" P(?-u:\b)|Energest|\(radio "
-_MEANT_AS_POWER = r"[0-9] +P( |$)|Energest: *[0-9]|\(radio "
+_CANDIDATE = r" P(?-u:\b)|Energest|\(radio | ack="
+_MEANT_AS_POWER = r"[0-9] +P( |$)|Energest: *[0-9m]|\(radio "
 _SECOND_PREFIX = ":[0-9]+:|ID: ?[0-9]"  # the next line, run into a cut one
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")  # Contiki-NG can colour its lines
 _PRINTABLE = bytes(byte if 32 <= byte < 127 or byte == ord("\n") else 32 for byte in range(256))
@@ -113,15 +148,6 @@ def parse_lines(block: bytes) -> tuple[pl.DataFrame, int]:
     else:
         parts.append(rest.filter(_TEXT.str.contains(_MEANT_AS_POWER)))
     return _converted(pl.concat(parts, how="diagonal")), len(texts)
-
-
-def conform(lines: pl.DataFrame) -> pl.DataFrame:
-    """Exactly the columns of `LINES`, null where they are missing."""
-    given = set(lines.columns)
-    return lines.select(
-        pl.col(name).cast(dtype, strict=False) if name in given else pl.lit(None, dtype).alias(name)
-        for name, dtype in LINES.items()
-    )
 
 
 def _without_prefixes(rest: pl.DataFrame) -> pl.DataFrame:
@@ -155,8 +181,9 @@ def _meaning(groups: tuple[str, ...]) -> dict[str, pl.Expr]:
     if "microseconds" in groups:
         columns["time"] = number("microseconds") / 1e6
     if "second" in groups:
-        minutes = 60 * number("hour").fill_null(0) + number("minute").fill_null(0)
-        columns["time"] = 60 * minutes + number("second")
+        columns["time"] = number("second")
+    if "minute" in groups:
+        columns["time"] += 3600 * number("hour").fill_null(0) + 60 * number("minute").fill_null(0)
     if "date" in groups:
         days = pl.col("date").str.to_date("%Y-%m-%d", strict=False).cast(pl.Float64)
         columns["time"] += 86_400 * days
@@ -168,4 +195,6 @@ def _converted(texts: pl.DataFrame) -> pl.DataFrame:
     too_long = [pl.col(name).str.len_bytes() > _MOST_DIGITS for name in _NUMBERS if name in texts]
     unreadable = pl.any_horizontal("garbled", *too_long).fill_null(False)
     kind = pl.when(~unreadable).then("kind" if "kind" in texts else None)
-    return conform(texts.with_columns(kind=kind.fill_null(Kind.GARBLED.value)).sort("line"))
+    return conform(
+        texts.with_columns(kind=kind.fill_null(LineKind.GARBLED.value)).sort("line"), LINES
+    )

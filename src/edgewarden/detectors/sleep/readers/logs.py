@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,26 +13,33 @@ from edgewarden import checkpoint
 from edgewarden.defaults import MAX_DEVICES
 from edgewarden.detectors.sleep.platforms import SKY_TICK_HZ
 from edgewarden.detectors.sleep.readers.blocks import join_blocks
-from edgewarden.detectors.sleep.readers.lines import LINES, Kind, conform, parse_lines
+from edgewarden.detectors.sleep.readers.lines import LINES, LineKind, parse_lines
+from edgewarden.detectors.sleep.readers.packet_counts import IS_COUNT, join_counts
 from edgewarden.detectors.sleep.readers.timing import (
     TICKS,
     estimate_clocks,
     running_time,
     stated_periods,
 )
-from edgewarden.detectors.sleep.records import EXTRA_COUNTERS, SCHEMA, STATES
+from edgewarden.detectors.sleep.records import EXTRA_COUNTERS, SCHEMA, STATES, conform
 from edgewarden.errors import InputError
 
 MOST_POWER_LINES = 10_000_000  # in one reading, which holds about 400 bytes for each
+MIXED_MOTES = (
+    "the sequence numbers of several motes are mixed, and the lines have no known prefix that "
+    'names the mote. Start each line with its time in seconds and its mote, as in "61.5 ID:7 ".'
+)
+# One mote's sequence number goes back only at a reboot, and then to its start.
+_MIXED_STEPS, _MIXED_SHARE = 3, 0.1
 _SAMPLE_LINES = 2_000  # enough to time a log by
 _PACE = 0.99  # a little under the period, so that paced times fall back to the receiver's clock
 _LARGEST_POWERTRACE_COUNT = 2**32 - 1
 _KIND = pl.col("kind")
 _FORMS: dict[str, pl.Expr] = {
-    "prefixed": (_KIND.ne(Kind.GARBLED.value)) & pl.col("mote").is_not_null(),
-    "bare": (_KIND.ne(Kind.GARBLED.value)) & pl.col("mote").is_null(),
-    "tailed": _KIND.eq(Kind.POWERTRACE.value),
-    "tailless": _KIND.eq(Kind.POWERTRACE_NO_TAIL.value),
+    "prefixed": (_KIND.ne(LineKind.GARBLED.value)) & pl.col("mote").is_not_null(),
+    "bare": (_KIND.ne(LineKind.GARBLED.value)) & pl.col("mote").is_null(),
+    "tailed": _KIND.eq(LineKind.POWERTRACE.value),
+    "tailless": _KIND.eq(LineKind.POWERTRACE_NO_TAIL.value),
 }
 # Digits that ran together or were lost give counts that no mote could print.
 _IS_POSSIBLE = (
@@ -41,22 +48,26 @@ _IS_POSSIBLE = (
     # Radio time is booked when the radio turns off, so a report can hold some of the last one's.
     & (pl.col("transmit") + pl.col("listen") <= 2 * TICKS)
     & (
-        (_KIND.gt(Kind.POWERTRACE_NO_TAIL.value))
+        (_KIND.gt(LineKind.POWERTRACE_NO_TAIL.value))
         | (pl.max_horizontal(*STATES, *EXTRA_COUNTERS) <= _LARGEST_POWERTRACE_COUNT)
     )
 )
 
 
-@dataclass(frozen=True)
-class Reading:
+class ParsedLog(NamedTuple):
+    """Lines are counted from 0, in each call of `read`."""
+
     records: pl.DataFrame  # `SCHEMA`, in the order of the log
-    garbled: NDArray[np.int64]  # the lines that were skipped, counted from 0 in this reading
+    garbled: NDArray[np.int64]  # the lines that were skipped
+    mixed: NDArray[np.int64]  # those that were refused as `MIXED_MOTES`
 
 
 class _State(msgspec.Struct):
     sample: pl.DataFrame = msgspec.field(default_factory=LINES.to_frame)  # the first reports
     unfinished: pl.DataFrame = msgspec.field(default_factory=LINES.to_frame)
     forms: dict[str, int] = {}  # how many lines had each of `_FORMS`
+    counts: pl.DataFrame = msgspec.field(default_factory=LINES.to_frame)  # awaiting their report
+    counted_at: dict[str, float] = {}
     latest: dict[str, float] = {}  # the last time given to each mote, where lines have none
 
 
@@ -71,8 +82,11 @@ class LogReader:
         self._device = pl.coalesce("mote", by_address, pl.lit(mote)).alias("device")
         self._tick_hz, self._stamp_s = tick_hz, 1e-3
         self._state = _State()
+        self.is_stamped = self._is_mixed = False
 
-    def read(self, blocks: Iterable[bytes], received: NDArray[np.float64] | None = None) -> Reading:
+    def read(
+        self, blocks: Iterable[bytes], received: NDArray[np.float64] | None = None
+    ) -> ParsedLog:
         """The records in blocks of whole lines.
 
         `received` holds a time for each line, which serves where the log has no stamps.
@@ -88,16 +102,25 @@ class LogReader:
                     "time, or follow it with `watch`."
                 )
         if not found:
-            return Reading(SCHEMA.to_frame(), np.empty(0, np.int64))
-        lines = pl.concat(parts)
+            return ParsedLog(SCHEMA.to_frame(), *np.empty((2, 0), np.int64))
+        lines, state = pl.concat(parts), self._state
         lines, cut = _split(lines, self._is_whole(lines))
-        lines, self._state.unfinished, broken = join_blocks(lines, self._state.unfinished)
-        lines, impossible = _split(lines, _IS_POSSIBLE)
-        if len(lines) and (room := _SAMPLE_LINES - len(self._state.sample)):
-            self._state.sample = pl.concat([self._state.sample, lines.head(room)], rechunk=True)
+        lines, state.unfinished, broken = join_blocks(lines, state.unfinished)
+        counts = pl.concat([state.counts, lines.filter(IS_COUNT)])
+        lines, impossible = _split(lines.filter(~IS_COUNT), _IS_POSSIBLE)
+        if len(lines) and (room := _SAMPLE_LINES - len(state.sample)):
+            state.sample = pl.concat([state.sample, lines.head(room)], rechunk=True)
             self._calibrate()
-        garbled = pl.concat([cut, broken, impossible]).sort().to_numpy()
-        return Reading(self._records(lines, received), garbled)
+        mixed = lines["line"].clear()
+        if self._is_mixed:
+            lines, mixed = _split(lines, ~_FORMS["bare"])
+        reports = self._timed(lines, received)
+        if len(counts):
+            counts = counts.with_columns(self._device)
+            reports, waiting = join_counts(reports, counts, state.counted_at)
+            state.counts = waiting.drop("device")
+        garbled = pl.concat([cut, broken, impossible]).sort()
+        return ParsedLog(reports.select(SCHEMA.names()), garbled.to_numpy(), mixed.to_numpy())
 
     def save(self) -> bytes:
         """What `restore` needs to go on in the middle of a log."""
@@ -105,7 +128,8 @@ class LogReader:
 
     def restore(self, saved: bytes) -> None:
         self._state = state = checkpoint.load(saved, _State, _from_format_1)
-        state.sample, state.unfinished = conform(state.sample), conform(state.unfinished)
+        for name in ("sample", "unfinished", "counts"):
+            setattr(state, name, conform(getattr(state, name), LINES))
         self._calibrate()
 
     def _is_whole(self, lines: pl.DataFrame) -> pl.Expr:
@@ -113,7 +137,7 @@ class LogReader:
         seen = self._state.forms
         for form, count in lines.select(**_FORMS).sum().row(0, named=True).items():
             seen[form] = seen.get(form, 0) + count
-        whole = _KIND.ne(Kind.GARBLED.value)
+        whole = _KIND.ne(LineKind.GARBLED.value)
         if seen["prefixed"] >= seen["bare"]:
             whole &= ~_FORMS["bare"]
         if seen["tailed"] >= seen["tailless"]:
@@ -121,10 +145,15 @@ class LogReader:
         return whole
 
     def _calibrate(self) -> None:
-        stamp_s, tick_hz = estimate_clocks(self._state.sample.with_columns(self._device))
+        sample, seqno = self._state.sample.with_columns(self._device), pl.col("seqno")
+        bare = sample.filter(_FORMS["bare"])
+        goes_back = (seqno.diff() <= 0).over("device") & (seqno > 1)
+        steps = bare.select(goes_back.sum()).item()
+        self._is_mixed = steps >= max(_MIXED_STEPS, _MIXED_SHARE * len(bare))
+        stamp_s, tick_hz = estimate_clocks(sample)
         self._stamp_s, self._tick_hz = stamp_s or self._stamp_s, tick_hz or self._tick_hz
 
-    def _records(self, lines: pl.DataFrame, received: NDArray[np.float64] | None) -> pl.DataFrame:
+    def _timed(self, lines: pl.DataFrame, received: NDArray[np.float64] | None) -> pl.DataFrame:
         ticks, seconds = (lines["cpu"] + lines["lpm"]).to_numpy(), lines["seconds"].to_numpy()
         period_s = ticks / self._tick_hz
         stated = lines["seconds"].is_not_null().to_numpy()
@@ -132,13 +161,14 @@ class LogReader:
         stamped = pl.coalesce("time", pl.col("stamp") * self._stamp_s).round(6).alias("time")
         lines = lines.with_columns(self._device, stamped, period_s=period_s)
         # The remains of a cut line can pass for a stamp, so most lines must have one.
-        if 2 * lines["time"].count() > len(lines):
+        self.is_stamped = 2 * lines["time"].count() > len(lines)
+        if self.is_stamped:
             time = pl.col("time").forward_fill().backward_fill()
         elif received is not None:
             time = pl.lit(self._paced(lines, received[lines["line"].to_numpy()]))
         else:
             time = running_time(pl.col("seqno"))
-        return lines.with_columns(time=time).select(SCHEMA.names())
+        return lines.with_columns(time=time, counted_s=pl.lit(None, pl.Float64))
 
     def _paced(self, lines: pl.DataFrame, received: NDArray[np.float64]) -> pl.Series:
         """Lines that waited in a buffer arrive together, and get their spacing back here."""
@@ -174,4 +204,4 @@ def _from_format_1(saved: bytes) -> _State:
     with np.load(io.BytesIO(saved)) as arrays:
         forms = dict(zip(_FORMS, arrays["tally"].tolist(), strict=True))
         latest = dict(zip(arrays["motes"].tolist(), arrays["times"].tolist(), strict=True))
-        return _State(lines(arrays["sample"]), lines(arrays["open"]), forms, latest)
+        return _State(lines(arrays["sample"]), lines(arrays["open"]), forms, latest=latest)

@@ -48,7 +48,8 @@ def write_simulation(own: Sequence[Run], output: Path, options: SimulateOptions)
     written = str(output)
     if Source(output.name).suffix in TABLE_SUFFIXES:
         names = pl.Series([*CLASSES, None]).gather(np.asarray(run.labels))  # UNLABELLED is the last
-        write_table(records.drop("period_s").with_columns(label=names), output)
+        unused = [column.name for column in records if not column.count()]
+        write_table(records.drop("period_s", *unused).with_columns(label=names), output)
     else:
         text, beside = powertrace_log(records), free_spans_path(output)
         with whole_file(output) as draft:
