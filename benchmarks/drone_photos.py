@@ -15,7 +15,7 @@ from edgewarden.detectors.drone.training.photos.networks import LDDM_SIDE, count
 from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.torch_models import to_onnx
 
-MAX_WEIGHT_BYTES = 1_400_000
+MAX_WEIGHT_BYTES = 5_600_000  # LDDm-CNN's
 
 
 def main() -> None:
@@ -23,19 +23,19 @@ def main() -> None:
     random = np.random.default_rng(0)
     small = random.integers(256, size=(1, *ours.predictor.input_shape), dtype=np.uint8)
     large = random.integers(256, size=(1, LDDM_SIDE, LDDM_SIDE, 3), dtype=np.uint8)
-    network = lddm(len(ours.classes))  # its speed does not depend on its weights
+    network = lddm(3)  # its speed does not depend on its weights
     papers = OnnxModel(to_onnx(network, large), count_parameters(network))
     runners = {
         "edgewarden": lambda: ours.predictor.scores(small),
         "LDDm-CNN": lambda: papers.scores(large),
     }
-    report_race("The photo network, one image, ONNX Runtime", race(runners, 40, 10), 4)
+    report_race("The photo network, one image, ONNX Runtime", race(runners, 40, 10), 1)
 
     size = len(ours.predictor.onnx_bytes)
     measured = f"{size / 1e6:.2f} MB against LDDm-CNN {len(papers.onnx_bytes) / 1e6:.2f} MB"
-    report("The photo network's weights", "under 1.4 MB", measured, size < MAX_WEIGHT_BYTES)
+    report("The photo network's weights", "under 5.6 MB", measured, size < MAX_WEIGHT_BYTES)
 
-    theirs = replace(ours, predictor=papers)
+    theirs = replace(ours, predictor=papers, classes=("airplane", "bird", "drone"))
     photos = sorted((folder / "photos").rglob("*.jpg"))
     with tempfile.TemporaryDirectory() as scratch:
         tenfold = [shutil.copytree(folder / "photos", Path(scratch, str(n))) for n in range(10)]

@@ -1,6 +1,7 @@
 """Frames a second on one core, decoding included, against MOG2 plus connected components."""
 
 import tempfile
+import time
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,7 @@ from edgewarden.models.model import Model
 
 # A drone over trees, a flock among branches, and a helicopter followed past buildings.
 CLIPS = ("drone/V_DRONE_033", "bird/V_BIRD_017", "helicopter/V_HELICOPTER_008")
+STREET = "traffic_sevdaimany_205.mp4"
 TARGET = 2.0
 
 
@@ -42,10 +44,10 @@ def compare(work: str, model: Model, clips: list[Path]) -> None:
     report(f"{work}, frames a second", "", rates)
 
 
-def rewritten(clip: Path, target: Path, rate: int, frames: int) -> Path:
+def rewritten(clip: Path, target: Path, rate: int, frames: int, **size: int) -> Path:
     with av.open(clip) as container, clip_writer(target) as write:
         for number, frame in enumerate(islice(container.decode(video=0), frames)):
-            write(number / rate, frame.to_ndarray(format="bgr24"))
+            write(number / rate, frame.to_ndarray(format="bgr24", **size))
     return target
 
 
@@ -58,7 +60,15 @@ def main() -> None:
         short = rewritten(clips[0], Path(folder, "short.mp4"), 30, 30)
         compare("`detect drone`, a 1 s clip", model, [short])
         slow = rewritten(clips[0], Path(folder, "slow.mp4"), 15, 300)
-        compare("`detect drone` at 15 fps, where it looks at every frame", model, [slow])
+        compare("`detect drone` at 15 fps, where it searches every frame", model, [slow])
+        street = data_folder() / "drone" / "video_ordinary" / STREET
+        for name, clip in (("a drone over trees", clips[0]), ("a busy street", street)):
+            large = rewritten(clip, Path(folder, "large.mp4"), 25, 250, width=1920, height=1080)
+            compare(f"`detect drone`, 10 s of 1080p at 25 fps, {name}", model, [large])
+            began = time.process_time()
+            edgewarden.detect(model, large)
+            share = (time.process_time() - began) / 10
+            report(f"1080p at 25 fps, {name}, of one core", "25%", f"{share:.0%}", share <= 0.25)
 
 
 if __name__ == "__main__":

@@ -116,7 +116,7 @@ def camera(mediamtx, folder, port, clip):
         try:
             until(lambda: accepts(port))
             sender.start()
-            yield
+            yield server
         finally:
             stop.set()
             sender.join()

@@ -27,9 +27,9 @@ pytest.importorskip("torch")
 
 import edgewarden
 from edgewarden.detectors.drone.training.photos import teacher
+from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
 from edgewarden.detectors.drone.training.photos.networks import pretrained
-from edgewarden.detectors.drone.training.photos.student_network import BACKBONE
-from edgewarden.detectors.drone.training.video import network, recipe
+from edgewarden.detectors.drone.training.video import network
 from edgewarden.detectors.sleep.training import dataset
 from edgewarden.gateway.events import Event
 from edgewarden.gateway.power_report import Report
@@ -63,8 +63,7 @@ def shortened(monkeypatch):
             vars(self).update(short, epochs=1, tune=self.tune and min(self.tune, 2))
 
         monkeypatch.setattr(options, "__post_init__", shorten)
-    for module in (network, recipe):
-        monkeypatch.setattr(module, "BATCHES_PER_EPOCH", 2)
+    monkeypatch.setattr(network, "BATCHES_PER_EPOCH", 2)
     monkeypatch.setattr(teacher, "pretrained", lambda _: pretrained(BACKBONE))
     monkeypatch.setattr(dataset, "NETWORKS", 8)
     monkeypatch.setattr(experiments, "fit_student", partial(dataset.fit_student, networks=8))

@@ -43,6 +43,9 @@ class Intake:
     platform: str = DEFAULT_PLATFORM  # the motes' power profile
     max_devices: int = MAX_DEVICES  # the most that one detector follows
     names: str | Path | None = None  # a table of names and tags for devices and gateways
+    # Regions of a camera's view to watch and to ignore, each as "x,y,x,y,..." from 0 to 1.
+    zones: tuple[str, ...] = ()
+    masks: tuple[str, ...] = ()
     coverage: str = ""  # after `detect`: how many devices could be judged
     notes: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # cause -> count

@@ -7,7 +7,7 @@ pytest.importorskip("torch")
 import polars as pl
 from drawn_photos import write_class_folders
 
-from edgewarden.detectors.drone.training.photos.student_network import BACKBONE
+from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
 from edgewarden.sources import Intake, find_sources
 from edgewarden.studies.drone import run
 from edgewarden.training.options import StudyOptions

@@ -48,6 +48,15 @@ def detect(
     snapshots: Annotated[
         Path | None, Option(metavar="DIR", help="Also write each camera incident's ID.jpg.")
     ] = None,
+    zone: Annotated[
+        list[str] | None,
+        Option(
+            metavar="X,Y,X,Y", help="Watch only this part of the frame, from 0 to 1. Repeat it."
+        ),
+    ] = None,
+    mask: Annotated[
+        list[str] | None, Option(metavar="X,Y,X,Y", help="Ignore this part of the frame.")
+    ] = None,
     names: Names = None,
     column: Columns = None,
     date_order: DateOrder = None,
@@ -60,6 +69,7 @@ def detect(
     """
     with reading(column, date_order, platform) as intake:
         intake.names = names
+        intake.zones, intake.masks = tuple(zone or ()), tuple(mask or ())
         incidents = edgewarden.detect(
             model, inputs, report=report, annotate=annotate, intake=intake
         )

@@ -1,20 +1,24 @@
 """How a detector reads live feeds. One that can has a module `live` with `INPUTS`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, Literal, cast
+from pathlib import Path
+from typing import Any, Literal, Protocol, cast
 
 import polars as pl
 
 from edgewarden.detectors.protocol import Detector
+from edgewarden.incidents import Incident
 from edgewarden.sources import Intake
 
 Transport = Literal["mqtt", "webhook", "serial", "udp", "file"]
 Arrival = tuple[str, bytes, float]  # topic, body, wall clock
 Rejection = tuple[int, str]  # a message's place among those read, and the cause
+
+NO_PICTURE = "the camera has stopped sending new pictures"
 
 
 class LiveReader(ABC):
@@ -57,6 +61,26 @@ class LiveReader(ABC):
         """Go on in the middle of a record."""
 
 
+class CameraDetector(Detector, Protocol):
+    def reconnect(self) -> None:
+        """The stream starts again. Drop tracks and open cases, and keep what was learned."""
+
+    def dismiss(self, false_alarms: Iterable[Incident]) -> None:
+        """These are all the incidents that people have marked as false."""
+
+
+class Recorder(Protocol):
+    """Writes clips that begin a little before they are asked for."""
+
+    def add(self, frame: Any, detector: CameraDetector) -> bool:
+        """Take a frame that the detector has just judged. True if that completed a clip."""
+
+    def start(self, path: Path) -> None: ...
+
+    def finish(self) -> bool:
+        """Complete the clip now. False if none was being written."""
+
+
 @dataclass(frozen=True)
 class LiveInputs:
     readers: Mapping[Transport, type[LiveReader]] = field(default_factory=dict)
@@ -65,6 +89,7 @@ class LiveInputs:
     table_suffixes: frozenset[str] = frozenset()  # of text that `detect` reads but no feed can
     # Frames for `Detector.feed`, from an address, its kind and the feed's name.
     camera: Callable[[str, Literal["clip", "device", "stream"], str], Iterator[Any]] | None = None
+    recorder: Callable[[], Recorder] | None = None
 
 
 def live_inputs(detector: str) -> LiveInputs:

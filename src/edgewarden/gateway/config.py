@@ -34,7 +34,7 @@ VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 _TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):[0-5]\d")
 _ANY_CASE = {"format", "min_severity", "max_severity", "platform", "digest"}
-_LISTS = {"topics", "warm", "allow", "threats", "feeds", "tags"}
+_LISTS = {"zones", "masks", "topics", "warm", "allow", "threats", "feeds", "tags"}
 
 
 class Endpoint(Struct, kw_only=True, frozen=True):
@@ -85,6 +85,8 @@ class FeedSettings(Endpoint, kw_only=True, frozen=True):
     max_devices: Annotated[int, Meta(ge=1)] = MAX_DEVICES
     platform: str = DEFAULT_PLATFORM
     baud: Annotated[int, Meta(ge=50)] = 115_200
+    zones: tuple[str, ...] = ()
+    masks: tuple[str, ...] = ()
     merge_into: str = ""
     quiet_s: Annotated[float, Meta(gt=0)] = 3600.0
 
@@ -93,7 +95,13 @@ class FeedSettings(Endpoint, kw_only=True, frozen=True):
         return self.url.lower() == "webhook"
 
     def intake(self) -> Intake:
-        return Intake(platform=self.platform, max_devices=self.max_devices, names=self.names)
+        return Intake(
+            platform=self.platform,
+            max_devices=self.max_devices,
+            zones=self.zones,
+            masks=self.masks,
+            names=self.names,
+        )
 
 
 class OutputSettings(Endpoint, kw_only=True, frozen=True):
@@ -136,6 +144,7 @@ class Site(Struct, kw_only=True, frozen=True):
     token: str = ""
     heartbeat_url: str = ""
     retention_days: Annotated[float, Meta(gt=0)] = 90.0
+    clips_mb: Annotated[float, Meta(ge=0)] = 500.0
 
     @property
     def address(self) -> tuple[str, int]:

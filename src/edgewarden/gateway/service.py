@@ -18,6 +18,7 @@ from edgewarden.errors import InputError
 from edgewarden.gateway import factory
 from edgewarden.gateway.components import Components
 from edgewarden.gateway.config import Site, check, state_folder
+from edgewarden.gateway.feeds.camera import CameraFeed
 from edgewarden.gateway.monitor import SiteMonitor
 from edgewarden.gateway.outputs import check_routes, open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
@@ -89,6 +90,9 @@ class Service:
         history = History(self.folder)
         stack.callback(history.database.close)
         feeds, pipelines = factory.make_feeds(site, self.models, journal)
+        for feed in feeds.values():
+            if isinstance(feed, CameraFeed):
+                feed.attach(site, self.folder, store)
         processor = Processor(journal, store, history, pipelines, site.retention_days * 86_400)
         running = RunningSite(journal.identity, store, processor.device_tables)
         workers = [

@@ -1,6 +1,7 @@
 """Drones in photos and in video. One model file holds a network for each.
 
-The photo network is the model's predictor, and the network for video crops is its auxiliary one.
+The photo network is the model's predictor, and the network for video crops is auxiliary to it.
+The photo network also verifies the tracks that the other finds.
 Each half is imported at its point of use, since they need extras that others do not.
 """
 
@@ -15,7 +16,7 @@ from edgewarden.detectors.protocol import Detector, Predictions, Recording
 from edgewarden.errors import InputError
 from edgewarden.extras import require
 from edgewarden.models.file import load_model
-from edgewarden.models.model import Metrics, Model, Origin
+from edgewarden.models.model import Metrics, Model
 from edgewarden.sources import Intake, Source
 from edgewarden.training.examples import Examples
 from edgewarden.training.fitting import Fitter
@@ -30,8 +31,9 @@ PHOTOS_FROM_DEFAULT = (
 def start(model: Model, intake: Intake) -> Detector:
     require("camera", "Watching video")
     from edgewarden.detectors.drone.video.detector import DroneDetector
+    from edgewarden.detectors.drone.video.regions import Regions
 
-    return DroneDetector(model)
+    return DroneDetector(model, Regions(intake.zones, intake.masks))
 
 
 def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
@@ -82,6 +84,10 @@ def evaluate(model: Model, sources: Sequence[Source], intake: Intake) -> Metrics
 
 def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit: Fitter) -> Model:
     """Trains the network for each kind of data given. The other is the default model's."""
+    from edgewarden.budget import BudgetFitter
+
+    if isinstance(fit, BudgetFitter):
+        raise InputError("--budget is for models with a C form, and an image model has none.")
     require("deep", "Training a drone model")
     if options.features:
         raise InputError("A drone model sees pixels, so it has no --features to choose.")
@@ -91,29 +97,28 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
     model = default = load_model(default_model_path("drone"))
     if photos:
         from edgewarden.detectors.drone.training.photos.recipe import train_on_photos
+        from edgewarden.detectors.drone.video.verifier import VERIFIER
 
-        model = replace(train_on_photos(photos, options, intake), auxiliary=default.auxiliary)
+        # A network that has seen only photos cannot verify tracks, so the default's goes on.
+        model = train_on_photos(photos, options, intake)
+        model = replace(
+            model,
+            auxiliary={**default.auxiliary, VERIFIER: default.predictor},
+            settings={**default.settings, **model.settings},
+        )
     if not footage:
-        intake.note("No clips were given, so the network for video is the default model's.")
+        intake.note("No clips were given, so the networks for video are the default model's.")
         return model
     from edgewarden.detectors.drone.training.video.recipe import train_on_clips
-    from edgewarden.detectors.drone.video.crops import CROP_ROLE
 
-    crops = train_on_clips(footage, options, intake)
-    origin = Origin(
-        data_digest=crops.digest,
-        split=crops.split,
-        seed=options.seed,
-        test=crops.test,
-        training=crops.training,
-    )
+    trained = train_on_clips(model, footage, options, intake)
     if photos:
-        training = model.origin.training | {"video": msgspec.to_builtins(origin)}
-        origin = msgspec.structs.replace(model.origin, training=training)
-    else:
-        intake.note("No photos were given, so the network for photos is the default model's.")
-        origin = msgspec.structs.replace(origin, card=PHOTOS_FROM_DEFAULT)
-    return replace(model, auxiliary={CROP_ROLE: crops.network}, origin=origin)
+        training = model.origin.training | {"video": msgspec.to_builtins(trained.origin)}
+        return replace(trained, origin=msgspec.structs.replace(model.origin, training=training))
+    intake.note("No photos were given, so the network for photos is the default model's.")
+    return replace(
+        trained, origin=msgspec.structs.replace(trained.origin, card=PHOTOS_FROM_DEFAULT)
+    )
 
 
 def simulate(

@@ -1,10 +1,14 @@
 """The spellings of a class that folders and box CSVs may use."""
 
+NOTHING = "nothing"  # the class of a picture in which nothing flies
+
 _SPELLINGS = {
     "airplane": ("airplane", "aeroplane", "plane", "aircraft"),
+    "balloon": ("balloon",),
     "bird": ("bird",),
     "drone": ("drone", "uav"),
     "helicopter": ("helicopter",),
+    NOTHING: (NOTHING,),
 }
 KNOWN = frozenset(_SPELLINGS)
 _CLASS_OF = {

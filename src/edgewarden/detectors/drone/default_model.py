@@ -1,51 +1,136 @@
-"""Rebuilds the default model, both networks, from a folder that holds photos/ and video/.
+"""Rebuilds the default model from the public photos and clips.
 
 python -m edgewarden.detectors.drone.default_model "$EDGEWARDEN_DATA/drone" default.ewm
+
+Both networks are first trained without the held-out sources, and saved as NAME.held-out.ewm for
+the benchmarks. Then their training goes on, over every source.
 """
 
+import hashlib
 import sys
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
+import numpy as np
+import torch
+from PIL import Image
 
-from edgewarden.detectors.drone.training.photos.recipe import train_on_photos
-from edgewarden.detectors.drone.training.video.recipe import fit_on_all
+from edgewarden.detectors.drone.class_names import KNOWN, NOTHING
+from edgewarden.detectors.drone.photos.images import PREPROCESSING, resize
+from edgewarden.detectors.drone.training import collection
+from edgewarden.detectors.drone.training.photos import mobilenet
+from edgewarden.detectors.drone.training.photos.networks import as_graph
+from edgewarden.detectors.drone.training.samples import Sample, drawn_samples
+from edgewarden.detectors.drone.training.video import network as crop_network
+from edgewarden.detectors.drone.training.video.samples import clip_samples
 from edgewarden.detectors.drone.video.crops import CROP_ROLE
+from edgewarden.detectors.drone.video.verifier import VERIFIER
+from edgewarden.export.onnx.int8 import with_int8_weights
 from edgewarden.models.file import save_model
-from edgewarden.models.model import Model
+from edgewarden.models.model import Model, Origin
 from edgewarden.models.onnx_model import OnnxModel
-from edgewarden.sources import Intake, find_sources
-from edgewarden.training.options import TrainOptions
+from edgewarden.sources import Intake
+from edgewarden.training.distillation import Targets
+from edgewarden.training.metrics import measure
+from edgewarden.training.torch_models import Batch
 
+CLASSES = tuple(sorted(KNOWN))
+SEED = 42
+# Without the held-out sources, and then with them.
+PHOTO_EPOCHS = (12, 8)
+CROP_EPOCHS = (crop_network.EPOCHS, 8)
+RATE_SHARES = (1, 0.5)
+DRAWINGS_PER_CLASS = 1200
+MIN_OBJECT_PX = 10  # a smaller one has no shape for the photo network to learn
 CARD = (
-    "Photos: timm's mobilenetv3_small_100 (ImageNet weights, Apache-2.0), narrowed, beside a copy "
-    "of the video network. It was taught by DINOv2-small (Apache-2.0) on drawn birds and on web "
-    "photos of 428 drones and 400 birds (suj1992/bird-drone) and 194 airliners "
-    "(Komalgiri/Car-Plane-Identifier). Neither collection states a licence; no photo is stored "
-    "here. It was trained on all of them, so `evaluate` on them flatters it: the split and test "
-    "metrics are those of the same recipe with a part held out. It answers airplane, bird or "
-    "drone for any image, and often mistakes a distant airplane. "
-    "Video: a CNN on grey 32x32 crops of tracked objects, trained on drawn airframes and on 202 "
-    "visible and infrared clips of the Drone Detection Dataset (Svanström, Englund and "
-    "Alonso-Fernandez, CC0). Its drones come from five scenes, by day. It misses drones under "
-    "about 10 pixels and those hovering before trees, and can take an aircraft seen head-on for "
-    "one. Night, rain, insects, kites and balloons are untested."
+    "Photos: timm's mobilenetv4_conv_small (ImageNet weights, Apache-2.0), fine-tuned on public "
+    "photos, crops of public clips and drawings. It also verifies tracks in video. Video: a CNN "
+    "on grey 32x32 crops of tracked objects, trained on the same. The test metrics are for photos "
+    "from sources that had not been trained on; training then went on over every source, so "
+    "`evaluate` on them flatters it. Some labels were made by a model. It misses drones under "
+    "about 10 pixels, and can take a distant airplane or helicopter for one. No photo is stored "
+    "here. Most sources state no licence, and some are copies of ImageNet, PASCAL VOC, COCO, "
+    "Caltech-101 and FGVC-Aircraft, which are in part for non-commercial research only. The "
+    "sources, all on github.com, follow."
 )
 
 
-def combine(measured: Model, photos: Model, crops: OnnxModel) -> Model:
-    """The networks that saw everything, with the test metrics of the twin that did not."""
-    origin = msgspec.structs.replace(measured.origin, card=CARD)
-    return replace(photos, auxiliary={CROP_ROLE: crops}, origin=origin)
+def fit_photo_network(
+    student: torch.nn.Sequential, samples: Sequence[Sample], validation: Batch, stage: int
+) -> OnnxModel:
+    shown = [
+        sample
+        for sample in samples
+        if sample.kind != "crop" or sample.label == NOTHING or sample.spots[0].size >= MIN_OBJECT_PX
+    ]
+    shown += list(drawn_samples(DRAWINGS_PER_CLASS, shown, SEED + stage))
+    mobilenet.fit_student(
+        student,
+        shown,
+        Targets(np.array([CLASSES.index(sample.label) for sample in shown])),
+        validation,
+        epochs=PHOTO_EPOCHS[stage],
+        learning_rate=RATE_SHARES[stage] * mobilenet.LEARNING_RATE,
+        seed=SEED + stage,
+    )
+    return with_int8_weights(as_graph(student, mobilenet.SIDE))
+
+
+def fit_crops(
+    network: crop_network.CropNetwork, samples: Sequence[Sample], stage: int
+) -> OnnxModel:
+    rate = RATE_SHARES[stage] * crop_network.LEARNING_RATE
+    return crop_network.fit_crop_network(
+        network, samples, epochs=CROP_EPOCHS[stage], learning_rate=rate, seed=SEED + stage
+    )
+
+
+def as_batch(photos: Sequence[Sample]) -> Batch:
+    inputs = [resize(Image.fromarray(photo.pixels), mobilenet.SIDE) for photo in photos]
+    return Batch(np.stack(inputs), np.array([CLASSES.index(photo.label) for photo in photos]))
+
+
+def origin_of(photo_network: OnnxModel, test: Batch, folder: Path) -> Origin:
+    indexes = b"".join(path.read_bytes() for path in sorted(folder.glob("*.csv")))
+    return Origin(
+        data_digest=hashlib.sha256(indexes).hexdigest()[:16],
+        split="by source",
+        seed=SEED,
+        test=measure(test.labels, photo_network.scores(test.inputs), CLASSES),
+        card=f"{CARD} {collection.source_credits(folder)}",
+        training={"epochs": PHOTO_EPOCHS, "video": {"epochs": CROP_EPOCHS}},
+    )
+
+
+def combine(photo_network: OnnxModel, crops: OnnxModel, origin: Origin) -> Model:
+    return Model(
+        detector="drone",
+        arch="student",
+        features=(),
+        classes=CLASSES,
+        predictor=photo_network,
+        auxiliary={CROP_ROLE: crops},
+        settings={"preprocessing": PREPROCESSING, "side": mobilenet.SIDE, VERIFIER: CLASSES},
+        origin=origin,
+    )
 
 
 def rebuild(folder: Path, output: Path) -> None:
-    sources, options = find_sources(folder / "photos"), TrainOptions()
-    crops = fit_on_all(find_sources(folder / "video"), options, Intake())
-    measured = train_on_photos(sources, options, Intake(), crops=crops)
-    photos = train_on_photos(sources, options, Intake(), crops=crops, hold_out=False)
-    save_model(combine(measured, photos, crops), output)
+    photos = list(collection.read_photos(folder))
+    crops = [(one.group, one) for one in clip_samples(collection.read_clips(folder), Intake())]
+    held_out = collection.held_out_photos(photos)
+    validation = as_batch(held_out["validation"])
+    torch.manual_seed(SEED)
+    small, student = crop_network.CropNetwork(), mobilenet.new_student(len(CLASSES))
+
+    seen = [one for source, one in photos + crops if collection.part_of(source) == "train"]
+    networks = fit_photo_network(student, seen, validation, 0), fit_crops(small, seen, 0)
+    origin = origin_of(networks[0], as_batch(held_out["test"]), folder)
+    save_model(combine(*networks, origin), output.with_suffix(".held-out.ewm"))
+
+    seen = [one for _, one in photos + crops]
+    networks = fit_photo_network(student, seen, validation, 1), fit_crops(small, seen, 1)
+    save_model(combine(*networks, origin), output)
 
 
 if __name__ == "__main__":

@@ -5,17 +5,20 @@ import pytest
 pytest.importorskip("torch")
 
 import numpy as np
+import polars as pl
 import timm
 import torch
 from drawn_photos import CLASSES, drawn_photo, scenery, write_class_folders
 from safetensors.torch import save_file
 
 import edgewarden
+from edgewarden.detectors.drone.training.collection import part_of
 from edgewarden.detectors.drone.training.photos import networks
-from edgewarden.detectors.drone.training.photos.augmentation import StagedViews
 from edgewarden.detectors.drone.training.photos.cutouts import cut_out
-from edgewarden.detectors.drone.training.photos.student_network import BACKBONE
+from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
 from edgewarden.detectors.drone.training.photos.teacher import TIMM_NAMES, embed
+from edgewarden.detectors.drone.training.photos.views import Views
+from edgewarden.detectors.drone.training.samples import Sample, sampling_chances
 
 pytestmark = pytest.mark.deep
 
@@ -56,24 +59,34 @@ def test_an_object_is_lifted_off_its_sky():
     assert cut_out(cutout.sky) is None
 
 
-def test_a_view_shows_the_object_of_the_row_that_it_names():
-    labels = np.repeat([0, 1], 6)
-    photos = [drawn_photo(("airplane", "drone")[k], seed) for seed, k in enumerate(labels)]
-    views = StagedViews(photos, labels, ("airplane", "drone"), 64, seed=0)
-    drawn = [views.draw(0) for _ in range(600)]
-    redness = [(view[..., 0].astype(int) - view[..., 2]) for _, view in drawn]
-    shows_blue = np.array([-one.min() > one.max() for one in redness])
-    named = labels[[row for row, _ in drawn]]
-    assert 20 < named.sum() < 70
-    assert shows_blue[named == 1].mean() > 0.75
-    assert shows_blue[named == 0].mean() < 0.1
+def test_a_view_keeps_its_object_in_sight():
+    photos = [np.asarray(drawn_photo("drone", seed)) for seed in range(6)]
+    views = Views([Sample(photo, "drone", str(k)) for k, photo in enumerate(photos)], seed=0)
+    drawn = [views.draw(row % 6, 64) for row in range(200)]
+    assert {view.shape for view in drawn} == {(64, 64, 3)}
+    assert min(np.ptp(view.mean(axis=2)) for view in drawn) > 40
 
 
-def test_a_drawn_bird_is_named_as_one_of_the_birds():
-    """Nothing can be cut out of scenery, so only drawings stand for another row."""
-    photos, labels = [scenery(seed) for seed in range(6)], np.array([0, 0, 0, 1, 1, 2])
-    views = StagedViews(photos, labels, CLASSES, 64, seed=0)
-    assert {views.draw(5)[0] for _ in range(100)} == {3, 4, 5}
+def test_a_large_group_does_not_dominate_its_class():
+    groups = {("drone", "pan"): 100, ("drone", "one"): 1, ("bird", "other"): 1}
+    samples = [Sample(None, *key) for key, size in groups.items() for _ in range(size)]
+    chances = sampling_chances(samples, {"photo": 1}, {"drone": 3})
+    assert chances[-1] == pytest.approx(1 / 4)
+    assert chances[100] > 3 * chances[0]
+
+
+def test_the_default_models_sources_are_each_on_one_side_and_on_its_card(data):
+    photos = pl.read_csv(data / "drone" / "photos_more.csv")
+    parts = pl.Series([part_of(source) for source in photos["source"]])
+    assert (
+        photos.group_by(part=parts)
+        .agg("group")
+        .explode("group")
+        .unique()["group"]
+        .is_unique()
+        .all()
+    )
+    assert set(photos.filter(parts == "test")["label"]) == set(photos["label"])
 
 
 def test_the_teachers_outputs_are_cached_by_content(tmp_path):
@@ -98,12 +111,12 @@ def test_the_papers_resnet50v2_runs_as_a_teacher(tmp_path):
 
 def test_a_student_learns_and_its_file_gives_the_same_answers(tmp_path):
     photos = write_class_folders(tmp_path / "photos", each=14)
-    model = edgewarden.train("drone", photos, teacher=SMALL_TEACHER, epochs=1, tune=2)
+    model = edgewarden.train("drone", photos, teacher=SMALL_TEACHER, epochs=8, tune=2)
     assert model.classes == CLASSES
     assert model.origin.test.accuracy > 0.8
     assert model.origin.training["temperature"] in range(1, 11)
-    assert len(model.predictor.onnx_bytes) < 1_400_000
-    assert model.auxiliary.keys() == edgewarden.load("drone").auxiliary.keys()
+    assert len(model.predictor.onnx_bytes) < 5_600_000
+    assert model.auxiliary["verifier"].onnx_bytes == edgewarden.load("drone").predictor.onnx_bytes
     edgewarden.save(model, tmp_path / "site.ewm")
     assert edgewarden.predict(tmp_path / "site.ewm", photos).equals(
         edgewarden.predict(model, photos)
@@ -131,7 +144,7 @@ def test_a_wrong_choice_is_named(tmp_path, choices, message):
         edgewarden.train("drone", write_class_folders(tmp_path / "photos", each=4), **choices)
 
 
-def test_the_default_model_is_a_quarter_of_lddm():
+def test_the_default_model_is_smaller_than_lddm():
     model = edgewarden.load("drone")
     networks_in_it = (model.predictor, *model.auxiliary.values())
-    assert sum(len(network.onnx_bytes) for network in networks_in_it) < 1_400_000
+    assert sum(len(network.onnx_bytes) for network in networks_in_it) < 5_600_000

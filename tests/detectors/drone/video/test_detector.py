@@ -13,6 +13,7 @@ from edgewarden.detectors import describe
 from edgewarden.detectors.drone.simulation.flight import fly_bird, fly_drone
 from edgewarden.detectors.drone.video.alerts import HOLD_S
 from edgewarden.detectors.drone.video.detector import DroneDetector
+from edgewarden.detectors.drone.video.regions import Regions
 from edgewarden.errors import InputError
 from edgewarden.incidents import IncidentTracker
 
@@ -52,7 +53,79 @@ def test_a_drone_is_one_incident_with_its_box_and_snapshot(detector, flight, vie
 
 
 def test_a_drone_that_hovers_from_the_first_frame_is_found(detector, film):
-    assert len(incidents(detector.feed(film(lambda p, t: drone(p, HOVERING_S), 2)))) == 1
+    assert len(incidents(detector.feed(film(lambda p, t: drone(p, HOVERING_S + t), 3)))) == 1
+
+
+def test_what_never_moves_is_scenery_whatever_it_looks_like(detector, film):
+    assert detector.feed(film(lambda p, t: drone(p, HOVERING_S), 3)) == []
+
+
+def test_scenery_is_kept_over_a_restart(model, detector, film):
+    """Hidden when the camera comes back, it would otherwise seem to have arrived."""
+    detector.feed(film(lambda p, t: drone(p, HOVERING_S), 1))
+    uncovered = film(lambda p, t: t < 0.5 or drone(p, HOVERING_S), 3)
+    uncovered = [replace(frame, time_s=frame.time_s + 600) for frame in uncovered]
+    restarted = DroneDetector(model)
+    restarted.restore(detector.save())
+    restarted.reconnect()
+    assert restarted.feed(uncovered) == []
+    assert DroneDetector(model).feed(uncovered) != []
+
+
+def test_what_comes_to_stay_becomes_scenery(detector, film):
+    frames = film(lambda p, t: t < 1 or drone(p, HOVERING_S), 110, rate=5)
+    (incident,) = incidents(detector.feed(frames))
+    assert incident.end is not None
+
+
+def test_a_false_alarm_at_a_fixed_spot_keeps_only_that_spot_quiet(model, film):
+    def raised(paint, false_alarms=()):
+        detector = DroneDetector(model)
+        detector.dismiss(false_alarms)
+        return incidents(detector.feed(film(paint, 2.5)))
+
+    def appears(picture, time_s):
+        return time_s < 0.3 or drone(picture, HOVERING_S)
+
+    fixed = raised(appears)
+    assert [one.details["fixed_spot"] for one in fixed] == [True]
+    assert raised(appears, fixed) == []
+    assert len(raised(drone, fixed)) == 1  # which flies in to the very same place
+
+
+@pytest.mark.parametrize(
+    ("zones", "masks", "expected"),
+    [
+        (["0,0,1,0.6"], [], 1),
+        (["0,0.6,1,1"], [], 0),
+        (["0,0.6,1,1", "0.4,0 1,0 1,0.6 0.4,0.6"], [], 1),
+        (["0,0,1,0.6"], ["0.4,0,1,0.5"], 0),
+        ([], ["0,0,0.3,1"], 1),
+    ],
+)
+def test_zones_and_masks(model, flight, zones, masks, expected):
+    assert len(incidents(DroneDetector(model, Regions(zones, masks)).feed(flight))) == expected
+
+
+@pytest.mark.parametrize("text", ["", "sky", "0,0,1", "0,0,640,480", "0,0,1,0", "0,0,nan,1"])
+def test_a_region_that_is_none_is_refused(text):
+    with pytest.raises(InputError, match="is no region"):
+        Regions(masks=[text])
+
+
+def test_falling_snow_raises_nothing(detector, film):
+    flakes = np.random.default_rng(0).random((25, 3)) * (320, 240, 1)
+
+    def snow(picture, time_s):
+        for x, y, near in flakes:
+            place = x + 8 * np.sin(3 * time_s + y), (y + (30 + 60 * near) * time_s) % 240
+            cv2.circle(picture, tuple(map(round, place)), round(2 + 4 * near), (250,) * 3, -1, 16)
+
+    assert detector.feed(film(snow, 3)) == []
+
+
+def test_a_model_without_a_verifier_still_finds_a_drone(model, flight):
+    assert len(incidents(DroneDetector(replace(model, settings={})).feed(flight))) == 1
 
 
 def test_a_bird_raises_nothing(detector, film):
@@ -64,9 +137,19 @@ def test_a_drone_that_is_hidden_for_a_while_stays_one_incident(detector, film):
     assert incident.details["in_view_s"] >= 5
 
 
-def test_two_drones_are_two_incidents(detector, film):
-    frames = film(lambda p, t: [fly_drone(p, t, SEED, goal) for goal in (0.15, 0.55)], 3)
-    assert len(incidents(detector.feed(frames))) == 2
+def test_a_swarm_is_one_incident_with_a_count(detector, film):
+    frames = film(lambda p, t: [fly_drone(p, t, SEED, goal) for goal in (0.1, 0.35, 0.6)], 3)
+    (incident,) = incidents(detector.feed(frames))
+    assert (incident.details["count"], incident.severity) == (3, "high")
+    assert "At least 3 drones" in incident.evidence
+
+
+def test_an_open_incident_has_current_figures_and_an_ended_one_the_whole(detector, flight):
+    (opening,) = detector.feed(flight)
+    (current,) = detector.refresh()
+    assert opening.details["in_view_s"] < 1 < current.details["in_view_s"]
+    assert "A drone was in view for 1.9 s" in detector.tick(99)[0].evidence
+    assert detector.refresh() == []
 
 
 @pytest.mark.parametrize("drones", [0, 1])

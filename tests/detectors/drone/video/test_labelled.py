@@ -5,7 +5,7 @@ import pytest
 
 import edgewarden
 from edgewarden.detectors.drone.simulation.flight import fly_bird, fly_drone
-from edgewarden.detectors.drone.video.crops import CLASSES
+from edgewarden.detectors.drone.video.crops import CLASSES, cut
 from edgewarden.detectors.drone.video.labels import Box, labelled_clips
 from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
@@ -94,7 +94,7 @@ def test_simulate_flies_over_a_clip_and_spares_its_boxes(model, folder, tmp_path
 
 def test_clips_of_one_view_share_a_scene_without_an_index(folder, record, tmp_path):
     pytest.importorskip("scipy")
-    from edgewarden.detectors.drone.training.video.patches import placed_in_scenes
+    from edgewarden.detectors.drone.training.video.samples import placed_in_scenes
 
     def elsewhere(picture, _):
         picture[:] = (
@@ -114,17 +114,18 @@ def test_clips_of_one_view_share_a_scene_without_an_index(folder, record, tmp_pa
 @pytest.mark.deep
 def test_training_holds_a_scene_out_and_learns(folder, monkeypatch):
     pytest.importorskip("torch")
-    from edgewarden.detectors.drone.training.video import network, patches, recipe
+    from edgewarden.detectors.drone.training.video import network, samples
 
-    for module in (network, recipe):
-        monkeypatch.setattr(module, "BATCHES_PER_EPOCH", 60)
-    sources = find_sources(folder)
+    monkeypatch.setattr(network, "BATCHES_PER_EPOCH", 60)
     trained = edgewarden.train("drone", folder, epochs=1)
     assert (trained.origin.split, trained.origin.test.rows) == ("1 of 3 scenes held out", 2)
-    seen = patches.clip_patches(labelled_clips(sources, Intake()), Intake())
-    scores = trained.auxiliary["crops"].scores(seen.x[:, 8:40, 8:40])[:, CLASSES.index("drone")]
-    drones, birds = (scores[seen.y == CLASSES.index(name)] for name in ("drone", "bird"))
-    assert np.median(drones) > birds.max()
+    seen = samples.clip_samples(labelled_clips(find_sources(folder), Intake()), Intake())
+
+    def scores(label):
+        crops = [cut(one.pixels[..., 1], *one.spots) for one in seen if one.label == label]
+        return trained.auxiliary["crops"].scores(np.array(crops))[:, CLASSES.index("drone")]
+
+    assert np.median(scores("drone")) > scores("bird").max()
 
 
 def test_real_clips_the_default_was_trained_on(model, data):

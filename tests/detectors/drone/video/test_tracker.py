@@ -11,18 +11,18 @@ from edgewarden.detectors.drone.video.trajectory import _acceleration
 LIKELY, CERTAIN, UNLIKELY = 3, 9, -6  # log-odds
 
 
-def first_alarm(place, log_odds, salience=20, scene=lambda t: 0, rate=15):
+def first_alarm(place, log_odds, scene=lambda t: 0, rate=15):
     """When a track at `place(t)` in a scene that lies at `scene(t)` is first called a drone."""
     tracker = Tracker()
     for now in np.arange(4 * rate) / rate:
         drone = 1 / (1 + math.exp(-log_odds(now)))
         row = np.full(len(CLASSES), (1 - drone) / 4, np.float32)
         row[DRONE] = drone
-        spot = Spot(place(now) + scene(now), 100, 16, 8, salience)
+        spot = Spot(place(now) + scene(now), 100, 16, 8, 20)
         shift = (scene(now) - scene(now - 1 / rate), 0)
         tracker.advance([spot], shift, now, lambda _, row=row: row[None])
         assert len(tracker.tracks) == 1
-        if tracker.tracks[0].is_drone:
+        if tracker.tracks[0].looks_like_drone:
             return now
     return None
 
@@ -46,11 +46,6 @@ def test_the_camera_swerving_is_not_the_object_swerving():
     assert first_alarm(lambda t: 40 * t, lambda t: LIKELY, scene=weaving) is None
 
 
-def test_what_sits_still_amid_detail_is_scenery():
-    assert first_alarm(lambda t: 200, lambda t: CERTAIN, salience=3, scene=weaving) is None
-    assert first_alarm(lambda t: 60 * t, lambda t: CERTAIN, salience=3) < 1
-
-
 def test_one_look_decides_nothing():
     assert first_alarm(weaving, lambda t: 13 if t == 1 else UNLIKELY) is None
 
@@ -71,3 +66,27 @@ def test_acceleration_is_that_of_the_least_squares_parabola():
     points = np.random.default_rng(0).random((9, 3))
     bends = np.polyfit(points[:, 0], points[:, 1:], 2)[0]
     assert _acceleration(points.tolist())[0] == pytest.approx(2 * np.hypot(*bends))
+
+
+@pytest.mark.parametrize(
+    ("size", "crop_says", "answers", "expected"),
+    [
+        (16, CERTAIN, [4, 4], True),
+        (16, CERTAIN, [4], False),
+        (16, CERTAIN, [-5, -5], False),
+        (16, UNLIKELY, [5] * 8, False),
+        (60, UNLIKELY, [5] * 8, True),
+        (60, UNLIKELY, [1] * 8, False),
+    ],
+)
+def test_the_verifier_has_a_veto_and_decides_alone_only_of_large_objects(
+    size, crop_says, answers, expected
+):
+    tracker, row = Tracker(), np.zeros((1, len(CLASSES)), np.float32)
+    row[0, DRONE] = 1 / (1 + math.exp(-crop_says))
+    for now in np.arange(15) / 15:
+        tracker.advance([Spot(200, 100, size, 8, 20)], (0, 0), now, lambda _: row)
+    (track,) = tracker.tracks
+    for answer in answers:
+        track.note_verifier(answer, now)
+    assert track.is_drone == expected

@@ -20,7 +20,7 @@ UNIT_PX = 50
 
 
 @dataclass(frozen=True)
-class Part:
+class Solid:
     """A rod through two points or a plate through more. Opacity below 1 is a spinning rotor."""
 
     points: tuple[Point, ...]
@@ -28,25 +28,25 @@ class Part:
     opacity: float = 1.0
 
 
-def _rod(start: Point, end: Point, thickness: float, opacity: float = 1.0) -> Part:
-    return Part((start, end), thickness, opacity)
+def _rod(start: Point, end: Point, thickness: float, opacity: float = 1.0) -> Solid:
+    return Solid((start, end), thickness, opacity)
 
 
-def _mirrored(*parts: Part) -> list[Part]:
+def _mirrored(*parts: Solid) -> list[Solid]:
     others = [
-        Part(tuple((x, -y, z) for x, y, z in p.points), p.thickness, p.opacity) for p in parts
+        Solid(tuple((x, -y, z) for x, y, z in p.points), p.thickness, p.opacity) for p in parts
     ]
     return [*parts, *others]
 
 
-def _rotor(rng: Random, hub: Point, radius: float, blades: int, opacity: float) -> list[Part]:
+def _rotor(rng: Random, hub: Point, radius: float, blades: int, opacity: float) -> list[Solid]:
     x, y, z = hub
     angles = rng.uniform(0, np.pi) + np.arange(blades) * 2 * np.pi / blades
     tips = [(x + radius * np.cos(angle), y + radius * np.sin(angle), z) for angle in angles]
     return [_rod(hub, tip, 0.035, opacity) for tip in tips]
 
 
-def drone(rng: Random) -> list[Part]:
+def drone(rng: Random) -> list[Solid]:
     between = rng.uniform
     arms = int(rng.choice([4, 6, 8], p=[0.85, 0.1, 0.05]))
     arm, body, length = between(0.04, 0.13), between(0.15, 0.38), between(0.03, 0.25)
@@ -72,7 +72,7 @@ def drone(rng: Random) -> list[Part]:
     return parts
 
 
-def bird(rng: Random, beat: float | None = None) -> list[Part]:
+def bird(rng: Random, beat: float | None = None) -> list[Solid]:
     """`beat` is the phase of the wings in radians."""
     between = rng.uniform
     phase = between(0, 2 * np.pi) if beat is None else beat
@@ -85,15 +85,15 @@ def bird(rng: Random, beat: float | None = None) -> list[Part]:
     return [
         _rod((-0.15, 0, 0), (0.12, 0, 0), between(0.15, 0.28)),
         _rod((0.1, 0, 0), (between(0.25, 0.5), 0, 0.02), between(0.08, 0.14)),
-        Part(((-0.1, 0, 0), (-tail, fan, 0), (-tail, -fan, 0)), 0.05),
+        Solid(((-0.1, 0, 0), (-tail, fan, 0), (-tail, -fan, 0)), 0.05),
         *_mirrored(
-            Part(((0.12, 0, 0), front, back, (0.1 - chord, 0, 0)), 0.05),
-            Part((front, tip, back), 0.04),
+            Solid(((0.12, 0, 0), front, back, (0.1 - chord, 0, 0)), 0.05),
+            Solid((front, tip, back), 0.04),
         ),
     ]
 
 
-def airplane(rng: Random) -> list[Part]:
+def airplane(rng: Random) -> list[Solid]:
     between = rng.uniform
     hull, span, sweep = between(0.15, 0.32), between(0.75, 1.15), between(-0.1, 0.55)
     root = rng.choice([-0.08, 0.1])
@@ -104,8 +104,8 @@ def airplane(rng: Random) -> list[Part]:
     parts = [
         _rod((-0.45, 0, 0), (0.8, 0, 0), hull),
         _rod((-0.9, 0, 0.05), (-0.45, 0, 0), 0.6 * hull),
-        Part(((-0.55, 0, 0.05), (-0.85, 0, fin), (-0.98, 0, fin), (-0.9, 0, 0.05)), 0.03),
-        *_mirrored(Part(wing, between(0.03, 0.07)), Part(tail, 0.03)),
+        Solid(((-0.55, 0, 0.05), (-0.85, 0, fin), (-0.98, 0, fin), (-0.9, 0, 0.05)), 0.03),
+        *_mirrored(Solid(wing, between(0.03, 0.07)), Solid(tail, 0.03)),
     ]
     out, height, girth = between(0.25, 0.38), root + between(-0.1, 0.05), between(0.09, 0.19)
     propellers = between(0.3, 0.9) * (rng.random() < 0.5)
@@ -122,7 +122,7 @@ def airplane(rng: Random) -> list[Part]:
     return parts
 
 
-def helicopter(rng: Random) -> list[Part]:
+def helicopter(rng: Random) -> list[Solid]:
     between = rng.uniform
     cabin, rise = between(0.3, 0.45), between(0, 0.15)
     parts = [
@@ -144,7 +144,7 @@ def helicopter(rng: Random) -> list[Part]:
     return parts
 
 
-def furniture(rng: Random) -> list[Part]:
+def furniture(rng: Random) -> list[Solid]:
     """The top of a lamp post, aerial or mast, on a pole that runs out of the picture."""
     between = rng.uniform
     parts = [_rod((0, 0, between(0, 0.6)), (0, 0, -9), between(0.05, 0.2), between(0.4, 1))]
@@ -160,17 +160,32 @@ def furniture(rng: Random) -> list[Part]:
     return parts
 
 
-SHAPES: dict[str, Callable[[Random], list[Part]]] = {
+def insect(rng: Random) -> list[Solid]:
+    """A moth or a fly near the lens, which shows its body and the blur of its wings."""
+    between = rng.uniform
+    length, rise, blur = between(0.15, 0.5), between(-0.4, 0.5), between(0.4, 1)
+    parts = [_rod((0, 0, -length), (0, 0, length), between(0.15, 0.45))]
+    turns = np.linspace(0, 2 * np.pi, 12, endpoint=False)
+    for pair in range(rng.integers(1, 3)):
+        reach, chord = between(0.35, 0.5), between(0.1, 0.35)
+        out = reach * (1 - np.cos(turns))
+        outline = zip(0 * out, out, chord * np.sin(turns) + (rise - 0.6 * pair) * out, strict=True)
+        parts += _mirrored(Solid(tuple(outline), 0.02, blur))
+    return parts
+
+
+SHAPES: dict[str, Callable[[Random], list[Solid]]] = {
     "airplane": airplane,
     "bird": bird,
-    "clutter": furniture,
     "drone": drone,
     "helicopter": helicopter,
+    "furniture": furniture,
+    "insect": insect,
 }
 
 
 def render(
-    parts: list[Part],
+    parts: list[Solid],
     shades: NDArray[np.float64],
     yaw: float,
     elevation: float,

@@ -1,52 +1,59 @@
-"""One drone is one case, however often its track breaks."""
+"""A camera's drones are one alert, however many they are and however often their tracks break."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from edgewarden.detectors.drone.video.crops import DRONE
 from edgewarden.detectors.drone.video.finder import Spot
-from edgewarden.detectors.drone.video.tracker import Track
 from edgewarden.incidents import Verdict, format_duration
 
 # A drone that is out of sight for less than this, behind trees or off the frame, is the same one.
 HOLD_S = 15.0
-# A case whose track has not looked like a drone for this long passes to another track that does.
-HANDOVER_S = 0.25
 UPDATE_S = 5.0
-# A drone that stays this long is not passing by.
+RECOUNT_S = 1.0
+# A drone that stays this long is not passing by, and this many are no hobbyist's.
 LOITER_S = 30.0
+SWARM = 3
+
+
+class Sighting(NamedTuple):
+    """A drone in one frame."""
+
+    spot: Spot
+    since_s: float  # when its track began
+    score: float
 
 
 @dataclass(eq=False)
 class DroneAlert:
     number: int
-    track: int
+    first_spot: Spot
     spot: Spot
     start_s: float
-    seen_s: float  # when its track last looked like a drone
+    seen_s: float
     ends_s: float
-    looks: int
-    drone_looks: int
-    score: float
+    score: float = 0.0
+    count: int = 1  # the most in view at once
+    is_fixed: bool = True
     told_s: float = -math.inf
+    told_count: int = 0
 
-    def follow(self, track: Track, now: float) -> None:
-        self.looks += 1
-        if track.log_odds > 0 and track.evidence > 0:
-            self.drone_looks += 1
-            self.track, self.spot, self.seen_s = track.number, track.spot, now
-            self.ends_s = now + HOLD_S
-            self.score = max(self.score, float(track.shares[DRONE]))
+    def follow(self, sightings: Sequence[Sighting], now: float) -> None:
+        self.spot = min((one.spot for one in sightings), key=self.spot.distance)
+        self.seen_s, self.ends_s = now, now + HOLD_S
+        self.score = max(self.score, *(one.score for one in sightings))
+        self.count = max(self.count, len(sightings))
+        self.is_fixed &= self.spot.is_at(self.first_spot)
 
-    def box(self, scale: float) -> list[int]:
-        """Left, top, width and height in the pixels of the frame."""
-        spot = self.spot
-        box = spot.x - spot.width / 2, spot.y - spot.height / 2, spot.width, spot.height
-        return [round(value * scale) for value in box]
+    def is_due(self, now: float) -> bool:
+        return now - self.told_s >= (RECOUNT_S if self.count > self.told_count else UPDATE_S)
 
     def verdict(self, camera: str, time: float, scale: float, *, ongoing: bool = True) -> Verdict:
-        left, top, width, height = box = self.box(scale)
+        """`scale` is the frame's pixels per pixel searched."""
+        left, top, width, height = last_box = self.spot.box(scale)
         in_view_s = self.seen_s - self.start_s
+        what = "A drone was" if self.count == 1 else f"At least {self.count} drones were"
         return Verdict(
             case=f"{camera}/{self.number}",
             time=time,
@@ -56,64 +63,19 @@ class DroneAlert:
             subject=camera,
             devices=(camera,),
             start=self.start_s,
-            severity="high" if in_view_s >= LOITER_S else "medium",
+            severity="high" if in_view_s >= LOITER_S or self.count >= SWARM else "medium",
             score=self.score,
             evidence=(
-                f"An object looked like a drone in {self.drone_looks:,} of {self.looks:,} looks "
-                f"over {format_duration(in_view_s)}. It was last {width}x{height} px, at "
-                f"x={left + width // 2}, y={top + height // 2}. Check the snapshot, then the "
-                "camera's view."
+                f"{what} in view for {format_duration(in_view_s)}. "
+                f"{'It' if self.count == 1 else 'One'} was last seen at x={left + width // 2}, "
+                f"y={top + height // 2}, {width}x{height} px in size. Check the snapshot, then "
+                "the camera's view."
             ),
-            details={"last_box": box, "in_view_s": round(in_view_s, 2)},
+            details={
+                "box": self.first_spot.box(scale),
+                "last_box": last_box,
+                "in_view_s": round(in_view_s, 2),
+                "count": self.count,
+                "fixed_spot": self.is_fixed,
+            },
         )
-
-
-@dataclass(eq=False)
-class DroneAlerts:
-    """The open cases of one camera."""
-
-    open: list[DroneAlert] = field(default_factory=list)
-    made: int = 0
-
-    def review(self, tracks: list[Track], now: float) -> list[DroneAlert]:
-        """Takes the tracks that were judged in this look. Returns the cases that it opened."""
-        unheld = {track.number: track for track in tracks}
-        for case in self.open:
-            if case.track in unheld:
-                case.follow(unheld.pop(case.track), now)
-        opened = []
-        for track in unheld.values():
-            if not track.is_drone:
-                continue
-            if lost := [case for case in self.open if now - case.seen_s > HANDOVER_S]:
-                min(lost, key=lambda case: _apart(case.spot, track.spot)).follow(track, now)
-            # It is another drone only if all the known ones are in view elsewhere, right now.
-            elif all(c.seen_s == now and _apart(c.spot, track.spot) > 1 for c in self.open):
-                opened.append(self._open(track, now))
-        return opened
-
-    def expire(self, now: float) -> list[DroneAlert]:
-        ended = sorted((c for c in self.open if c.ends_s <= now), key=lambda case: case.ends_s)
-        self.open = [case for case in self.open if case.ends_s > now]
-        return ended
-
-    def _open(self, track: Track, now: float) -> DroneAlert:
-        self.made += 1
-        case = DroneAlert(
-            number=self.made,
-            track=track.number,
-            spot=track.spot,
-            start_s=track.first_s,
-            seen_s=now,
-            ends_s=now + HOLD_S,
-            looks=track.looks,
-            drone_looks=track.drone_looks,
-            score=float(track.shares[DRONE]),
-        )
-        self.open.append(case)
-        return case
-
-
-def _apart(one: Spot, other: Spot) -> float:
-    """The distance between two spots, in units of their joint size."""
-    return math.hypot(one.x - other.x, one.y - other.y) / (one.size + other.size)

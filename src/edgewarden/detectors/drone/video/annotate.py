@@ -7,11 +7,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from edgewarden.detectors.drone.video.camera import Camera
 from edgewarden.detectors.drone.video.clips import SUFFIXES, clip_writer, clips_among, open_clips
-from edgewarden.detectors.drone.video.detector import Camera, DroneDetector
+from edgewarden.detectors.drone.video.detector import DroneDetector
 from edgewarden.detectors.drone.video.drawing import ALARM, CALM, mark
 from edgewarden.detectors.drone.video.finder import Pixels
 from edgewarden.detectors.drone.video.frames import Converter, Frame
+from edgewarden.detectors.drone.video.regions import Regions
 from edgewarden.detectors.protocol import Recording
 from edgewarden.errors import InputError
 from edgewarden.models.model import Model
@@ -40,7 +42,7 @@ def annotated_recordings(
         if path.resolve() in inputs:
             raise InputError(f"Annotating would overwrite {path}. Give --annotate another place.")
         written.append(path)
-        detector = DroneDetector(model)
+        detector = DroneDetector(model, Regions(intake.zones, intake.masks))
         yield Recording(source.name, _copying(frames, detector, path)), detector
 
 
@@ -62,19 +64,17 @@ def _copying(frames: Iterable[Frame], detector: DroneDetector, path: Path) -> It
 
 
 def _draw_tracks(picture: Pixels, camera: Camera, trails: Trails) -> None:
-    drones = {case.track: case.number for case in camera.cases.open}
+    drones = [drone.spot for drone in camera.drones]
     for gone in trails.keys() - {track.number for track in camera.tracker.tracks}:
         del trails[gone]
     for track in camera.tracker.tracks:
-        if track.seen_s != camera.looked_s:
-            continue
-        if track.number in drones:
-            caption, colour = f"drone {drones[track.number]}", ALARM
-        elif track.looks >= MIN_LOOKS and track.label != "clutter":
-            caption, colour = f"{track.label}?", CALM
-        else:
-            continue
-        trails[track.number].append((track.spot.x, track.spot.y))
-        trail = np.array(trails[track.number], np.int32)
-        cv2.polylines(picture, [trail], False, colour, 1, cv2.LINE_AA)
-        mark(picture, track.spot, caption, colour)
+        is_drone = track.spot in drones
+        is_object = track.looks >= MIN_LOOKS and track.label != "clutter"
+        if track.seen_s == camera.searched_s and (is_drone or is_object):
+            trails[track.number].append((track.spot.x, track.spot.y))
+            trail = np.array(trails[track.number], np.int32)
+            cv2.polylines(picture, [trail], False, ALARM if is_drone else CALM, 1, cv2.LINE_AA)
+            if not is_drone:
+                mark(picture, track.spot, f"{track.label}?", CALM)
+    for spot in drones:
+        mark(picture, spot, "drone", ALARM)

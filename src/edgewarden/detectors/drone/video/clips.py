@@ -49,6 +49,9 @@ def open_clips(
             f"Found no video in {sources[0].folder or sources[0].name}. Give clips such as MP4, "
             "MKV or AVI files. For photos, use predict."
         )
+    for source in sources:
+        if not is_clip(source) and source.suffix != ".csv" and source not in clips:
+            intake.skip("not a video; for photos, use predict", source.name)
     failures = []
     for source in clips:
         frames = _decode(source, intake)
@@ -120,7 +123,12 @@ def clip_writer(path: Path) -> Iterator[Callable[[float, Pixels], None]]:
     """Gives a function that takes a time and a BGR picture. The first picture sets the size."""
     if path.suffix.lower() not in WRITABLE_SUFFIXES:
         raise InputError(f"Cannot write video as {path.name}. End its name with .mp4.")
-    with whole_file(path) as draft, av.open(str(draft.resolve()), "w") as container:
+    # With its index first, a browser can play the file as it loads.
+    options = {} if path.suffix.lower() == ".mkv" else {"movflags": "+faststart"}
+    with (
+        whole_file(path) as draft,
+        av.open(str(draft.resolve()), "w", container_options=options) as container,
+    ):
         stream = container.add_stream("libx264", 30, {"preset": "veryfast", "crf": "20"})
         encoder = stream.codec_context
         encoder.pix_fmt = "yuv420p"

@@ -1,38 +1,29 @@
 """The streaming drone detector: frames from any number of cameras in, verdicts out."""
 
-import io
-import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import msgspec
-import numpy as np
 import polars as pl
 
 from edgewarden import checkpoint
 from edgewarden.detectors.display import Display, Quantity
-from edgewarden.detectors.drone.video.alerts import HOLD_S, UPDATE_S, DroneAlert, DroneAlerts
-from edgewarden.detectors.drone.video.crops import crop_network, cut
+from edgewarden.detectors.drone.video.alerts import HOLD_S, DroneAlert
+from edgewarden.detectors.drone.video.camera import Camera, Search
+from edgewarden.detectors.drone.video.crops import crop_network
 from edgewarden.detectors.drone.video.drawing import snapshot
-from edgewarden.detectors.drone.video.finder import Finder, Spot
+from edgewarden.detectors.drone.video.finder import Spot
 from edgewarden.detectors.drone.video.frames import Converter, Frame, is_due, search_scale
-from edgewarden.detectors.drone.video.tracker import Tracker
+from edgewarden.detectors.drone.video.regions import Regions
+from edgewarden.detectors.drone.video.verifier import verifier_of
 from edgewarden.detectors.protocol import Detector
-from edgewarden.incidents import Verdict
-from edgewarden.models.model import Floats, Model
+from edgewarden.incidents import Incident, Verdict
+from edgewarden.models.model import Model
 
-
-@dataclass(eq=False)
-class Camera:
-    finder: Finder = field(default_factory=Finder)
-    tracker: Tracker = field(default_factory=Tracker)
-    cases: DroneAlerts = field(default_factory=DroneAlerts)
-    scale: float = 1.0  # frame pixels per pixel searched
-    frames: int = 0
-    last_s: float = -math.inf
-    looked_s: float = -math.inf
+# One frame shows nothing move, and a few decide nothing.
+MIN_SEARCHES = 5
 
 
 @dataclass(eq=False)
@@ -41,13 +32,15 @@ class _State:
 
 
 class DroneDetector(Detector):
-    display = Display((Quantity("frames", "Frames"), Quantity("drones", "Drones in view")))
-
+    display = Display((Quantity("frames", "Frames"), Quantity("drones", "Drones")))
     device_count = over_limit = 0  # cameras are configured, so there is no limit to keep
 
-    def __init__(self, model: Model) -> None:
-        self._network = crop_network(model)
-        self._converters: dict[str, Converter] = defaultdict(Converter)
+    def __init__(self, model: Model, regions: Regions | None = None) -> None:
+        self._search = Search(crop_network(model), verifier_of(model), regions or Regions())
+        self._converters: dict[str, tuple[Converter, Converter]] = defaultdict(
+            lambda: (Converter(), Converter("rgb24"))
+        )
+        self._quiet: dict[str, list[Sequence[float]]] = {}  # boxes, by camera
         self.cameras: dict[str, Camera] = {}
 
     def feed(self, batch: Sequence[Frame]) -> list[Verdict]:
@@ -59,55 +52,80 @@ class DroneDetector(Detector):
             camera = self.cameras[frame.camera]
             camera.frames += 1
             camera.last_s = frame.time_s
-            if is_due(frame.time_s, camera.looked_s):
-                verdicts += self._look(camera, frame)
+            if is_due(frame.time_s, camera.searched_s):
+                verdicts += self._judge(camera, frame)
         return verdicts
 
-    def _look(self, camera: Camera, frame: Frame) -> list[Verdict]:
-        now = frame.time_s
-        if now < camera.looked_s:
-            _set_back(camera, camera.looked_s - now)
-        camera.looked_s, camera.scale = now, search_scale(frame.picture)
-        grey = self._converters[frame.camera](frame.picture)
-
-        def classify(spots: Sequence[Spot]) -> Floats:
-            crops = np.array([cut(grey, spot) for spot in spots], np.float32)
-            return self._network.scores(crops.reshape(len(spots), -1))
-
-        judged = camera.tracker.advance(*camera.finder.look(grey), now, classify)
-        opened = camera.cases.review(judged, now)
-        verdicts = []
-        for case in camera.cases.open:
-            if case.seen_s == now and now - case.told_s >= UPDATE_S:
-                case.told_s = now
-                verdict = case.verdict(frame.camera, now, camera.scale)
-                verdicts.append(_with_snapshot(verdict, case, frame) if case in opened else verdict)
-        return verdicts
+    def _judge(self, camera: Camera, frame: Frame) -> list[Verdict]:
+        now, (to_grey, to_rgb) = frame.time_s, self._converters[frame.camera]
+        if now < camera.searched_s:
+            _set_back(camera, camera.searched_s - now)
+        camera.scale = search_scale(frame.picture)
+        quiet = [Spot.of_box(box, camera.scale) for box in self._quiet.get(frame.camera, ())]
+        camera.drones = drones = camera.find_drones(
+            self._search, to_grey(frame.picture), lambda: to_rgb(frame.picture), now, quiet
+        )
+        if not drones:
+            return []
+        picture = None
+        if camera.alert is None:
+            camera.alerts += 1
+            spot, start_s = drones[0].spot, min(drone.since_s for drone in drones)
+            camera.alert = DroneAlert(camera.alerts, spot, spot, start_s, now, now)
+            picture = snapshot(Converter("bgr24")(frame.picture), [one.spot for one in drones])
+        alert = camera.alert
+        alert.follow(drones, now)
+        if not alert.is_due(now):
+            return []
+        alert.told_s, alert.told_count = now, alert.count
+        verdict = alert.verdict(frame.camera, now, camera.scale)
+        return [msgspec.structs.replace(verdict, snapshot=picture)]
 
     def tick(self, now: float) -> list[Verdict]:
-        verdicts = [
-            case.verdict(name, case.ends_s, camera.scale, ongoing=False)
-            for name, camera in self.cameras.items()
-            if camera.cases.open
-            for case in camera.cases.expire(now)
-        ]
+        verdicts = []
+        for name, camera in self.cameras.items():
+            if (alert := camera.alert) and alert.ends_s <= now:
+                verdicts.append(alert.verdict(name, alert.ends_s, camera.scale, ongoing=False))
+                camera.alert = None
         return sorted(verdicts, key=lambda verdict: verdict.time)
+
+    def refresh(self) -> list[Verdict]:
+        return [
+            camera.alert.verdict(name, camera.last_s, camera.scale)
+            for name, camera in self.cameras.items()
+            if camera.alert
+        ]
 
     def outage(self, start: float, end: float) -> None:
         for camera in self.cameras.values():
-            for case in camera.cases.open:
-                if case.ends_s > start:
-                    case.ends_s = max(case.ends_s, end + HOLD_S)
+            if camera.alert and camera.alert.ends_s > start:
+                camera.alert.ends_s = max(camera.alert.ends_s, end + HOLD_S)
+
+    def reconnect(self) -> None:
+        """The streams start again. Tracks and alerts are dropped, and the scenery is kept."""
+        for camera in self.cameras.values():
+            camera.drop_tracks()
+            camera.alert = None
+
+    def dismiss(self, false_alarms: Iterable[Incident]) -> None:
+        """Keeps quiet the fixed spots among these, in place of any that were given before."""
+        quiet = defaultdict(list)
+        for incident in false_alarms:
+            if incident.details.get("fixed_spot"):
+                quiet[incident.subject].append(incident.details["box"])
+        self._quiet = quiet
 
     def forget(self, device: str, now: float) -> list[Verdict]:
         self._converters.pop(device, None)
         camera = self.cameras.pop(device, Camera())
-        return [c.verdict(device, now, camera.scale, ongoing=False) for c in camera.cases.open]
+        return (
+            [camera.alert.verdict(device, now, camera.scale, ongoing=False)] if camera.alert else []
+        )
 
     def devices(self) -> pl.DataFrame:
         rows = [
-            (name, camera.last_s, False, camera.frames, len(camera.cases.open))
-            for name, camera in self.cameras.items()
+            (name, c.last_s, c.searches < MIN_SEARCHES, c.frames, c.alert.count if c.alert else 0)
+            for name, c in self.cameras.items()
         ]
         schema = {"device": str, "last_seen": float, "learning": bool, "frames": int, "drones": int}
         return pl.DataFrame(rows, schema, orient="row")
@@ -119,29 +137,23 @@ class DroneDetector(Detector):
         self.cameras = checkpoint.load(state, _State, _from_format_1).cameras
 
 
-def _with_snapshot(verdict: Verdict, case: DroneAlert, frame: Frame) -> Verdict:
-    """The snapshot and `box` show the moment at which the incident was raised."""
-    return msgspec.structs.replace(
-        verdict,
-        snapshot=snapshot(Converter("bgr24")(frame.picture), case.spot),
-        details={"box": verdict.details["last_box"], **verdict.details},
-    )
-
-
 def _set_back(camera: Camera, step_s: float) -> None:
-    """The clock was set back: tracks start afresh, and open cases move with the clock."""
-    camera.tracker.tracks.clear()
-    for case in camera.cases.open:
-        case.start_s -= step_s
-        case.seen_s -= step_s
-        case.ends_s -= step_s
-        case.told_s -= step_s
+    """The clock was set back: tracks start afresh, and an open alert moves with the clock."""
+    camera.drop_tracks()
+    if alert := camera.alert:
+        alert.start_s -= step_s
+        alert.seen_s -= step_s
+        alert.ends_s -= step_s
+        alert.told_s -= step_s
 
 
 def _from_format_1(saved: bytes) -> _State:
-    _, cameras = msgspec.msgpack.decode(
-        saved,
-        type=tuple[Literal[1], dict[str, Camera]],
-        dec_hook=lambda _, packed: np.load(io.BytesIO(packed)),
-    )
-    return _State(cameras)
+    """That format has an alert for each drone. The first goes on, and counts the others."""
+    _, cameras = msgspec.msgpack.decode(saved, type=tuple[Literal[1], dict[str, dict[str, Any]]])
+    for camera in cameras.values():
+        cases = camera["cases"]
+        del camera["finder"], camera["tracker"]
+        camera.update(alerts=cases["made"], searches=camera["frames"])
+        for case in cases["open"][:1]:
+            camera["alert"] = case | {"first_spot": case["spot"], "count": len(cases["open"])}
+    return msgspec.convert({"cameras": cameras}, _State)

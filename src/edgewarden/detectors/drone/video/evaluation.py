@@ -58,7 +58,7 @@ def watch_clip(model: Model, clip: LabelledClip, frames: Iterable[Frame]) -> Cli
         if number == first:
             appeared_s = now
         for verdict in detector.feed([frame]):
-            if "box" not in verdict.details:
+            if verdict.snapshot is None:  # only the verdict that opens an incident has one
                 continue
             incidents += 1
             left, top, width, height = verdict.details["box"]

@@ -5,8 +5,10 @@ background is learned, so a hovering drone never fades into it, and neither a ca
 nor a change of light can flood it.
 """
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -33,6 +35,9 @@ MAX_PEAKS = 96
 MAX_DETAILED = 10
 MAX_CHANGED = 4
 
+# What strays no farther than this many of its own lengths is at a fixed spot.
+FIXED_LENGTHS = 1.5
+
 _SQUARE = np.ones((3, 3), np.uint8)
 _CELL = np.ones((CELL_PX + 1, CELL_PX + 1), np.uint8)
 _ANGLES = np.linspace(0, 2 * np.pi, RING_POINTS, endpoint=False)
@@ -54,6 +59,23 @@ class Spot:
     def size(self) -> float:
         return max(self.width, self.height)
 
+    @classmethod
+    def of_box(cls, box: Sequence[float], scale: float = 1) -> Self:
+        left, top, width, height = (value / scale for value in box)
+        return cls(left + width / 2, top + height / 2, width, height, 0)
+
+    def box(self, scale: float) -> list[int]:
+        """Left, top, width and height, in pixels of which `scale` make one here."""
+        box = self.x - self.width / 2, self.y - self.height / 2, self.width, self.height
+        return [round(value * scale) for value in box]
+
+    def distance(self, other: "Spot") -> float:
+        return math.hypot(self.x - other.x, self.y - other.y)
+
+    def is_at(self, place: "Spot") -> bool:
+        """Whether it could be the same thing, not having gone anywhere."""
+        return self.distance(place) <= FIXED_LENGTHS * place.size and self.size <= 2 * place.size
+
     def touches(self, other: "Spot") -> bool:
         return (
             2 * abs(self.x - other.x) < self.width + other.width + CELL_PX
@@ -63,23 +85,32 @@ class Spot:
 
 @dataclass(eq=False)
 class Finder:
-    """Looks at successive frames from one camera."""
+    """Searches successive frames from one camera."""
 
     before: Pixels | None = None  # the last frame, at half size
 
-    def look(self, grey: Pixels) -> tuple[list[Spot], tuple[float, float]]:
-        """The spots in this frame, and how far the scene has moved since the last, in pixels."""
+    def find(
+        self, grey: Pixels, watches: Callable[[Spot], bool] = lambda _: True
+    ) -> tuple[list[Spot], tuple[float, float]]:
+        """The spots that it `watches`, and how far the scene has moved since the last frame."""
         smooth = cv2.GaussianBlur(grey, (3, 3), 0)
-        detail = cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, _SQUARE)
-        spots: list[Spot] = []
-        _add_islands(spots, detail, 1, MIN_DETAIL, MAX_DETAILED)
+        spots = islands(smooth, watches)
         half = cv2.resize(smooth, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
         shift = (0.0, 0.0)
         if self.before is not None and self.before.shape == half.shape:
             shift = _scene_shift(self.before, half)
-            _add_islands(spots, _change(self.before, half, shift), 2, MIN_CHANGE, MAX_CHANGED)
+            change = _change(self.before, half, shift)
+            _add_islands(spots, change, 2, MIN_CHANGE, MAX_CHANGED, watches)
         self.before = half
         return spots, (2 * shift[0], 2 * shift[1])
+
+
+def islands(grey: Pixels, watches: Callable[[Spot], bool] = lambda _: True) -> list[Spot]:
+    """The islands of detail in one picture, the most salient first."""
+    spots: list[Spot] = []
+    detail = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, _SQUARE)
+    _add_islands(spots, detail, 1, MIN_DETAIL, MAX_DETAILED, watches)
+    return spots
 
 
 def _scene_shift(before: Pixels, after: Pixels) -> tuple[float, float]:
@@ -118,7 +149,14 @@ def _change(before: Pixels, after: Pixels, shift: tuple[float, float]) -> Pixels
     return change
 
 
-def _add_islands(spots: list[Spot], energy: Pixels, scale: int, least: int, most: int) -> None:
+def _add_islands(
+    spots: list[Spot],
+    energy: Pixels,
+    scale: int,
+    least: int,
+    most: int,
+    watches: Callable[[Spot], bool],
+) -> None:
     """Adds up to `most` peaks of `energy` that stand above their rings and touch no other spot."""
     step = CELL_PX // scale
     cells = cv2.dilate(energy, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step]
@@ -144,11 +182,15 @@ def _add_islands(spots: list[Spot], energy: Pixels, scale: int, least: int, most
     ring = (salience >= RING_TOLERANCE * best[:, None]).argmax(axis=1)
     best = salience[np.arange(len(ring)), ring]
     limit = len(spots) + most
-    for index in np.argsort(-best, kind="stable")[: 2 * most].tolist():
-        if best[index] < MIN_SALIENCE or len(spots) == limit:
+    tries = 2 * most
+    for index in np.argsort(-best, kind="stable").tolist():
+        if best[index] < MIN_SALIENCE or len(spots) == limit or not tries:
             break
         x, y = (columns[index] + 0.5) * step, (rows[index] + 0.5) * step
         point = Spot(x * scale, y * scale, 0, 0, 0)
+        if not watches(point):  # so that a masked tree does not use up the spots
+            continue
+        tries -= 1
         if any(point.touches(spot) for spot in spots):
             continue
         level = float(levels[index, ring[index]])

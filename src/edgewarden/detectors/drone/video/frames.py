@@ -1,8 +1,9 @@
-"""Frames of a clip or a live camera, and the grey pictures that the detector looks at."""
+"""Frames of a clip or a live camera, and the grey pictures that the detector searches."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import av
 import numpy as np
@@ -16,8 +17,10 @@ MAX_PIXELS = 4096 * 3072  # 12 megapixels; a decoder holds up to 16 such frames
 MIN_SIDE_PX = 32
 # Larger frames are reduced to this for the search, which bounds the work on each.
 SEARCH_PIXELS = 1920 * 1080
-# Neighbouring frames show the same thing, so 25 or 30 a second are looked at every other one.
-LOOK_GAP_S = 0.06
+# Neighbouring frames show the same thing, so 25 or 30 a second are searched every other one.
+SEARCH_GAP_S = 0.06
+MAX_STEP_S = 0.5  # from one stamp to the next
+MAX_DOUBTED = 5  # stamps running, after which they are the new clock
 ASSUMED_RATE = 25  # frames a second, for a stream that states neither times nor a rate
 
 
@@ -30,12 +33,45 @@ class Frame:
     picture: av.VideoFrame
 
 
+class FrameClock:
+    """Times frames from 0. A stamp that leaps is believed only if those after it go on from there.
+
+    Cameras stamp single frames hours ahead, repeat stamps, or give none. Joined recordings start
+    again, and those that motion triggers have true gaps.
+    """
+
+    def __init__(self, period_s: float) -> None:
+        self.time_s = -period_s
+        self._period_s = period_s
+        self._origin = math.nan  # the stamp of time 0
+        self._doubted = 0  # stamps running
+
+    def advance(self, stamp: float) -> float:
+        if math.isnan(self._origin):
+            self._origin = stamp - (self.time_s + self._period_s)
+        step_s, limit_s = stamp - self._origin - self.time_s, max(MAX_STEP_S, 3 * self._period_s)
+        self._doubted = 0 if 0 < step_s <= limit_s else self._doubted + 1
+        if self._doubted > MAX_DOUBTED:
+            if not step_s > 0:
+                step_s = self._period_s
+                self._origin = stamp - (self.time_s + step_s)
+        elif self._doubted:
+            # A frame stamped a little early must not push those after it ahead of their stamps.
+            step_s = self._period_s / 10 if -limit_s <= step_s <= 0 else self._period_s
+        self.time_s += step_s
+        return self.time_s
+
+
 def read_frames(
-    container: InputContainer, camera: str, on_damage: Callable[[float], None] | None = None
+    container: InputContainer,
+    camera: str,
+    on_damage: Callable[[float], None] | None = None,
+    demux: Callable[[Iterator[Any]], Iterator[Any]] = iter,
 ) -> Iterator[Frame]:
     """The first video stream, timed from its first frame. PyAV's errors pass through.
 
-    A damaged packet is skipped, and `on_damage` is told the time reached.
+    A damaged packet is skipped, and `on_damage` is told the time reached. `demux` may watch the
+    packets on their way.
     """
     if not container.streams.video or container.streams.video[0].codec_context is None:
         raise InputError(f"{camera} holds no video that can be decoded. Convert it to H.264.")
@@ -45,21 +81,17 @@ def read_frames(
         _check_size(camera, decoder.width, decoder.height)
     decoder.options = {"max_pixels": str(2 * MAX_PIXELS)}  # the header may lie
     decoder.thread_count = 1  # a gateway's other cores have feeds to serve
-    period_s = 1 / float(stream.guessed_rate or ASSUMED_RATE)
-    time_s, before = -period_s, math.nan
-    for packet in container.demux(stream):
+    clock = FrameClock(1 / float(stream.guessed_rate or ASSUMED_RATE))
+    for packet in demux(container.demux(stream)):
         try:
             pictures = stream.decode(packet)
         except av.InvalidDataError:
             if on_damage:
-                on_damage(max(time_s, 0))
+                on_damage(max(clock.time_s, 0))
             continue
         for picture in pictures:
             _check_size(camera, picture.width, picture.height)
-            # Raw streams have no stamps, and those of joined recordings start again.
-            stamp = math.nan if picture.pts is None else picture.time
-            time_s += stamp - before if stamp > before else period_s
-            before = stamp
+            time_s = clock.advance(math.nan if picture.pts is None else picture.time)
             yield Frame(camera, round(time_s, 6), picture)
 
 
@@ -71,25 +103,25 @@ def _check_size(camera: str, width: int, height: int) -> None:
         )
 
 
-def is_due(time_s: float, looked_s: float) -> bool:
-    """Whether a frame is worth a look, given the last. A clock that was set back counts."""
-    return not 0 <= time_s - looked_s < LOOK_GAP_S
+def is_due(time_s: float, searched_s: float) -> bool:
+    """Whether a frame is worth a search, given the last. A clock that was set back counts."""
+    return not 0 <= time_s - searched_s < SEARCH_GAP_S
 
 
-def search_scale(picture: av.VideoFrame) -> float:
+def search_scale(picture: av.VideoFrame, pixels: int = SEARCH_PIXELS) -> float:
     """The frame's own pixels per pixel of the picture that is searched."""
-    return max(1.0, math.sqrt(picture.width * picture.height / SEARCH_PIXELS))
+    return max(1.0, math.sqrt(picture.width * picture.height / pixels))
 
 
 class Converter:
-    """Turns frames into upright arrays at the size of the search. Keep one for each stream."""
+    """Turns frames into upright arrays of at most `pixels`. Keep one for each stream."""
 
-    def __init__(self, pixel_format: str = "gray") -> None:
-        self._format = pixel_format
+    def __init__(self, pixel_format: str = "gray", pixels: int = SEARCH_PIXELS) -> None:
+        self._format, self._pixels = pixel_format, pixels
         self._reformatter = VideoReformatter()
 
     def __call__(self, picture: av.VideoFrame) -> Pixels:
-        scale = search_scale(picture)
+        scale = search_scale(picture, self._pixels)
         width, height = round(picture.width / scale), round(picture.height / scale)
         converted = self._reformatter.reformat(picture, width, height, self._format)
         upright = np.rot90(converted.to_ndarray(), round(picture.rotation / 90))

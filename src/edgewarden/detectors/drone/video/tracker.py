@@ -29,8 +29,6 @@ BAR_LOG_ODDS = 0.5
 # A look stands for the time since the last, up to this: a slow camera gives fewer opinions.
 MAX_LOOK_S = 0.2
 FIRST_LOOK_S = 1 / 15
-# What sits still amid other detail is scenery, whatever it looks like. In clear sky it may hover.
-CLEAR_SALIENCE = 6.0
 # An aircraft seen from ahead can look just like a drone, but it holds its course. So a track that
 # has not swerved must clear this higher bar, as a cruising drone in plain view does.
 STEADY_BAR_LOG_ODDS = 4.0
@@ -44,10 +42,30 @@ MAX_EVIDENCE = 3.0
 DISMISSED_GAP_S = 0.3
 SHARES_MEMORY_S = 1.0
 
+# A track flies once it has differed from the scenery twice running, and for this long after.
+# That outlasts any pause in a real hover, and ends an alarm at something that has come to stay.
+FLYING_S = 20.0
+FLYING_RECHECK_S = 2.0
+MIN_DEPARTURES = 2
+
+# The verifier has a veto over the crop network. Of an object this large, it may decide alone.
+LARGE_PX = 28
+MIN_LARGE_LOOKS = 4
+VETO_LOG_ODDS = 0.0
+MIN_VERIFICATIONS = 2
+ALONE_LOG_ODDS = 3.0
+MIN_VERIFICATIONS_ALONE = 4
+VERIFIER_MEMORY = 4  # answers
+MAX_ANSWER = 5.0  # log-odds
+# A track that the verifier has settled, either way, is shown to it only this often.
+SETTLED_GAP_S = 1.0
+REJECTED_LOG_ODDS = -2.0
+
 
 @dataclass(eq=False)
 class Track:
     number: int
+    origin: Spot
     spot: Spot
     first_s: float
     seen_s: float
@@ -57,19 +75,64 @@ class Track:
     velocity: tuple[float, float] = (0.0, 0.0)  # against the scene, pixels a second
     judged_s: float = -math.inf
     looks: int = 0
-    drone_looks: int = 0
     log_odds: float = 0.0  # of the latest look
     evidence: float = 0.0
     plain_evidence: float = 0.0  # against the bars for a track that has not swerved
-    course: Trajectory = field(default_factory=Trajectory)
+    trajectory: Trajectory = field(default_factory=Trajectory)
+    departures: int = 0  # how many times running it has differed from the scenery
+    departed_s: float = -math.inf
+    verifications: int = 0
+    verified_s: float = -math.inf
+    verifier_log_odds: float = 0.0  # the recent mean
 
     @property
     def deciding_evidence(self) -> float:
-        return self.evidence if self.course.has_swerved(self.seen_s) else self.plain_evidence
+        return self.evidence if self.trajectory.has_swerved(self.seen_s) else self.plain_evidence
+
+    @property
+    def is_large(self) -> bool:
+        return self.spot.size >= LARGE_PX and self.looks >= MIN_LARGE_LOOKS
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether it is worth comparing with the scenery, and showing to the verifier."""
+        return self.evidence > 0 or self.is_large
+
+    @property
+    def looks_like_drone(self) -> bool:
+        """To the crop network."""
+        return self.deciding_evidence >= DRONE_EVIDENCE and self.log_odds > 0
 
     @property
     def is_drone(self) -> bool:
-        return self.deciding_evidence >= DRONE_EVIDENCE and self.log_odds > 0
+        if self.looks_like_drone:
+            answers, bar = MIN_VERIFICATIONS, VETO_LOG_ODDS
+        elif self.is_large:
+            answers, bar = MIN_VERIFICATIONS_ALONE, ALONE_LOG_ODDS
+        else:
+            return False
+        return self.verifications >= answers and self.verifier_log_odds > bar
+
+    def is_flying(self, now: float) -> bool:
+        return now - self.departed_s <= FLYING_S
+
+    def needs_scenery_check(self, now: float) -> bool:
+        return now - self.departed_s >= FLYING_RECHECK_S
+
+    def note_scenery(self, is_scenery: bool, now: float) -> None:
+        self.departures = 0 if is_scenery else self.departures + 1
+        if self.departures >= MIN_DEPARTURES:
+            self.departed_s = now
+
+    def needs_verifying(self, now: float) -> bool:
+        settled = self.is_drone or self.verifier_log_odds < REJECTED_LOG_ODDS
+        return not settled or now - self.verified_s >= SETTLED_GAP_S
+
+    def note_verifier(self, log_odds: float, now: float) -> None:
+        self.verifications, self.verified_s = self.verifications + 1, now
+        answer = min(max(log_odds, -MAX_ANSWER), MAX_ANSWER)
+        weight = 1 / min(self.verifications, VERIFIER_MEMORY)
+        self.verifier_log_odds += weight * (answer - self.verifier_log_odds)
 
     @property
     def label(self) -> str:
@@ -104,20 +167,17 @@ class Track:
         span_s = min(now - self.judged_s, MAX_LOOK_S) if self.looks else FIRST_LOOK_S
         drone = min(max(float(probabilities[DRONE]), 1e-6), 1 - 1e-6)
         self.log_odds = math.log(drone / (1 - drone))
-        self.course.add(now, self.spot)
-        scenery = self.spot.salience < CLEAR_SALIENCE and self.course.travel_px < self.spot.size
-        most = 0 if scenery else MAX_STEP
+        self.trajectory.add(now, self.spot)
 
         def moved(evidence: float, bar: float) -> float:
-            step = min(max(self.log_odds - bar, -MAX_STEP), most)
+            step = min(max(self.log_odds - bar, -MAX_STEP), MAX_STEP)
             return min(max(evidence + step * span_s, MIN_EVIDENCE), MAX_EVIDENCE)
 
         self.evidence = moved(self.evidence, BAR_LOG_ODDS)
-        hovers = self.course.hovers(self.spot.size)
+        hovers = self.trajectory.hovers(self.spot.size)
         bar = HOVER_BAR_LOG_ODDS if hovers else STEADY_BAR_LOG_ODDS
         self.plain_evidence = moved(self.plain_evidence, bar)
         self.looks += 1
-        self.drone_looks += drone > 0.5
         self.shares += max(1 / self.looks, span_s / SHARES_MEMORY_S) * (probabilities - self.shares)
         self.judged_s = now
 
@@ -129,13 +189,13 @@ class Tracker:
 
     def advance(
         self, spots: Sequence[Spot], shift: tuple[float, float], now: float, classify: Classify
-    ) -> list[Track]:
-        """Takes the spots of a later look and the scene's shift. Returns the tracks it judged."""
+    ) -> None:
+        """Takes the spots of a later look and the scene's shift."""
         self.tracks = [track for track in self.tracks if now - track.seen_s <= COAST_S]
         for track in self.tracks:
             track.x += shift[0]
             track.y += shift[1]
-            track.course.carry(shift)
+            track.trajectory.carry(shift)
         pairs = sorted(
             # A track that was seen a moment ago has the better claim.
             (distance + now - track.seen_s, row, column)
@@ -151,7 +211,7 @@ class Tracker:
         for spot in unclaimed.values():
             self.made += 1
             shares = np.zeros(len(CLASSES), np.float32)
-            self.tracks.append(Track(self.made, spot, now, now, spot.x, spot.y, shares))
+            self.tracks.append(Track(self.made, spot, spot, now, now, spot.x, spot.y, shares))
         due = [
             track
             for track in self.tracks
@@ -161,4 +221,3 @@ class Tracker:
         if due:
             for track, probabilities in zip(due, classify([t.spot for t in due]), strict=True):
                 track.weigh(probabilities, now)
-        return due

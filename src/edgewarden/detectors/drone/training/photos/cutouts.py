@@ -14,13 +14,13 @@ MIN_LENGTH_PX = 20  # anything smaller has no shape left to learn
 MIN_EDGE_SHARE = 0.6  # the object must be what the photo is of, not one thing among many
 MARGIN_SHARE = 0.1  # captions and horizons sit here, and do not count against the object
 MAX_BORDER_CONTACT = 0.06  # of the photo's perimeter: a nose or a wing tip, but not the ground
+SKY_SCALE = 0.25  # a sky is smooth, and filling it in at full size is slow
 OPAQUE_STEP = 30.0  # grey levels from the sky at which a pixel is wholly object
 
 
 @dataclass(frozen=True, eq=False)
 class Cutout:
     sprite: Image.Image  # RGBA
-    box: tuple[int, int, int, int]  # left, top, right and bottom, in the photo
     sky: Image.Image  # the photo without the object
 
 
@@ -49,8 +49,13 @@ def cut_out(photo: Image.Image) -> Cutout | None:
 
 def _lift(pixels: Pixels, region: Pixels, box: tuple[int, int, int, int]) -> Cutout:
     """Opacity inside `region` grows with the distance from the sky that would be behind it."""
-    sky = cv2.inpaint(pixels, region, 3, cv2.INPAINT_NS)
+    small, hole = (
+        cv2.resize(layer, None, fx=SKY_SCALE, fy=SKY_SCALE, interpolation=cv2.INTER_AREA)
+        for layer in (pixels, 255 * region)
+    )
+    filled = cv2.resize(cv2.inpaint(small, hole, 2, cv2.INPAINT_NS), region.shape[::-1])
+    sky = np.where(region[..., None], filled, pixels)
     distance = cv2.absdiff(pixels, sky).max(axis=2) / OPAQUE_STEP
     opacity = (255 * region * np.clip(1.5 * distance - 0.5, 0, 1)).astype(np.uint8)
     sprite = Image.fromarray(np.dstack([pixels, opacity])).crop(box)
-    return Cutout(sprite, box, Image.fromarray(sky))
+    return Cutout(sprite, Image.fromarray(sky))

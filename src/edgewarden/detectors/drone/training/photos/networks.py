@@ -4,11 +4,14 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 from torch import nn
 
 from edgewarden.errors import InputError
+from edgewarden.models.onnx_model import OnnxModel
+from edgewarden.training.torch_models import to_onnx
 
 LDDM_SIDE = 250
 LDDM_FILTERS = 32
@@ -62,13 +65,11 @@ def from_pixels(backbone: Any) -> nn.Sequential:
     return nn.Sequential(FromPixels(settings["mean"], settings["std"]), backbone)
 
 
-def pooling(name: str) -> nn.Sequential:
-    """A pretrained MobileNetV3, from pixels to the features that its head starts from."""
-    backbone = pretrained(name)
-    backbone.conv_head = backbone.act2 = nn.Identity()
-    return from_pixels(backbone)
-
-
 def count_parameters(network: nn.Module) -> int:
     """With the batch-norm statistics, as Keras and so the paper count them."""
     return sum(t.numel() for t in network.state_dict().values() if t.is_floating_point())
+
+
+def as_graph(network: nn.Module, side: int) -> OnnxModel:
+    example = np.zeros((1, side, side, 3), np.uint8)
+    return OnnxModel(to_onnx(network, example), count_parameters(network))

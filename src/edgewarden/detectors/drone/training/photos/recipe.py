@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from edgewarden.detectors.drone.photos.images import PREPROCESSING
 from edgewarden.detectors.drone.training.photos.dataset import read_photo_set
@@ -14,7 +13,6 @@ from edgewarden.detectors.drone.training.photos.students import TrainingRun, rec
 from edgewarden.detectors.drone.training.photos.teacher import embed, fit_teacher
 from edgewarden.errors import InputError
 from edgewarden.models.model import Model
-from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.sources import Intake, Source
 from edgewarden.training.distillation import targets_for
 from edgewarden.training.fitting import Fit, assemble
@@ -22,20 +20,11 @@ from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
 
 
-def train_on_photos(
-    sources: Sequence[Source],
-    options: TrainOptions,
-    intake: Intake,
-    *,
-    hold_out: bool = True,
-    crops: OnnxModel | None = None,
-) -> Model:
-    """Without `hold_out` the test photos are trained on too, and the model has no test metrics."""
+def train_on_photos(sources: Sequence[Source], options: TrainOptions, intake: Intake) -> Model:
     arch, strategy = options.arch or "student", options.strategy or "soft"
     recipe = recipe_for(arch)
     recipe = replace(
         recipe,
-        crops=crops,
         epochs=options.epochs or recipe.epochs,
         teacher=options.teacher or recipe.teacher,
     )
@@ -58,9 +47,7 @@ def train_on_photos(
         training["teacher"] = recipe.teacher
     if strategy == "soft":
         training |= {"alpha": alpha, "temperature": temperature}
-    fit_split = split if recipe.stops_early else _also_training_on(split, "validation")
-    if not hold_out:
-        fit_split = _also_training_on(fit_split, "test")
+    fit_split = split if recipe.stops_early else _also_training_on_validation(split)
     train = fit_split.train
     scores = teacher.scores[train.x] if teacher else None
     targets = targets_for(strategy, train.y, scores, alpha, temperature)
@@ -68,7 +55,7 @@ def train_on_photos(
     train, validation, test = (
         replace(one, x=dataset.inputs[one.x]) for one in split.parts.values()
     )
-    model = assemble(
+    return assemble(
         "drone",
         Fit(student.network, arch, strategy, training),
         Split(train, validation, test, fit_split.method),
@@ -76,13 +63,12 @@ def train_on_photos(
         {"preprocessing": PREPROCESSING, "side": recipe.side},
         f"Trained on {len(dataset.photos):,} photos. It gives any image one of its labels.",
     )
-    return model if hold_out else replace(model, origin=structs.replace(model.origin, test=None))
 
 
-def _also_training_on(split: Split, part: str) -> Split:
+def _also_training_on_validation(split: Split) -> Split:
     joined: dict[str, Any] = {
-        name: np.concatenate([getattr(split.train, name), getattr(split.parts[part], name)])
+        name: np.concatenate([getattr(split.train, name), getattr(split.validation, name)])
         for name in ("x", "y", "groups")
     }
-    method = f"{split.method}; the {part} part is trained on too"
+    method = f"{split.method}; the validation part is trained on too"
     return replace(split, train=replace(split.train, **joined), method=method)

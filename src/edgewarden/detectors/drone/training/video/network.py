@@ -1,25 +1,47 @@
-"""The crop network, and how it is trained on patches. Importing this needs PyTorch."""
+"""The crop network, and how it is trained. Importing this needs PyTorch."""
 
-from collections.abc import Callable, Iterator
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
 
+import cv2
 import numpy as np
-import onnx
 import torch
 from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from edgewarden.detectors.drone.video.crops import CLASSES, CLUTTER, CROP_PX, DRONE, PATCH_PX
-from edgewarden.export.onnx.int8 import with_float_weights
+from edgewarden.detectors.drone.class_names import NOTHING
+from edgewarden.detectors.drone.training.epochs import epoch_bar
+from edgewarden.detectors.drone.training.samples import (
+    Sample,
+    SampleKind,
+    drawn_samples,
+    sampling_chances,
+)
+from edgewarden.detectors.drone.video.crops import CLASSES, CLUTTER, CROP_PX, DRONE, PATCH_PX, cut
+from edgewarden.export.onnx.int8 import with_int8_weights
 from edgewarden.models.onnx_model import OnnxModel
-from edgewarden.training.torch_models import Batch, Epoch, fit_network
+from edgewarden.training.torch_models import Batch, fit_network, to_onnx
 
+EPOCHS = 20
 BATCH_ROWS = 64
 BATCHES_PER_EPOCH = 250
 LEARNING_RATE = 6e-3
 WEIGHT_DECAY = 0.05
+PROBE_ROWS = 256  # for the learning curve
+MIN_SPOT_PX = 4
+DRAWINGS_PER_BATCH = 1  # of each class, which shows a drawing about five times
+KIND_WEIGHTS: dict[SampleKind, float] = {"crop": 0.48, "drawing": 0.4, "photo": 0.12}
+# Airplanes and clutter are what is most often taken for a drone.
+CLASS_WEIGHTS = {
+    "airplane": 1.2,
+    "bird": 0.7,
+    "drone": 1.9,
+    "helicopter": 0.65,
+    NOTHING: 1.6,
+    "balloon": 0.2,
+}
 # Grey levels added to a crop's spread, so that a faint smudge is not stretched into an object.
 SPREAD_FLOOR = 2.0
 
@@ -48,33 +70,22 @@ def standardised(crops: torch.Tensor) -> torch.Tensor:
     return centred / ((centred * centred).mean(dim=(2, 3), keepdim=True).sqrt() + SPREAD_FLOOR)
 
 
-def restored(graph: OnnxModel) -> CropNetwork:
-    """The network that `graph` was exported from, with its batch norm folded in as it is there."""
-    exported = onnx.load_from_string(with_float_weights(graph).onnx_bytes).graph
-    values = {t.name: torch.tensor(onnx.numpy_helper.to_array(t)) for t in exported.initializer}
-    nodes = [node for node in exported.node if node.op_type in ("Conv", "Gemm")]
-    network = CropNetwork().eval()
-    for node, layer in zip(nodes, [*network.features[::3], network.head], strict=True):
-        layer.weight, layer.bias = (nn.Parameter(values[name]) for name in node.input[1:])
-    for norm in range(1, len(network.features), 3):
-        network.features[norm] = nn.Identity()
-    return network
-
-
-def fit_crops(
-    patches: NDArray[np.uint8],
-    labels: NDArray[np.int64],
-    chances: NDArray[np.float64],
-    validation: Batch,
+def fit_crop_network(
+    network: CropNetwork,
+    samples: Sequence[Sample],
     *,
     epochs: int,
+    learning_rate: float = LEARNING_RATE,
     seed: int,
-    on_epoch: Callable[[Epoch], Any] | None = None,
-) -> CropNetwork:
-    """Trains on patches drawn with the given chances, each freshly distorted."""
+) -> OnnxModel:
+    """Trains in place, on the samples' spots and on drawings, each freshly distorted."""
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
-    network = CropNetwork().to(memory_format=torch.channels_last)
+    drawings = drawn_samples(round(epochs * BATCHES_PER_EPOCH * DRAWINGS_PER_BATCH), samples, seed)
+    shown = [patch for sample in chain(samples, drawings) for patch in _patches(sample)]
+    patches = np.stack([sample.pixels for sample in shown])
+    labels = np.array([CLASSES.index(s.label) if s.label in CLASSES else CLUTTER for s in shown])
+    chances = sampling_chances(shown, KIND_WEIGHTS, CLASS_WEIGHTS)
     clutter = np.flatnonzero(labels == CLUTTER)
 
     def batches(_: int) -> Iterator[Batch]:
@@ -82,18 +93,29 @@ def fit_crops(
             backdrops = patches[rng.choice(clutter, BATCH_ROWS), :CROP_PX, :CROP_PX]
             yield Batch(_distort(patches[rows], labels[rows], backdrops).numpy(), labels[rows])
 
+    inner = slice((PATCH_PX - CROP_PX) // 2, (PATCH_PX + CROP_PX) // 2)
+    probe = rng.choice(len(labels), PROBE_ROWS, p=chances)
+    crops = patches[probe, None, inner, inner].astype(np.float32)
     fit_network(
-        network,
+        network.to(memory_format=torch.channels_last),  # type: ignore[call-overload]
         batches,
-        validation,
+        Batch(crops, labels[probe]),
         epochs=epochs,
         batches_per_epoch=BATCHES_PER_EPOCH,
-        learning_rate=LEARNING_RATE,
+        learning_rate=learning_rate,
         weight_decay=WEIGHT_DECAY,
         keep_best=False,
-        on_epoch=on_epoch,
+        on_epoch=epoch_bar("Training the crop network", epochs),
     )
-    return network
+    parameters = sum(weights.numel() for weights in network.parameters())
+    return with_int8_weights(OnnxModel(to_onnx(network, crops), parameters))
+
+
+def _patches(sample: Sample) -> Iterator[Sample]:
+    grey = cv2.cvtColor(sample.pixels, cv2.COLOR_RGB2GRAY)
+    for spot in sample.spots:
+        if MIN_SPOT_PX <= spot.size <= min(grey.shape):
+            yield replace(sample, pixels=cut(grey, spot, PATCH_PX), spots=())
 
 
 def _distort(
