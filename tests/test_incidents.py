@@ -30,6 +30,19 @@ def test_an_incident_opens_grows_and_closes_under_one_id():
     assert last.evidence == "two"
 
 
+def test_a_batch_gives_one_update_and_the_incident_of_one_verdict_at_a_time():
+    verdicts = [FIRST] + [
+        replace(
+            WIDER, time=110 + n, devices=(id,), names={id: "pump"}, tags={id: ("a",)}, evidence=id
+        )
+        for n, id in enumerate(map(str, range(50)))
+    ]
+    whole, stepwise = IncidentTracker(describe("lorawan")), IncidentTracker(describe("lorawan"))
+    assert [change.kind for change in whole.apply(verdicts)] == ["opened", "updated"]
+    assert len([change for verdict in verdicts for change in stepwise.apply([verdict])]) == 51
+    assert whole.open == stepwise.open
+
+
 def test_a_case_that_returns_is_a_new_incident():
     first, _, again = IncidentTracker(describe("lorawan")).apply(
         [FIRST, OVER, replace(FIRST, time=200)]

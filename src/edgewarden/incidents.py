@@ -106,19 +106,36 @@ class IncidentTracker:
         self.open: dict[str, Incident] = {}  # by case
 
     def apply(self, verdicts: Iterable[Verdict]) -> list[Change]:
-        changes = []
+        """The changes that verdicts make. Between its opening and its end, a case gives one."""
+        changes: list[Change] = []
+        updates: dict[str, list[Verdict]] = {}
         for verdict in verdicts:
-            before = self.open.get(verdict.case)
-            if before is None and not verdict.ongoing:
-                continue
-            incident = self._incident(verdict, before)
-            if not verdict.ongoing:
-                del self.open[verdict.case]
-                changes.append(Change("closed", incident))
-            elif before is None or replace(incident, as_of=before.as_of) != before:
-                self.open[verdict.case] = incident
-                changes.append(Change("updated" if before else "opened", incident))
-        return changes
+            case = verdict.case
+            if case in self.open and verdict.ongoing:
+                updates.setdefault(case, []).append(verdict)
+            elif case in self.open:
+                changes += self._update(case, updates.pop(case)) if case in updates else []
+                changes.append(Change("closed", self._incident(verdict, self.open.pop(case))))
+            elif verdict.ongoing:
+                self.open[case] = self._incident(verdict, None)
+                changes.append(Change("opened", self.open[case]))
+        return changes + [change for update in updates.items() for change in self._update(*update)]
+
+    def _update(self, case: str, verdicts: Sequence[Verdict]) -> list[Change]:
+        """The last verdict brings all the victims. One at a time, thousands would take minutes."""
+        steps = [replace(each, devices=(), names={}, tags={}) for each in verdicts[:-1]]
+        last = replace(
+            verdicts[-1],
+            devices=tuple(device for each in verdicts for device in each.devices),
+            names={id: name for each in verdicts for id, name in each.names.items()},
+            tags={id: tags for each in verdicts for id, tags in each.tags.items()},
+        )
+        before = self.open[case]
+        for verdict in (*steps, last):
+            incident = self._incident(verdict, self.open[case])
+            if replace(incident, as_of=self.open[case].as_of) != self.open[case]:
+                self.open[case] = incident
+        return [] if self.open[case] is before else [Change("updated", self.open[case])]
 
     def refreshed(self, verdicts: Iterable[Verdict]) -> list[Incident]:
         """Open incidents with current figures. Nothing is kept, so it may be asked at any time."""
@@ -151,13 +168,16 @@ class IncidentTracker:
         """The latest verdict describes the incident; victims and the worst severity add up."""
         name = f"{self.description.name}\0{self.source}\0{verdict.case}\0{verdict.time:.6f}"
         past = before or verdict
+        devices = (
+            tuple(sorted({*past.devices, *verdict.devices})) if verdict.devices else past.devices
+        )
         incident = Incident(
             id=before.id if before else hashlib.sha256(name.encode()).hexdigest()[:16],
             detector=self.description.name,
             threat=verdict.threat,
             scope=verdict.scope,
             subject=verdict.subject,
-            devices=tuple(sorted({*past.devices, *verdict.devices})),
+            devices=devices,
             start=float(min(past.start, verdict.start)),
             raised=before.raised if before else float(verdict.time),
             end=None if verdict.ongoing else float(verdict.time),
@@ -165,8 +185,8 @@ class IncidentTracker:
             score=round(float(max(past.score, verdict.score)), 4),
             evidence=verdict.evidence or past.evidence,
             as_of=before.as_of if before and not verdict.evidence else float(verdict.time),
-            names=past.names | verdict.names,
-            tags=past.tags | verdict.tags,
+            names=past.names | verdict.names if verdict.names else past.names,
+            tags=past.tags | verdict.tags if verdict.tags else past.tags,
             gateways=tuple(sorted({*past.gateways, *verdict.gateways})),
             place=verdict.place or past.place,
             source=self.source,

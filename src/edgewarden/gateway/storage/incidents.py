@@ -162,12 +162,12 @@ class Incidents:
     def troubled(self, kind: MemberKind) -> dict[tuple[str, str], Severity]:
         """For each feed and id, the worst of its open incidents, less false alarms.
 
-        An incident about one device does not count against the gateway that hears it.
+        An incident about devices does not count against the gateway that hears them.
         """
         rows = self._database.rows(
             "SELECT feed, members.id, max(severity) FROM incidents CROSS JOIN members"
             " ON incident = incidents.id AND kind = ?"
-            " WHERE open = 1 AND mark != 'false' AND (kind = 'device' OR scope != 'device')"
+            " WHERE open = 1 AND mark != 'false' AND (kind = 'device' OR NOT about_devices)"
             " GROUP BY 1, 2",
             kind,
         )
@@ -269,7 +269,7 @@ def _index(stored: StoredIncident) -> dict[str, Any]:
     ]
     return {
         "threat": incident.threat,
-        "scope": incident.scope,
+        "about_devices": incident.is_about_devices,
         "open": incident.end is None,
         "severity": SEVERITIES.index(incident.severity),
         "victims": len(incident.devices),

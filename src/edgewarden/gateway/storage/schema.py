@@ -31,7 +31,7 @@ MIGRATIONS = (
         muted INTEGER NOT NULL, held INTEGER NOT NULL DEFAULT 0,
         worse_revision INTEGER NOT NULL DEFAULT 0,
         mark TEXT NOT NULL DEFAULT '', marked_by TEXT NOT NULL DEFAULT '', marked_at REAL,
-        threat TEXT, scope TEXT, open INTEGER, severity INTEGER, victims INTEGER,
+        threat TEXT, about_devices INTEGER, open INTEGER, severity INTEGER, victims INTEGER,
         start REAL, end REAL, words TEXT);
     INSERT INTO incidents (id, feed, site, revision, seen_at, changed_at, uptime_s, muted, mark)
         SELECT id, feed, site, revision, seen_at, changed_at, 0, NOT announced, mark FROM old;
