@@ -7,15 +7,17 @@ from datetime import datetime, timedelta
 
 import pytest
 from chirpstack_api import integration
-from gateway_rig import gist
+from gateway_rig import Page, gist
 from google.protobuf import json_format
+from msgspec.structs import replace
 from servers import free_port, self_signed, until
 
 import edgewarden
 from edgewarden.cli.watch import _password_for, labels
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
-from edgewarden.gateway.config import OutputSettings
+from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
+from edgewarden.gateway.service import Service
 from edgewarden.incidents import json_time
 
 
@@ -310,3 +312,22 @@ def test_a_batch_that_breaks_the_detector_costs_only_itself(serve, traffic, monk
         until(lambda: page.metric("dropped_total", reason="fault"))
     page.http.post("/hooks/lorawan", content=second)
     until(lambda: page.metric("devices") == 1)
+
+
+def test_merged_feeds_give_the_incidents_of_one(broker, traffic, tmp_path):
+    feeds = [
+        FeedSettings(name="lorawan", model="lorawan", url=f"{broker.url}/v3/one@ttn/#"),
+        FeedSettings(name="two", model="lorawan", url="webhook", merge_into="lorawan"),
+    ]
+    site = Site(feed=tuple(feeds), state=str(tmp_path), listen="127.0.0.1:0")
+    with Service(site) as service:
+        page, half = Page(service.url), len(traffic.messages) // 2
+        until(lambda: page.health()["ok"])
+        broker.publish([("v3/one@ttn/up", body) for _, body in traffic.messages[:half]])
+        until(lambda: page.records() == half)
+        service.components.feeds["two"].deliver(traffic.messages[half:])
+        assert agrees_with_detect(page, traffic)
+        assert [feed["devices"] for feed in page.health()["feeds"]] == [12, 0]
+    stray = FeedSettings(model="lorawan", url="webhook", merge_into="other")
+    with pytest.raises(InputError, match="cannot merge"), Service(replace(site, feed=(stray,))):
+        pass

@@ -117,3 +117,12 @@ def test_feeds_from_different_sources_do_not_share_a_default_state():
 
     assert folder("mqtt://localhost") != folder("mqtt://localhost:1884")
     assert folder("mqtt://me:old@localhost") == folder("mqtt://me:new@localhost")
+
+
+@pytest.mark.parametrize("scheme", ["http", "rtsp", "mqtt"])
+@pytest.mark.parametrize("password", ["8527Sunny#", "8527#Sunny", "85/Sunny", "?Sunny", "a@Sunny#"])
+def test_a_password_that_could_pass_for_a_host_is_refused_unseen(scheme, password):
+    feed = FeedSettings(model="drone", url=f"{scheme}://me:{password}@camera.example/video")
+    with pytest.raises(InputError, match="%23") as refusal:
+        check(Site(feed=(feed,)))
+    assert "Sunny" not in str(refusal.value)
