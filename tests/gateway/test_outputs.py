@@ -17,9 +17,10 @@ from typer.testing import CliRunner
 
 from edgewarden.cli import app
 from edgewarden.errors import InputError
+from edgewarden.gateway import monitor
 from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
 from edgewarden.gateway.events import Event, with_title
-from edgewarden.gateway.outputs import check_routes, delivery, monitor, open_output
+from edgewarden.gateway.outputs import check_routes, delivery, open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.outputs.formats import as_line
 from edgewarden.gateway.outputs.output import RunningSite
@@ -191,7 +192,8 @@ def test_the_digest_carries_the_rest_once_a_day(tmp_path, target, incident, monk
 def test_a_failing_output_is_announced_through_the_others(
     serve, target, incident, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(monitor, "GRACE_S", 0.2)
+    for name in ("CHECK_S", "OUTPUT_DOWN_S", "RECOVERY_S"):
+        monkeypatch.setattr(monitor, name, 0.2)
     monkeypatch.setattr(delivery, "LONGEST_RETRY_S", 0.1)
     (folder := tmp_path / "siem").mkdir()
     outputs = (

@@ -9,6 +9,14 @@ from edgewarden.incidents import Incident, titled
 
 Kind = Literal["opened", "updated", "closed"]
 
+# What the gateway raises about itself.
+OWN_THREATS = FEED_DOWN, OUTPUT_DOWN, DAMAGED_STATE, STALLED = (
+    "feed_down",
+    "output_down",
+    "damaged_state",
+    "stalled",
+)
+
 
 class Event(msgspec.Struct, frozen=True):
     event: Kind

@@ -13,17 +13,17 @@ from msgspec.structs import replace
 
 from edgewarden.gateway.components import Components, FeedHealth
 from edgewarden.gateway.config import INCIDENTS
+from edgewarden.gateway.events import DAMAGED_STATE, FEED_DOWN, OUTPUT_DOWN, OWN_THREATS, STALLED
+from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.processor import GATEWAY
 from edgewarden.gateway.storage.incidents import Query
 from edgewarden.gateway.storage.store import Finding
 from edgewarden.incidents import SEVERITIES, Incident, Severity, format_duration
 from edgewarden.text import counted, printable
 
-FEED_DOWN, DAMAGED_STATE, STALLED = "feed_down", "damaged_state", "stalled"
-
 CHECK_S = 1.0
 # Longer than a broker takes to restart, and than another site does.
-DOWN_S, OFFLINE_S = 20.0, 60.0
+DOWN_S, OUTPUT_DOWN_S, OFFLINE_S = 20.0, 30.0, 60.0
 # A fault that is back this soon never ended.
 RECOVERY_S = 10.0
 # A feed that has never had a record is noted soon. A few slow devices get time to speak before
@@ -61,7 +61,7 @@ class SiteMonitor:
             (each.incident.subject, each.incident.details["cause"]): Finding(
                 each.feed, each.incident
             )
-            for threat in (FEED_DOWN, DAMAGED_STATE, STALLED)
+            for threat in OWN_THREATS
             for each in components.store.incidents.search(Query(open=True, threat=threat), limit=-1)
             if not each.site
         }
@@ -92,7 +92,7 @@ class SiteMonitor:
             id=before.incident.id if before else secrets.token_hex(8),
             detector=GATEWAY,
             threat=fault.threat,
-            scope="feed",
+            scope="output" if fault.threat == OUTPUT_DOWN else "feed",
             subject=fault.subject,
             devices=(),
             start=before.incident.start if before else max(wall - lasted_s, 0.0),
@@ -128,6 +128,8 @@ class SiteMonitor:
                 yield Fault(
                     FEED_DOWN, name, "offline", "high", title, evidence, OFFLINE_S, feed.name
                 )
+        for worker in self._components.workers:
+            yield from self._output_faults(worker)
         if health.faults:
             evidence = f"{' '.join(health.faults)} Check the disk, then restart the service."
             yield Fault(STALLED, site, "stuck", "high", f"Site {site} is stuck", evidence)
@@ -136,6 +138,18 @@ class SiteMonitor:
                 evidence = f"{damage} Judging goes on. Check the disk, and replace a worn SD card."
                 title = f"Damaged data at site {site}"
                 yield Fault(DAMAGED_STATE, site, damage, "high", title, evidence)
+
+    def _output_faults(self, worker: DeliveryWorker) -> Iterator[Fault]:
+        """The other outputs carry these. One that was open at our start stays until a delivery."""
+        is_down = worker.stalled_s >= OUTPUT_DOWN_S
+        if is_down or worker.fault or not worker.has_worked:
+            cause = self._components.site.secrets.scrub(worker.fault) or "it does not answer"
+            evidence = (
+                f"Nothing can be sent to {worker.output.address}: {cause.rstrip('.')}. Its alerts "
+                "are kept and tried again. Check its url, its account and the network."
+            )
+            title, grace_s = f"Output {worker.name} is failing", 0.0 if is_down else math.inf
+            yield Fault(OUTPUT_DOWN, worker.name, "failing", "high", title, evidence, grace_s)
 
     def _feed_faults(self, feed: FeedHealth, now: float) -> Iterator[Fault]:
         def fault(

@@ -22,7 +22,6 @@ from edgewarden.gateway.feeds.camera import CameraFeed
 from edgewarden.gateway.monitor import SiteMonitor
 from edgewarden.gateway.outputs import check_routes, open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
-from edgewarden.gateway.outputs.monitor import OutputMonitor
 from edgewarden.gateway.outputs.output import RunningSite
 from edgewarden.gateway.pipelines.records import RecordPipeline
 from edgewarden.gateway.processor import Processor
@@ -98,7 +97,6 @@ class Service:
         workers = [
             DeliveryWorker(open_output(each, site, running), store.outbox) for each in site.output
         ]
-        self._output_monitor = OutputMonitor(workers, store, site.secrets.scrub)
         processor.after_round = self._after_round
         return Components(site, journal, store, history, processor, feeds, workers)
 
@@ -204,7 +202,6 @@ class Service:
     def _after_round(self) -> None:
         """On the processor's thread, between entries."""
         processor = self.components.processor
-        self._output_monitor.check()
         if self.reload_wanted.is_set():
             self.reload_wanted.clear()
             for name in processor.pipelines:

@@ -6,8 +6,8 @@ from edgewarden.detectors import DETECTORS, describe
 from edgewarden.errors import InputError
 from edgewarden.gateway.broker import SCHEMES
 from edgewarden.gateway.config import INCIDENTS, OutputSettings, Site
+from edgewarden.gateway.events import OWN_THREATS
 from edgewarden.gateway.outputs.lines import LinesOutput
-from edgewarden.gateway.outputs.monitor import OUTPUT_DOWN
 from edgewarden.gateway.outputs.mqtt import MqttOutput
 from edgewarden.gateway.outputs.output import Output, RunningSite
 from edgewarden.models.model import Model
@@ -29,7 +29,7 @@ def open_output(settings: OutputSettings, site: Site, running: RunningSite | Non
 def check_routes(site: Site, models: Sequence[Model | None]) -> None:
     """Refuse a mistyped threat or feed, for which an output would wait in vain."""
     threats = {threat.name for name in DETECTORS for threat in describe(name).threats}
-    threats.update(["feed_down", OUTPUT_DOWN], *(model.classes for model in models if model))
+    threats.update(OWN_THREATS, *(model.classes for model in models if model))
     feeds = {feed.name for feed in site.feed}
     has_other_sites = any(feed.model == INCIDENTS for feed in site.feed)
     for output in site.output:

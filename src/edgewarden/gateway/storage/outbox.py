@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from edgewarden.gateway import limits
 from edgewarden.gateway.escalation import Extent, has_escalated, rank, tags_of
-from edgewarden.gateway.events import Event, Kind, with_title
+from edgewarden.gateway.events import OWN_THREATS, Event, Kind, with_title
 from edgewarden.gateway.storage.counters import Counters
 from edgewarden.gateway.storage.database import Database
 from edgewarden.gateway.storage.incidents import StoredIncident
@@ -16,8 +16,6 @@ from edgewarden.incidents import Severity
 
 # Each update lists every device, so a large incident's updates are spaced to this rate.
 LISTED_DEVICES_PER_S = 100
-# Incidents about Edgewarden's own inputs and outputs, which can hide any threat to any device.
-OWN_SCOPES = ("feed", "output")
 
 
 @dataclass(frozen=True)
@@ -42,7 +40,8 @@ class Subscription:
             return False
         if stored.feed and not self.reads(stored.feed, stored.site):
             return False
-        return incident.scope in OWN_SCOPES or (
+        # A fault of Edgewarden's own can hide any threat to any device.
+        return incident.threat in OWN_THREATS or (
             (not self.threats or incident.threat in self.threats)
             and (not self.tags or any(tag.lower() in tags_of(incident) for tag in self.tags))
         )

@@ -64,6 +64,9 @@ class _SiteCollector(Collector):
         yield from self._incidents()
         yield from self._gateways()
         yield _GAUGE("edgewarden_healthy", "Whether /healthz answers 200.", health.ok)
+        yield _COUNTER(
+            "edgewarden_damaged", "Times that damaged data was set aside.", health.damaged
+        )
         yield _GAUGE("edgewarden_storage_up", "Whether writes succeed.", not health.storage_fault)
         yield _GAUGE(
             "edgewarden_backlog_bytes", "Committed and not yet judged.", health.backlog_bytes
