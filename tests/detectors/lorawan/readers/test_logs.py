@@ -109,9 +109,10 @@ def test_an_array_that_is_cut_off_keeps_its_whole_messages(write):
         ("time,rssi,mote\n1,-80,a\n", "no device column.\nFound: time, rssi, mote"),
         ('{"time": 1, "rssi": -80, "mote": "a"}', "no device column.\nFound: time, rssi, mote"),
         ("[]", "no usable uplink"),
+        (json.dumps(chirpstack3(), indent=1)[:-1] + ",}", "no usable uplink.*not valid JSON"),
         ('[{"a": "' + "a" * (2 << 20), "has a line of over 1 MB"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_file_with_no_usable_uplink_says_what_was_found(write, text, message):
     with pytest.raises(InputError, match=message):

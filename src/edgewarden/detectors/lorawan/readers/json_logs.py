@@ -1,5 +1,6 @@
 """Files of a server's JSON messages, as records."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -28,14 +29,18 @@ _NESTING_KEYS = (
     "DevEUI_uplink",
     "WirelessMetadata",
 )
+# Where no message can be decoded, this keeps its receptions from passing for the rows of a table.
+_SERVERS_OWN_KEY = re.compile(rb'"(?:deviceInfo|end_device_ids|rxInfo)":\s*[{\[]')
 
 
 def message_layout(source: Source, intake: Intake) -> JsonLayout | None:
     """How a file holds JSON messages, or None if it is a table, even one saved as JSON."""
     head = b"" if source.frame is not None else source.head()
     layout = json_records.find_json_layout(head, _likeness)
-    if layout.score or not json_records.starts_as_json(head):
-        return layout if layout.score else None
+    if layout.score or _SERVERS_OWN_KEY.search(head):
+        return layout
+    if not json_records.starts_as_json(head):
+        return None
     is_table = json_table_layout(head, lambda keys: len(match(COLUMNS, keys, intake.columns)))
     return None if is_table else layout
 

@@ -28,15 +28,16 @@ from edgewarden.tables.parallel import in_parallel
 # Past this many files, tiny ones are read together, which is ten times as fast.
 _MANY_FILES = 50
 _TINY_BYTES = 1 << 13
-# A log with none of these has nothing to judge.
-_JUDGED_KINDS = (Kind.UPLINK, Kind.JOIN, Kind.MIC_FAILURE, Kind.NONCE_REUSE)
 _KIND_NAMES = {
+    Kind.JOIN: "joins",
     Kind.STATUS: "status events",
     Kind.RETRANSMISSION: "retransmission warnings",
     Kind.RESET: "counter resets",
     Kind.BAD_CRC: "receptions that failed CRC",
     Kind.OTHER: "frames that are not data uplinks",
     Kind.STATS: "gateway statistics",
+    Kind.MIC_FAILURE: "MIC failures",
+    Kind.NONCE_REUSE: "reused DevNonces",
     Kind.UNACKNOWLEDGED: "unacknowledged downlinks",
     Kind.ONLINE: "gateway connections",
     Kind.OFFLINE: "gateway disconnections",
@@ -53,6 +54,7 @@ class _Log:
     # These are many where a collector saves each message by itself.
     files: list[tuple[Source, JsonLayout]] = field(default_factory=list)
     kinds: Counter[Kind] = field(default_factory=Counter)
+    join_requests: int = 0  # that name their device, and so can be judged without an uplink
     retimed: Counter[str] = field(default_factory=Counter)  # by the first place in each batch
 
     def batches(self, codes: dict[str, str] | None) -> Iterator[pl.DataFrame]:
@@ -73,6 +75,7 @@ class _Log:
         for batch in batches:
             counts = np.bincount(batch["kind"].to_physical().to_numpy())
             self.kinds.update(dict(zip(Kind, counts.tolist(), strict=False)))
+            self.join_requests += batch["dev_nonce"].count() if "dev_nonce" in batch else 0
             yield batch
 
     def _timed(self, repaired: timestamps.Repaired) -> pl.DataFrame:
@@ -177,7 +180,7 @@ def _are_siblings(log: _Log, source: Source) -> bool:
 
 def _give_account(logs: list[_Log], intake: Intake) -> None:
     """Tell what was left out. Refuse input with nothing to judge, or an empty named file."""
-    if not any(log.kinds[kind] for log in logs for kind in _JUDGED_KINDS):
+    if not any(log.kinds[Kind.UPLINK] or log.join_requests for log in logs):
         raise _no_uplink(logs)
     for log in logs:
         if not log.kinds.total():
