@@ -13,6 +13,7 @@ import polars as pl
 
 from edgewarden.tables.columns import LINE
 from edgewarden.tables.faults import Faults
+from edgewarden.tables.parallel import in_parallel
 
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 1 << 16
@@ -79,13 +80,14 @@ def read_rows(
     faults: Faults,
 ) -> Iterator[pl.DataFrame]:
     """The wanted columns of each block, and LINE. `numeric` ones are floats if all can be."""
+
+    def parse_if_regular(body: bytes) -> tuple[bytes, int, pl.DataFrame | None]:
+        is_regular = _is_regular(body, layout, rows := count_lines(body))
+        return body, rows, _parse(body, layout, positions, numeric) if is_regular else None
+
     first_line = layout.header_line + 1
-    for body in _bodies(blocks(), layout.header_line):
-        rows = count_lines(body)
+    for body, rows, frame in in_parallel(parse_if_regular, _bodies(blocks(), layout.header_line)):
         lines: Any = np.arange(first_line, first_line + rows)
-        frame = (
-            _parse(body, layout, positions, numeric) if _is_regular(body, layout, rows) else None
-        )
         if frame is None or frame.height != rows:
             repaired, lines = _repair(body, first_line, layout, faults)
             frame = _parse(repaired, layout, positions, numeric) if lines else None

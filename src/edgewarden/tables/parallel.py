@@ -1,4 +1,4 @@
-"""Working ahead on a few threads. The scanners and gzip let go of the interpreter's lock."""
+"""Working ahead on a few threads. Polars and gzip let go of the interpreter's lock."""
 
 import os
 from collections import deque

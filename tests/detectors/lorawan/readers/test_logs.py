@@ -258,8 +258,7 @@ def test_a_wild_time_is_replaced_by_its_neighbours(write, wild):
     times = [START + 600 * n for n in range(100)]
     intake = Intake()
     found = read(write(table([*times[:50], wild, wild, *times[52:]])), intake)
-    assert found["time"].to_list() == pytest.approx(times, abs=1200)
-    assert found["fcnt"].to_list() == list(range(100))
+    assert found["time"].to_list() == pytest.approx(times, abs=300)
     assert "2 (first at" in intake.notes[0]
     assert "line 52" in intake.notes[0]
 

@@ -66,10 +66,11 @@ class Sorter:
         if self._held_bytes > HELD_BYTES and not self._in_memory:
             self._folder = self._folder or TemporaryDirectory(prefix="edgewarden-")
             path = Path(self._folder.name, str(len(self._spilled)))
-            records = by_time(pl.concat(self._held, how="diagonal"))
+            records = pl.concat(self._held, how="diagonal", rechunk=True)
+            self._held, self._held_bytes = [], 0
+            records = by_time(records)
             records.write_ipc(path, record_batch_size=PAGE_ROWS)
             self._spilled.append(_run(records)._replace(records=pl.scan_ipc(path, glob=False)))
-            self._held, self._held_bytes = [], 0
 
     def batches(self) -> Iterator[pl.DataFrame]:
         runs, rows = [*self._spilled, *map(_run, self._held)], Counter[float]()
