@@ -1,10 +1,12 @@
 """Real servers on free loopback ports, for the tests and the benchmarks."""
 
 import socket
+import ssl
 import subprocess
 import threading
 import time
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import paho.mqtt.client as paho
 
@@ -121,3 +123,24 @@ def camera(mediamtx, folder, port, clip):
             stop.set()
             sender.join()
             server.kill()
+
+
+@contextmanager
+def https_sink(certificate, key):
+    """A server that takes any request, as a notification service would. Yields its port."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers.get("content-length", 0)))
+            self.send_response(200)
+            self.end_headers()
+
+        do_GET = do_POST
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server.server_port
+        server.shutdown()

@@ -21,7 +21,7 @@ import pytest
 from drawn_photos import drawn_photo, write_class_folders
 from gateway_rig import Page, attacked_traffic
 from manual import PAGES, ROOT, blocks, command_lines, quoted_commands
-from servers import PATIENCE_S, Mosquitto, camera, free_port, self_signed, until
+from servers import PATIENCE_S, Mosquitto, camera, free_port, https_sink, self_signed, until
 
 pytest.importorskip("torch")
 
@@ -31,6 +31,7 @@ from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
 from edgewarden.detectors.drone.training.photos.networks import pretrained
 from edgewarden.detectors.drone.training.video import network
 from edgewarden.detectors.sleep.training import dataset
+from edgewarden.gateway import feed_check
 from edgewarden.gateway.events import Event
 from edgewarden.gateway.power_report import Report
 from edgewarden.gateway.storage.store import Finding, Store
@@ -144,8 +145,8 @@ def site(program, postgres, files, traffic, tmp_path_factory):
         stack.callback(broker.stop)
         stack.enter_context(camera(program("mediamtx"), folder, ports["rtsp"], files / "sky.mp4"))
         radio = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
-        phone = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        ports |= {"mqtt": broker.port, "ntfys": phone.getsockname()[1]}
+        web_port = stack.enter_context(https_sink(certificate, key))
+        ports |= {"mqtt": broker.port, "ntfys": web_port, "https": web_port}
         ports["postgresql"] = urlsplit(postgres).port
         yield SimpleNamespace(ports=ports, ca=str(certificate), serial=os.ttyname(port), send=send)
 
@@ -209,6 +210,8 @@ def test_the_commands_run(page, files, site, postgres, tmp_path, monkeypatch):
     Path(SERIAL_PORT).symlink_to(site.serial)
     for name, value in VARIABLES.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", site.ca)
+    monkeypatch.setattr(feed_check, "LISTEN_S", 1.0)
     monkeypatch.setenv("PGPASSWORD", unquote(urlsplit(postgres).password))
     own = [block for block in blocks(page, "toml") if "[[feed]]" in block]
     site_file = own[0] if own else (ROOT / "examples/site.toml").read_text()
