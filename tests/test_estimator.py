@@ -40,3 +40,11 @@ def test_its_model_can_be_saved_and_given_a_table(tmp_path):
     edgewarden.save(student.model_, tmp_path / "m.ewm")
     labels = edgewarden.predict(tmp_path / "m.ewm", frame[list("dcba")])["label"]
     assert labels.to_list() == student.predict(frame).astype(str).tolist()
+
+
+def test_detail_beside_a_long_tail_is_learned():
+    random = np.random.default_rng(0)
+    energy = np.where(random.random(4000) < 0.05, 40, 0.1) * random.random(4000)
+    x, y = np.c_[energy, random.normal(size=4000)], (energy > 0.03) & (energy < 0.06)
+    student = StudentClassifier(random_state=0).fit(x[:3000], y[:3000])
+    assert student.score(x[3000:], y[3000:]) > 0.95

@@ -16,7 +16,7 @@ from edgewarden.models.model import Floats
 from edgewarden.models.quantized import Quantized
 from edgewarden.models.trees import Trees
 from edgewarden.progress import track
-from edgewarden.training.dense import Schedule, fit_dense
+from edgewarden.training.dense import default_schedule, fit_dense
 from edgewarden.training.distillation import PAPER_TEMPERATURE, Targets, targets_for
 from edgewarden.training.fitting import (
     DEFAULT_TEACHER,
@@ -161,7 +161,7 @@ class _Search:
     ) -> float:
         """Train it, keep it in float and in int8, and return the better score of those that fit."""
         targets = self.targets(strategy, alpha, temperature)
-        schedule = Schedule(epochs=self.options.epochs or Schedule.epochs)
+        schedule = default_schedule(self.split.train, self.options.epochs)
         dense = fit_dense(self.split, hidden, targets, schedule, self.options.seed)
         arch = f"mlp:{','.join(map(str, hidden))}" if hidden else "logistic"
         forms = dense, quantize(dense, self.ranges, self.split.train.x)

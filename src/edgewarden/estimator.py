@@ -51,7 +51,7 @@ class StudentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         teacher: str = DEFAULT_TEACHER,
         alpha: float = 0.5,
         temperature: float = 3.0,
-        epochs: int = 60,
+        epochs: int = 100,
         random_state: Any = None,
     ) -> None:
         self.arch = arch
@@ -75,6 +75,7 @@ class StudentClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             groups=np.arange(len(x)) if groups is None else column_or_1d(groups),
             features=tuple(names),
             classes=tuple(map(str, self.classes_)),
+            raw_columns=True,
         )
         choices = self.get_params()
         seed = int(check_random_state(choices.pop("random_state")).randint(2**31))

@@ -1,7 +1,8 @@
 """Train a dense model: several starts, Adam, and the weights that validate best."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -10,13 +11,18 @@ from edgewarden.models.dense import Dense
 from edgewarden.models.model import Floats
 from edgewarden.training.backprop import run_epoch
 from edgewarden.training.distillation import SMALLEST_PROBABILITY, Targets
+from edgewarden.training.examples import Examples
 from edgewarden.training.metrics import macro_f1
 from edgewarden.training.splits import Split
 
 NARROW_UNITS = 16  # up to here a network often starts with the units it needs switched off
+TINY_UNITS = 4  # too few to overfit, so the training rows help to tell good weights from lucky
 TRIAL_EPOCHS = 4  # enough to tell a start that is stuck
 MIN_STEPS_PER_EPOCH = 150  # a small table gets smaller batches, then several passes an epoch
 MIN_BATCH_ROWS, MAX_BATCH_ROWS = 64, 1024
+NORMAL_QUARTILE = 0.32  # a quarter of a normal distribution lies within this of its middle
+SCALING_ROWS = 10_000
+MAX_MAGNIFICATION = 30  # beyond it, a column's outliers swamp the others' gradients
 MIN_GAIN = 1e-4  # scikit-learn's tolerance
 
 
@@ -34,6 +40,15 @@ class Schedule:
     watch: Literal["validation_f1", "training_loss"] = "validation_f1"
     initial_weights: Literal["torch", "glorot"] = "glorot"
     class_weights: tuple[float, ...] | None = None
+    robust_scaling: bool = False
+
+
+def default_schedule(examples: Examples, epochs: int | None = None) -> Schedule:
+    """A user's own columns may have long tails, beside which their detail is slow to learn."""
+    schedule = Schedule()
+    if examples.raw_columns:
+        schedule = Schedule(epochs=100, patience=15, cooling=0.85, robust_scaling=True)
+    return replace(schedule, epochs=epochs or schedule.epochs)
 
 
 def fit_dense(
@@ -65,6 +80,8 @@ class TrainingSet:
         self.mean = columns.mean(axis=1, dtype=np.float64).astype(np.float32)
         spread = columns.std(axis=1, dtype=np.float64).astype(np.float32)
         self.scale = np.where(spread > 1e-6 * np.abs(self.mean) + 1e-30, spread, np.float32(1))
+        if schedule.robust_scaling:
+            self.mean, self.scale = _robust_scaling(columns, self.scale)
         weights = np.array(schedule.class_weights or [1.0] * len(split.train.classes), np.float32)
         row_weights = weights[targets.labels]
         soft = [] if targets.soft is None else [targets.soft]
@@ -86,11 +103,24 @@ class TrainingSet:
     def score(self, network: Dense) -> float:
         """Higher is better."""
         if self.schedule.watch == "validation_f1":
-            part = self.split.validation
-            return macro_f1(part.y, network.predict(part.x), len(part.classes))
+            parts = [self.split.validation]
+            if 0 < max(network.widths[1:-1], default=0) <= TINY_UNITS:
+                parts.append(self.split.train)
+            return fmean(macro_f1(p.y, network.predict(p.x), len(p.classes)) for p in parts)
         scores = network.scores(self.split.train.x)
         chances = np.take_along_axis(scores, self.targets.labels[:, None], axis=1)
         return float(np.log(np.maximum(chances, SMALLEST_PROBABILITY)).mean())
+
+
+def _robust_scaling(columns: Floats, spread: Floats) -> tuple[Floats, Floats]:
+    """Each column's median, and its spread as the quarter of other values nearest to that shows it."""
+    sample = columns[:, :: -(-columns.shape[1] // SCALING_ROWS)]
+    median = np.median(sample, axis=1)
+    distances = np.abs(sample - median[:, None])
+    near = [np.quantile(row[row > 0], 0.25) if row.any() else np.inf for row in distances]
+    return median, np.clip(
+        np.divide(near, NORMAL_QUARTILE), spread / MAX_MAGNIFICATION, spread
+    ).astype(np.float32)
 
 
 class Restart:

@@ -21,6 +21,7 @@ class Examples:
     groups: NDArray[Any]  # a device, a run, a set of near-duplicates or a scene, per row
     features: tuple[str, ...]
     classes: tuple[str, ...]
+    raw_columns: bool = False  # the user's own, not features that a detector has made
 
     def __len__(self) -> int:
         return len(self.y)

@@ -9,7 +9,7 @@ from edgewarden.errors import InputError
 from edgewarden.extras import require
 from edgewarden.models.model import Floats, Model, Origin, Predictor
 from edgewarden.progress import track
-from edgewarden.training.dense import Schedule, fit_dense
+from edgewarden.training.dense import default_schedule, fit_dense
 from edgewarden.training.distillation import Targets, targets_for
 from edgewarden.training.metrics import macro_f1, measure
 from edgewarden.training.options import STRATEGIES, Strategy, TrainOptions
@@ -79,7 +79,7 @@ def fit_arch(arch: str, split: Split, targets: Targets, options: TrainOptions) -
     """Train one architecture on given targets, after a search if `options.tune` asks for one."""
     hidden = hidden_layers(arch)
     if hidden and not options.tune:
-        schedule = Schedule() if options.epochs is None else Schedule(epochs=options.epochs)
+        schedule = default_schedule(split.train, options.epochs)
         return Fit(fit_dense(split, hidden, targets, schedule, options.seed), arch)
     require("deep" if arch in NEURAL_ARCHS else "train", f"Training {arch} this way")
     from edgewarden.training.tuning import fit_searchable

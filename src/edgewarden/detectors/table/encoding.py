@@ -84,4 +84,6 @@ class Encoding(msgspec.Struct, frozen=True):
         if len(unknown := rows[LABEL].filter(y == UNLABELLED).drop_nulls().unique().sort()):
             intake.note(f"The model has no class {', '.join(unknown.head(5))}.")
         x = self.matrix(rows, intake)
-        return Examples(x=x, y=y, groups=groups, features=self.features, classes=classes)
+        return Examples(
+            x=x, y=y, groups=groups, features=self.features, classes=classes, raw_columns=True
+        )

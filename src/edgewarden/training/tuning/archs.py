@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from optuna import Trial, TrialPruned, pruners
 
 from edgewarden.models.model import Predictor
 from edgewarden.training.classical import fit_classical
-from edgewarden.training.dense import Schedule, fit_dense
+from edgewarden.training.dense import default_schedule, fit_dense
 from edgewarden.training.distillation import Targets
 from edgewarden.training.fitting import CLASSICAL_ARCHS, NEURAL_ARCHS, hidden_layers
 from edgewarden.training.metrics import macro_f1
@@ -59,7 +60,9 @@ def fit_settings(
         if schedule.pop("class_weight"):
             counts = np.bincount(targets.labels, minlength=classes)
             schedule["class_weights"] = tuple(1 / np.maximum(counts, 1))
-        return fit_dense(split, hidden, targets, Schedule(**schedule), seed)
+        return fit_dense(
+            split, hidden, targets, replace(default_schedule(split.train), **schedule), seed
+        )
     return fit_classical(arch, split.train.x, targets.labels, classes, settings, seed)
 
 
