@@ -70,10 +70,10 @@ def train(
     from edgewarden.output import check_writable
     from edgewarden.sources import find_sources
 
-    plot = output.with_suffix(".budget.html")
     with reading(column, date_order, platform) as intake:
         sources = find_sources(data, intake)
         check_writable(output, sources)
+        plot = output.with_suffix(".budget.html")
         model = edgewarden.train(
             detector,
             sources,

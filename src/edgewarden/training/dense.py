@@ -113,7 +113,7 @@ class TrainingSet:
 
 
 def _robust_scaling(columns: Floats, spread: Floats) -> tuple[Floats, Floats]:
-    """Each column's median, and its spread as the quarter of other values nearest to that shows it."""
+    """Each column's median, and a spread from the nearest quarter of its other values."""
     sample = columns[:, :: -(-columns.shape[1] // SCALING_ROWS)]
     median = np.median(sample, axis=1)
     distances = np.abs(sample - median[:, None])
