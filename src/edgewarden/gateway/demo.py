@@ -29,10 +29,13 @@ from edgewarden.sources import Intake, find_sources
 
 log = logging.getLogger(__name__)
 
-DEVICES, MOTES, MOTE_PERIOD_S = 30, 8, 15
-MOTE_HISTORY_S = 1800
+SENSORS = ("Soil probe", "Water meter", "Gate", "Thermometer", "Tank level", "Rain gauge")
+PLACES = ("north field", "orchard", "cold store", "river meadow", "barn")
+MASTS = ("Silo mast", "Farmhouse roof", "Pump house")
+MOTES, MOTE_PERIOD_S = 8, 30
+MOTE_HISTORY_S = 4 * 3600
 # The flood comes and goes, and has run for a while when the page opens.
-FLOOD_S, FLOOD_EVERY_S, FLOOD_BEGAN_S = 900, 3600, -300
+FLOOD_S, FLOOD_EVERY_S, FLOOD_BEGAN_S = 900, 6 * 3600, -420
 JAMMED_FOR_S = 900
 CLIP_S = 7
 
@@ -44,12 +47,14 @@ def serve(listen: str) -> bool:
         with socket.socket(type=socket.SOCK_DGRAM) as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
+        uplinks = _farm_uplinks(folder / "fleet.parquet")
+        _write_names(uplinks, names := folder / "names.csv")
         feeds = [
-            FeedSettings(name="fields", model="lorawan", url="webhook"),
+            FeedSettings(name="fields", model="lorawan", url="webhook", names=str(names)),
             FeedSettings(name="greenhouse", model="sleep", url=f"udp://127.0.0.1:{port}"),
         ]
         senders: list[Callable[[Service], None]] = [
-            partial(_send_uplinks, folder),
+            partial(_send_uplinks, uplinks),
             partial(_send_reports, port),
         ]
         if extras.installed("camera"):
@@ -75,9 +80,9 @@ def serve(listen: str) -> bool:
         return run(Service(site), start_sending)
 
 
-def _send_uplinks(folder: Path, service: Service) -> None:
-    """Days of traffic at once, up to a jammed channel, and then as it comes."""
-    api.simulate("lorawan", table := folder / "fleet.parquet", devices=DEVICES)
+def _farm_uplinks(table: Path) -> pl.DataFrame:
+    """Days of traffic, timed so that a channel is being jammed now, and little else is wrong."""
+    api.simulate("lorawan", table, devices=len(SENSORS) * len(PLACES))
     incidents = api.detect("lorawan", table)
 
     def clarity(moment: float) -> tuple[bool, int]:
@@ -86,7 +91,24 @@ def _send_uplinks(folder: Path, service: Service) -> None:
 
     present = max((one.raised + JAMMED_FOR_S for one in incidents), key=clarity)
     records = pl.concat(read_records(find_sources(table), Intake()))
-    records = records.with_columns(pl.col("time") + (time.time() - present))
+    return records.with_columns(pl.col("time") + (time.time() - present))
+
+
+def _write_names(uplinks: pl.DataFrame, path: Path) -> None:
+    sensors = [(f"{sensor}, {place}", place) for place in PLACES for sensor in SENSORS]
+    labels = {"device": sensors, "gateway": [(mast, None) for mast in MASTS]}
+    rows = [
+        (id, *label)
+        for column in labels
+        for id, label in zip(
+            uplinks[column].drop_nulls().unique().sort(), labels[column], strict=False
+        )
+    ]
+    pl.DataFrame(rows, ["id", "name", "tags"], orient="row").write_csv(path)
+
+
+def _send_uplinks(records: pl.DataFrame, service: Service) -> None:
+    """The past at once, and the rest as it comes."""
     feed, past = service.components.feeds["fields"], pl.col("time") < time.time()
     feed.deliver([(event.topic, event.body) for event in chirpstack_events(records.filter(past))])
     for event in chirpstack_events(records.filter(~past)):
@@ -104,6 +126,8 @@ def _send_reports(port: int, service: Service) -> None:
             reports = motes.step(
                 flood if (second - FLOOD_BEGAN_S) % FLOOD_EVERY_S < FLOOD_S else ()
             )
+            if not reports:
+                continue
             if second < 0:  # reports are timed by their arrival, so the past cannot be sent
                 messages = [("", report.pack()) for report in reports]
                 service.components.journal.append(

@@ -66,7 +66,11 @@ def _measured(series: Series, measurements: pl.LazyFrame) -> list[pl.LazyFrame]:
             columns[_weight(measure)] = weight
     counts = pl.any_horizontal(measure.weight.cast(pl.Float64) > 0 for measure in series.measures)
     rows = measurements.select("time", id=series.kind, part=series.part, counts=counts, **columns)
-    rows = rows.filter("counts").drop("counts").drop_nulls(["id", "part", "time"])
+    rows = (
+        rows.filter("counts", pl.col("time").abs() < 2**53)
+        .drop("counts")
+        .drop_nulls(["id", "part"])
+    )
     return [rows, rows.with_columns(id=pl.lit(PEERS))] if series.peers else [rows]
 
 

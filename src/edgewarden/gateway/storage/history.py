@@ -5,11 +5,11 @@ A block holds one step of one series for a 256th of the ids, compressed by colum
 of 100,000 devices writes 256 rows, and reading a device's month reads a 256th of the file.
 """
 
-import logging
 import sqlite3
 import threading
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -21,8 +21,6 @@ from edgewarden.detectors.display import Series
 from edgewarden.detectors.protocol import Detector
 from edgewarden.gateway.storage.database import Database
 from edgewarden.reports.history import Rollups, columns_of, merge
-
-log = logging.getLogger(__name__)
 
 FILE_NAME = "history.db"
 MIGRATIONS = (
@@ -64,14 +62,12 @@ class History:
         """Called just after a checkpoint, since a restart adds again whatever followed one."""
         with self._lock:
             unsaved, self._unsaved = self._unsaved, {}
-            try:
+            with suppress(sqlite3.OperationalError):  # a full disk, which the database logs
                 for feed, rollups in unsaved.items():
                     for series, table in rollups.tables().items():
-                        self.write(feed, series, table)
-            except (sqlite3.Error, isal_zlib.error) as error:  # type: ignore[misc]
-                log.error("Some history could not be saved: %s.", error)
+                        self._write(feed, series, table)
 
-    def write(self, feed: str, series: Series, table: pl.DataFrame) -> None:
+    def _write(self, feed: str, series: Series, table: pl.DataFrame) -> None:
         """Merge roll-ups into those stored, and drop the oldest steps."""
         times = msgspec.json.encode(table["time"].unique().to_list()).decode()
         ours = "feed = ?1 AND series = ?2"
@@ -88,8 +84,8 @@ class History:
             )
             # By count and not by age, so that a clock that leaps ahead wipes nothing.
             connection.execute(
-                f"DELETE FROM blocks WHERE {ours} AND time <= (SELECT DISTINCT time FROM blocks"
-                f" WHERE {ours} ORDER BY time DESC LIMIT 1 OFFSET ?3)",
+                f"DELETE FROM blocks WHERE {ours} AND time <= (SELECT time FROM blocks WHERE {ours}"
+                " GROUP BY time ORDER BY time DESC LIMIT 1 OFFSET ?3)",
                 (feed, series.name, KEPT_S // series.step_s),
             )
 
@@ -138,7 +134,10 @@ def _unpack(
     times, ids, parts = [], [], []
     cells = {name: bytearray() for name in columns_of(series)}
     for time, packed in blocks:
-        block = msgspec.msgpack.decode(isal_zlib.decompress(packed), type=_Block)
+        try:
+            block = msgspec.msgpack.decode(isal_zlib.decompress(packed), type=_Block)
+        except isal_zlib.error:  # type: ignore[misc]
+            continue  # its checksum is wrong, which leaves a hole in a chart
         start, end = 0, len(block.ids)
         if only is not None:
             start, end = bisect_left(block.ids, only), bisect_right(block.ids, only)

@@ -11,12 +11,14 @@ import polars as pl
 from edgewarden.detectors import describe
 from edgewarden.detectors.display import Kind, Series
 from edgewarden.gateway.components import Components
+from edgewarden.gateway.pipelines.pipeline import Pipeline
 from edgewarden.reports import history
 from edgewarden.reports.fleet import Fleet, FleetQuery
 
 # A table is used again for this many times as long as it took to make: a moment for a small fleet,
 # and some seconds for a large one. So open pages take little of the processor's time.
 REUSE_FACTOR = 100
+PATIENCE_S = 2.0  # for a busy or stuck processor, after which the last table has to do
 
 
 class _Table(NamedTuple):
@@ -24,48 +26,51 @@ class _Table(NamedTuple):
     fleet: Fleet
     series: list[Series]
     now: float  # on the feed's clock
-    expires: float
+
+
+def _read(pipeline: Pipeline, kind: Kind) -> _Table | None:
+    if (detector := pipeline.detector) is None:
+        return None
+    if (rows := detector.devices() if kind == "device" else detector.gateways()).is_empty():
+        return None
+    noun, display = describe(pipeline.kind).noun(kind), detector.display
+    rows = rows.with_columns(feed=pl.lit(pipeline.feed))
+    series = [each for each in display.history if each.kind == kind]
+    return _Table(
+        pipeline.feed, Fleet(kind, noun, display.quantities(kind), rows), series, pipeline.now
+    )
 
 
 class Fleets:
     def __init__(self, components: Components) -> None:
         self._components = components
         self._cache: dict[tuple[str, Kind], _Table | None] = {}
+        self._expires: dict[tuple[str, Kind], float] = {}
         self._lock = threading.Lock()
 
     def _tables(self, kind: Kind, only_feed: str = "") -> Iterator[_Table]:
         for feed in self._components.processor.pipelines:
-            if only_feed not in ("", feed):
-                continue
-            with self._lock:
-                table = self._cache.pop((feed, kind), None)
-                if table is None or table.expires < time.monotonic():
-                    del table  # before another takes as much memory
-                    table = self._read(feed, kind)
-                self._cache[feed, kind] = table
-            if table:
+            if only_feed in ("", feed) and (table := self._table(feed, kind)):
                 yield table
 
-    def _read(self, feed: str, kind: Kind) -> _Table | None:
-        processor = self._components.processor
-        pipeline = processor.pipelines[feed]
-        with processor.lock:
-            began = time.monotonic()
-            if (detector := pipeline.detector) is None:
-                return None
-            rows, now = (
-                detector.devices() if kind == "device" else detector.gateways(),
-                pipeline.now,
-            )
-        if rows.is_empty():
-            return None
-        noun, display = describe(pipeline.kind).noun(kind), detector.display
-        fleet = Fleet(kind, noun, display.quantities(kind), rows.with_columns(feed=pl.lit(feed)))
-        series = [each for each in display.history if each.kind == kind]
-        return _Table(feed, fleet, series, now, began + REUSE_FACTOR * (time.monotonic() - began))
+    def _table(self, feed: str, kind: Kind) -> _Table | None:
+        key, lock = (feed, kind), self._components.processor.lock
+        with self._lock:
+            if time.monotonic() < self._expires.get(key, -math.inf):
+                return self._cache.get(key)
+            if not lock.acquire(timeout=PATIENCE_S):
+                self._expires[key] = time.monotonic() + 5 * PATIENCE_S
+                return self._cache.get(key)
+            try:
+                began = time.thread_time()
+                self._cache[key] = None  # before another takes as much memory
+                self._cache[key] = _read(self._components.processor.pipelines[feed], kind)
+            finally:
+                lock.release()
+            self._expires[key] = time.monotonic() + REUSE_FACTOR * (time.thread_time() - began)
+            return self._cache[key]
 
     def may_have_gateways(self) -> bool:
-        """It waits for no lock, so that the header is answered even if the processor is stuck."""
         detectors = (each.detector for each in self._components.processor.pipelines.values())
         return any(detector and detector.display.gateways for detector in detectors)
 

@@ -1,7 +1,7 @@
 // Charts. Positions are percentages, so a chart fills any width and its labels keep their size.
 
 import { h, svg } from "./dom.js";
-import { DAY_S, HOUR_S, amount, counted, day, isCalendar, moment, number, seconds, timeOfDay, zoneOffset } from "./format.js";
+import { DAY_S, HOUR_S, amount, counted, day, isCalendar, moment, number, seconds, timeOfDay, titleOf, zoneOffset } from "./format.js";
 import { address, pathOf, session } from "./session.js";
 import { SEVERITIES } from "./widgets.js";
 
@@ -116,7 +116,7 @@ export function timeChart({ quantity, points, from, to, usual, incidents = [], p
   const x = scale(from, to);
   const y = (value) => 100 - scale(ticks[0], ticks.at(-1))(value);
   const shaded = bands(incidents, from, to).filter(Boolean);
-  const title = quantity.unit ? `${quantity.label} (${quantity.unit})` : quantity.label;
+  const title = titleOf(quantity);
   const [first, last] = [points[0], points.at(-1)].map(([time, value]) => `${amount(value, quantity)} at ${moment(time)}`);
   const rule = (value, className) => svg("line", { class: className, x2: "100%", y1: percent(y(value)), y2: percent(y(value)) });
   return h("figure.plot", { class: size, ...readout(points, quantity, x) },

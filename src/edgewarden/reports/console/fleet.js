@@ -3,7 +3,7 @@
 import { memberActions } from "./actions.js";
 import { heartbeat } from "./charts.js";
 import { h } from "./dom.js";
-import { amount, capital, counted, dotted, moment, number } from "./format.js";
+import { amount, capital, counted, dotted, moment, number, titleOf } from "./format.js";
 import { historyPanels } from "./history.js";
 import { incidentTable } from "./incidents.js";
 import { addressWith, pathOf, session, steady } from "./session.js";
@@ -15,13 +15,20 @@ const STATES = [["", "Any"], ["incident", "In an incident"], ["warning", "Worth 
 export function stateBadge({ severity, warning, learning }) {
   if (severity) return badge(`${capital(severity)} incident`, `${severity} solid`);
   if (warning) return badge(capital(warning), "medium");
-  return learning ? badge("Learning", "plain") : badge("Normal", "good");
+  return learning ? badge("Learning", "plain") : badge("No incident", "good");
 }
 
 const comparisons = (row, quantity) => [
   row[quantity.usual] != null && `usual ${amount(row[quantity.usual], quantity)}`,
   row[quantity.peers] != null && `peers ${amount(row[quantity.peers], quantity)}`,
 ].filter(Boolean);
+
+function quantityColumn(quantity) {
+  const bare = quantity.unit === "s" ? quantity : { ...quantity, unit: "" }; // the heading has the unit
+  const cell = (row) => (row[quantity.column] ?? row[quantity.usual]) != null
+    && [amount(row[quantity.column], bare), comparisons(row, bare).map((text) => h("small", {}, text))];
+  return { label: titleOf(quantity), role: "number", sort: quantity.column, cell };
+}
 
 function memberColumns(kind, listing) {
   const section = `${kind}s`;
@@ -34,12 +41,7 @@ function memberColumns(kind, listing) {
     { label: capital(listing.noun), role: "name", sort: "name", cell: name },
     { label: "State", role: "state", sort: "attention", cell: stateBadge },
     rows.some((row) => row.activity) && { label: "Heard", role: "wide", cell: (row) => row.activity && heartbeat(row.activity) },
-    ...listing.quantities.map((quantity) => ({
-      label: quantity.label,
-      role: "number",
-      sort: quantity.column,
-      cell: (row) => [amount(row[quantity.column], quantity), comparisons(row, quantity).map((text) => h("small", {}, text))],
-    })),
+    ...listing.quantities.map(quantityColumn),
     { label: "Last heard", role: "number", sort: "last_seen", cell: (row) => lately(row.last_seen, listing.now) },
   ].filter(Boolean);
 }

@@ -68,6 +68,7 @@ export function amount(value, { unit, digits }) {
   return number(value, digits) + (!unit || unit === "%" ? unit : ` ${unit}`);
 }
 
+export const titleOf = ({ label, unit }) => (unit && unit !== "s" ? `${label} (${unit})` : label);
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const words = (key) => key.replaceAll("_", " ");

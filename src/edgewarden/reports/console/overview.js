@@ -36,7 +36,7 @@ function fleetTile(section, listings) {
   return tile({
     label: capital(nouns.size === 1 ? `${listings[0].noun}s` : section),
     value: number(total(listings, "known")),
-    detail: dotted(troubled && `${number(troubled)} in an incident`, warned && `${number(warned)} worth a look`, learning && `${number(learning)} learning`) || "none in an incident",
+    detail: [troubled && `${number(troubled)} in an incident`, warned && `${number(warned)} worth a look`, learning && `${number(learning)} learning`].find(Boolean) ?? "none in an incident",
     tone: SEVERITIES.find((severity) => listings.some(({ worst }) => worst === severity)),
     href: address(section),
   });
@@ -105,8 +105,9 @@ function feedItem(feed) {
   const dropped = Object.entries(feed.dropped).filter(([, count]) => count).map(([cause, count]) => `${words(cause)} (${number(count)})`);
   const sites = Object.entries(feed.sites).map(([site, isUp]) => badge(isUp ? site : `${site} is offline`, isUp ? "good" : "high"));
   return statusItem(feed.name, capital(feed.state), { up: "good", down: "high" }[feed.state] ?? "medium", feed.fault,
-    faint(dotted(feed.address, counted(feed.records, "record"), feed.last_message_at ? `heard ${lately(feed.last_message_at)}` : "nothing since the start")),
-    (feed.notes ?? []).map((note) => faint(note)),
+    faint(feed.address),
+    faint(dotted(counted(feed.records, "record"), feed.last_message_at ? `heard ${lately(feed.last_message_at)}` : "nothing since the start")),
+    feed.notes.map((note) => faint(note)),
     dropped.length > 0 && faint(`Left out: ${dropped.join(", ")}.`),
     feed.last_rejection && faint(`Last malformed: ${feed.last_rejection}`),
     sites.length > 0 && h("p.badges", {}, sites));

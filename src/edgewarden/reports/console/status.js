@@ -15,7 +15,7 @@ export function problems({ health, mutes, now }) {
   const failing = health.outputs.filter((output) => output.fault);
   const found = [
     health.storage_fault && { text: "Nothing is being saved", cause: health.storage_fault },
-    ...(health.faults ?? []).map((cause) => ({ text: "The gateway has a fault", cause })),
+    ...health.faults.map((cause) => ({ text: "The gateway has a fault", cause })),
     down.length && { text: `${counted(down.length, "feed")} down` },
     offline.length && { text: `${counted(offline.length, "site")} offline` },
     failing.length && { text: `${counted(failing.length, "output")} failing` },
