@@ -1,9 +1,16 @@
+import json
+import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from edgewarden.errors import InputError
 from edgewarden.gateway.storage.database import Database
+from edgewarden.gateway.storage.incidents import Query
+from edgewarden.gateway.storage.outbox import Subscription
+from edgewarden.gateway.storage.store import Finding, Store
 
 FIRST = "CREATE TABLE notes (text); INSERT INTO notes VALUES ('kept')"
 SECOND = "ALTER TABLE notes ADD COLUMN author DEFAULT 'nobody'"
@@ -30,3 +37,20 @@ def test_a_foreign_database_is_refused(tmp_path, statement, message):
     sqlite3.connect(tmp_path / "db").execute(statement).connection.close()
     with pytest.raises(InputError, match=message):
         Database(tmp_path / "db", [FIRST])
+
+
+def test_the_first_release_s_incidents_are_titled_found_and_not_announced_again(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("released") / "0.1.0.tar.xz", tmp_path)
+    then = json.loads((tmp_path / "contents.json").read_text())
+    store = Store(tmp_path / "state")
+    store.outbox.subscriptions += [Subscription("log"), Subscription("pager", for_people=True)]
+    for old in then["open"] + then["closed"]:
+        stored = store.incidents.get(old["id"])
+        assert stored.mark == old["mark"]
+        assert stored in store.incidents.search(Query(text=stored.incident.title), limit=-1)
+        assert old["subject"] in stored.incident.title
+        store.record([Finding(stored.feed, replace(stored.incident, evidence="Later figures."))])
+    assert [(mute.device, mute.origin) for mute in store.mutes.current()] == [("3", "greenhouse")]
+    sent = [event.event for _, event in store.outbox.next_events("log", 99)]
+    assert sent == ["updated"] * len(then["open"])
+    assert not store.outbox.waiting("pager")

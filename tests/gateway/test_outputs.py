@@ -88,12 +88,14 @@ def test_an_alert_outlasts_a_target_that_is_down_and_a_restart(tmp_path, target,
     target.status = 503
     with delivering(tmp_path, url=target.url) as (store, worker):
         record(store, incident())
-        until(lambda: worker.fault)
+        assert until(lambda: worker.fault) == "the service answered with status 503"
     with delivering(tmp_path, url=target.url) as (store, worker):
         until(lambda: worker.fault)
+        store.refresh([Finding("fields", incident(evidence="Now it is 60 of 70."))])
         target.status = 200
         until(lambda: not store.outbox.waiting("out"))
     assert [body["title"] for body in target.received] == ["[farm] MEDIUM Jamming at device 70b3"]
+    assert target.received[0]["message"].startswith("Now it is 60 of 70.")
     assert "hunter2" not in caplog.text + worker.output.address
 
 

@@ -3,10 +3,12 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextvars import ContextVar
 from datetime import datetime, tzinfo
 
 import apprise
 from apprise.attachment.memory import AttachMemory
+from msgspec.structs import replace
 
 from edgewarden.detectors import describe
 from edgewarden.errors import InputError
@@ -28,6 +30,18 @@ _TYPES = {
     "medium": apprise.NotifyType.WARNING,
     "high": apprise.NotifyType.FAILURE,
 }
+# Why the notification under way has failed, by Apprise's log.
+_causes: ContextVar[list[str]] = ContextVar("causes")
+
+
+def _note_cause(record: logging.LogRecord) -> bool:
+    """A filter that drops Apprise's log, and keeps of it only what holds no secret."""
+    message, causes = record.getMessage(), _causes.get([])
+    if status := re.search(r"error=(\d{3})\b", message):
+        causes.append(f"the service answered with status {status[1]}")
+    elif "connection error" in message.lower():
+        causes.append("the service cannot be reached")
+    return False
 
 
 class Notifier(Output):
@@ -38,8 +52,8 @@ class Notifier(Output):
     def __init__(self, settings: OutputSettings, site: Site, running: RunningSite | None) -> None:
         # Any part of the URL may be a secret, the host included, and Apprise logs them.
         super().__init__(settings, f"{settings.scheme}://")
-        logging.getLogger("apprise").disabled = True
-        self._site = site
+        logging.getLogger("apprise").addFilter(_note_cause)
+        self._site, self._running = site, running
         self._digest = None
         if running and settings.digest != "off":
             self._digest = Digest(settings.digest, self.subscription(), site, running)
@@ -58,7 +72,7 @@ class Notifier(Output):
 
     def send(self, events: Sequence[Event]) -> None:
         """One message, with the latest word on each incident and the worst first."""
-        latest = {event.incident.id: event for event in events}.values()
+        latest = {event.incident.id: self._current(event) for event in events}.values()
         worst, *others = sorted(
             latest, key=lambda event: (event.event == "closed", -rank(event.incident.severity))
         )
@@ -76,6 +90,13 @@ class Notifier(Output):
             apprise.NotifyType.SUCCESS if ended else _TYPES[worst.incident.severity],
             next((e.incident.snapshot for e in (worst, *others) if e.incident.snapshot), None),
         )
+
+    def _current(self, event: Event) -> Event:
+        """An event may have waited for hours."""
+        stored = self._running and self._running.store.incidents.get(event.incident.id)
+        if stored and stored.incident.end is None:
+            return replace(event, incident=stored.incident)
+        return event
 
     def _send_text(self, heading: str, lines: Sequence[str]) -> None:
         """A message that is not about one incident. It ends with the page's address."""
@@ -97,8 +118,9 @@ class Notifier(Output):
         # A service may refuse pictures, and the words must still arrive.
         if snapshot and notify(AttachMemory(snapshot, "snapshot.jpg", "image/jpeg")):
             return
+        _causes.set(causes := ["the service did not take the notification"])
         if not notify():
-            raise ConnectionError("the service did not take the notification")
+            raise ConnectionError(causes[-1])
 
 
 def _facts(incident: Incident, zone: tzinfo) -> list[str]:
