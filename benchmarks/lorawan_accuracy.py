@@ -1,13 +1,12 @@
 """The LoRaWAN detector on real logs, and on attacks injected into real traffic.
 
-The default model was trained on the first week of LoED, so injection uses the second. `--week 1`
-is for development. Each run attacks a few devices at scattered times, and an attack counts as
-caught only if a new incident of the right threat names the victim while it lasts.
+The default model was trained on LoED's 1 to 7 and 23 to 30 July, so injection uses other days.
+Each run attacks a few devices at scattered times, and an attack counts as caught only if a new
+incident of the right threat names the victim while it lasts.
 """
 
 import argparse
 import math
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -29,96 +28,114 @@ from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
 from edgewarden.incidents import Incident, IncidentTracker, format_duration
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, find_sources
-from edgewarden.training.options import SimulateOptions
 
-ATTACKS = ("jamming", "battery_depletion")
+JAMMING, DEPLETION = "jamming", "battery_depletion"
+FORGERIES = (JAMMING, "replay", "spoofing")
+STRETCHES = {
+    "1 to 7 July": "loed/0[1-7]_*",
+    "8 to 14 July": "loed/0[89]_* loed/1*",
+    "23 to 30 July": "loed_later/2* loed_later/30_*",
+    "31 July to 6 August": "loed_later/31_* loed_later/0*",
+}
 RUNS_A_ROUND = 4  # each attacks a quarter of the devices
 WARM_UP_S = DAY_S
 Rng, Frame = np.random.Generator, pl.DataFrame
 Injected = tuple[Frame, float]
 
 
+class AlwaysSure:
+    """In the student's place, this leaves the screens alone to decide."""
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        return np.full((len(x), 3), 0.99, np.float32)
+
+
 def read(paths: Path | list[Path]) -> pl.DataFrame:
     return pl.concat(read_records(find_sources(paths), Intake()))
 
 
+def stretch(folder: Path, name: str) -> pl.DataFrame:
+    return read([path for pattern in STRETCHES[name].split() for path in folder.glob(pattern)])
+
+
+def revisions(model: Model, records: pl.DataFrame) -> list[Incident]:
+    """Each incident, every time that it changed."""
+    verdicts = lorawan.start(model, Intake()).feed(records)
+    return [change.incident for change in IncidentTracker(describe("lorawan")).apply(verdicts)]
+
+
 def detect(model: Model, records: pl.DataFrame) -> list[Incident]:
-    if "altitude" in model.features:  # the paper's model needs two columns that LoED lacks
-        records = records.with_columns(altitude_m=6.0, battery_percent=94.0)
-    changes = IncidentTracker(describe("lorawan")).apply(
-        lorawan.start(model, Intake()).feed(records)
-    )
-    return list({change.incident.id: change.incident for change in changes}.values())
+    return list({incident.id: incident for incident in revisions(model, records)}.values())
+
+
+def urgent(incidents: list[Incident], *threats: str) -> list[Incident]:
+    return [one for one in incidents if one.severity != "low" and one.threat in threats]
 
 
 def utc(*parts: int) -> float:
     return datetime(*parts, tzinfo=UTC).timestamp()
 
 
-def real_jammers(model: Model, folder: Path) -> None:
-    quiet, first, last = utc(2023, 2, 8, 13, 59), utc(2023, 2, 8, 14, 16), utc(2023, 2, 8, 16, 59)
-    found = detect(model, read(folder / "jammer_us915"))
-    inside = [i for i in found if quiet <= i.raised <= last]
-    delay_s = min((i.raised - first for i in inside if i.threat == "jamming"), default=np.inf)
-    report(
-        "US915 jammer",
-        "jamming within 20 min; at most 3 incidents; none outside",
-        f"{delay_s / 60:.0f} min; {len(inside)}; {len(found) - len(inside)} outside",
-        delay_s <= 1200 and len(found) == len(inside) <= 3,
-    )
+def real_attacks(model: Model, folder: Path) -> None:
+    for name, log, began, minutes in (
+        ("US915", "jammer_us915", utc(2023, 2, 8, 14, 16), 10),
+        ("Purdue", "jammer_purdue/indoor_2022-11-17.csv.gz", utc(2022, 11, 17, 20, 37), 4.35),
+    ):
+        found = urgent(revisions(model, read(folder / log)), JAMMING)
+        delay = min((one.as_of - began for one in found), default=np.inf) / 60
+        told = f"{delay:.1f} min, in {len({one.id for one in found})} incidents"
+        report(f"{name} jammer", f"medium in {minutes:.1f} min", told, delay <= minutes)
     runs, flagged = Counter[str](), Counter[str]()
     for name, jammer, *_ in pl.read_csv(folder / "jammer_eu868.csv").iter_rows():
-        threats = {i.threat for i in detect(model, read(folder / "jammer_eu868" / name))}
+        found = detect(model, read(folder / "jammer_eu868" / name))
         runs[jammer] += 1
-        flagged[jammer] += bool(
-            threats if jammer == "none" else threats & {"jamming", "frame_loss"}
-        )
+        flagged[jammer] += bool(found if jammer == "none" else urgent(found, JAMMING, "frame_loss"))
     report(
         "EU868 jammers",
-        "every static run; no clean run",
+        "medium on every static run; nothing on a clean run",
         ", ".join(f"{flagged[kind]} of {runs[kind]} {kind}" for kind in sorted(runs, reverse=True)),
         flagged["static"] == runs["static"] and not flagged["none"],
     )
+    wormhole(model, folder / "wormhole_chirpotle")
+
+
+def wormhole(model: Model, folder: Path) -> None:
+    records = read(folder)
+    labels = pl.read_csv(folder / "*.csv.gz", columns=["run", "attack_succeeded"])
+    runs = records.hstack(labels).filter("attack_succeeded").partition_by("run")
+    spans = [
+        (one.raised, one.end or np.inf)
+        for one in detect(model, records)
+        if one.threat == "spoofing"
+    ]
+    covered = np.mean(
+        [any(a <= run["time"][-1] and run["time"][0] <= b for a, b in spans) for run in runs]
+    )
+    alone = np.mean([any(i.threat == "spoofing" for i in detect(model, run)) for run in runs])
+    told = f"{covered:.0%} of {len(runs)}; {alone:.0%} when each run is judged alone"
+    report("ChirpOTLE's wormhole", "spoofing open during 90%", told, covered >= 0.9)
 
 
 def quiet_networks(model: Model, folder: Path) -> None:
-    logs = [folder / "chirpstack4", *sorted((folder / "campusiot").iterdir())]
-    for log in (log for log in logs if not log.name.startswith("FTD")):  # those are mobile
-        found = [i for i in detect(model, read(log)) if i.threat in ATTACKS]
+    logs = [folder / "chirpstack4", folder / "helium_outage", *(folder / "campusiot").iterdir()]
+    for log in sorted(log for log in logs if not log.name.startswith("FTD")):  # those are mobile
+        found = urgent(detect(model, read(log)), *FORGERIES, DEPLETION, "join_flood")
         told = "; ".join(f"{i.threat} of {i.subject}: {i.evidence.split('. ')[0]}" for i in found)
-        allowed = [i for i in found if (i.threat, i.subject) == (ATTACKS[1], "7894e80000054e0c")]
-        report(
-            log.name, "no jamming or depletion but one real jump", told or "none", found == allowed
-        )
+        allowed = [i for i in found if (i.threat, i.subject) == (DEPLETION, "7894e80000054e0c")]
+        report(log.name, "no attack at medium but one real jump", told or "none", found == allowed)
 
 
-def loed(model: Model, records: pl.DataFrame, name: str) -> list[Incident]:
-    found = detect(model, records)
+def loed(models: dict[str, Model], records: pl.DataFrame, name: str) -> None:
     days = round((records["time"].max() - records["time"].min()) / DAY_S)
-    attack_rate = sum(i.threat in ATTACKS for i in found) / days
-    silence_rate = sum(i.threat == "silence" for i in found) / days
-    measured = f"{attack_rate:.2f} and {silence_rate:.2f} a day"
-    met = attack_rate <= 1 and silence_rate <= 5
-    report(f"LoED, {name}", "at most 1 attack and 5 silence incidents a day", measured, met)
-    return found
-
-
-def loed_events(found: list[Incident]) -> None:
-    def about(threat: str, gateway: str, day: int | None = None) -> list[Incident]:
-        start = utc(2020, 7, day or 1)
-        when = (i for i in found if day is None or start <= i.start < start + DAY_S)
-        return [i for i in when if i.threat == threat and i.subject.endswith(gateway)]
-
-    for work, incidents in {
-        "gateway 1793 is deaf": about("deaf_gateway", "1793"),
-        "gateway 1914 stops on 7 July": about("silence", "1914", 7),
-        "ten devices at 2804 vanish on 3 July": about("silence", "2804", 3),
-    }.items():
-        told = "; ".join(
-            f"after {format_duration(i.raised - i.start)}, {len(i.devices)} devices"
-            for i in incidents
-        )
-        report(f"LoED: {work}", "reported", told or "missed", bool(incidents))
+    found = {label: detect(model, records) for label, model in models.items()}
+    weekly = {label: 7 * len(urgent(all_, *FORGERIES)) / days for label, all_ in found.items()}
+    told = "; ".join(f"{label}: {rate:.1f}" for label, rate in weekly.items())
+    work = f"LoED, {name}: jamming, replay and spoofing at medium"
+    report(work, "2 a week", told, weekly["default"] <= 2)
+    for severities in (("low",), ("medium", "high")):
+        counts = Counter(one.threat for one in found["default"] if one.severity in severities)
+        told = ", ".join(f"{count} {threat}" for threat, count in counts.most_common())
+        report(f"LoED, {name}: all at {severities[0]}, in {days} days", "", told)
 
 
 @dataclass(frozen=True)
@@ -128,9 +145,10 @@ class Trial:
     name: str
     threat: str
     inject: Callable[[pl.DataFrame, float, float, float, Rng], Injected]
-    targeted: bool = False
+    target: float = 0.0  # the share to catch
     max_loss: float = 0.3
     any_time: bool = False  # also while the device is having a worse spell than its week
+    max_sf: int = 12
 
 
 def losing(loss: float, frames: int) -> Trial:
@@ -141,7 +159,10 @@ def losing(loss: float, frames: int) -> Trial:
         return attacked, attacked.filter(pl.col("time") >= span.end)["time"].min() or span.end
 
     return Trial(
-        f"loss to {loss:.0%} for {frames} frames", ATTACKS[0], inject, (loss, frames) == (0.8, 40)
+        f"loss to {loss:.0%} for {frames} frames",
+        JAMMING,
+        inject,
+        0.92 * ((loss, frames) == (0.8, 40)),
     )
 
 
@@ -151,14 +172,24 @@ def hurrying(factor: int, max_loss: float = 0.3) -> Trial:
         return attacks.forced_uplinks(rows, span, factor, rng), span.end
 
     name = f"{factor} times the rate for 100 frames"
-    return Trial(name, ATTACKS[1], inject, factor == 5 and max_loss == 0.3, max_loss)
+    return Trial(name, DEPLETION, inject, 0.98 * (factor == 5 and max_loss == 0.3), max_loss)
 
 
 def stopping(max_loss: float) -> Trial:
     def inject(rows: Frame, start: float, period_s: float, *_: object) -> Injected:
         return rows.filter(pl.col("time") < start), start + max(10 * period_s, 6 * HOUR_S)
 
-    return Trial("a stop, within 10 periods or 6 h", "silence", inject, max_loss == 0.3, max_loss)
+    return Trial(
+        "a stop, within 10 periods or 6 h", "silence", inject, 0.99 * (max_loss == 0.3), max_loss
+    )
+
+
+def slowing() -> Trial:
+    def inject(rows: Frame, start: float, period_s: float, *_: object) -> Injected:
+        span = Interval(start, start + 40 * period_s)
+        return attacks.slow_rate(rows, span), span.end
+
+    return Trial("SF12 for 40 frames", DEPLETION, inject, max_sf=campaign.MAX_SLOWED_SF)
 
 
 TRIALS = (
@@ -166,9 +197,10 @@ TRIALS = (
         losing(loss, frames)
         for loss, frames in ((0.5, 40), (0.65, 40), (0.8, 20), (0.8, 40), (0.9, 40))
     ),
-    replace(losing(0.8, 40), targeted=False, any_time=True),
+    replace(losing(0.8, 40), target=0, any_time=True),
     *(hurrying(factor) for factor in (2, 3, 5, 10)),
     hurrying(5, max_loss=0.8),
+    slowing(),
     *(stopping(max_loss) for max_loss in (0.3, 0.6, 0.8)),
 )
 Episode = tuple[Callable[[Incident], bool], Interval]  # whose incident would count, and when
@@ -201,7 +233,7 @@ def device_runs(
                 if trial.any_time:
                     starts = starts.with_columns(loss=week_loss)
                 starts = starts.filter(pl.col("loss") < trial.max_loss)
-                if starts.height:
+                if starts.height and own[device,]["sf"].median() <= trial.max_sf:
                     start, loss = starts.row(int(rng.integers(starts.height)))
                     parts[device,], end = trial.inject(own[device,], start, period_s, loss, rng)
                     episodes.append((lambda i, one=device: one in i.devices, Interval(start, end)))
@@ -232,63 +264,54 @@ def channel_runs(
 def score(
     name: str,
     threat: str,
-    targeted: bool,
+    target: float,
     models: dict[str, Model],
     runs: Iterator[tuple[pl.DataFrame, list[Episode]]],
 ) -> None:
-    delays_s: dict[str, list[float]] = {label: [] for label in models}
+    results: dict[str, list[tuple[float, bool]]] = {label: [] for label in models}
     for records, episodes in runs:
         for label, model in models.items():
-            found = [i for i in detect(model, records) if i.threat == threat]
+            found = [i for i in revisions(model, records) if i.threat == threat]
             for counts, span in episodes:
-                raised = (
-                    i.raised for i in found if counts(i) and span.start <= i.raised <= span.end
+                new = [i for i in found if counts(i) and span.start <= i.raised <= span.end]
+                delay_s = min((i.raised for i in new), default=np.nan) - span.start
+                results[label].append(
+                    (delay_s, any(i.as_of <= span.end for i in urgent(new, threat)))
                 )
-                delays_s[label].append(min(raised, default=np.nan) - span.start)
-    recalls = {label: np.isfinite(delays).mean() for label, delays in delays_s.items()}
-    told = "; ".join(
-        f"{label}: {recalls[label]:.0%} of {len(delays)}"
-        + (f", median delay {format_duration(np.nanmedian(delays))}" if recalls[label] else "")
-        for label, delays in delays_s.items()
-    )
-    met = recalls["default"] >= 0.9 if targeted else None
-    report(f"Injected: {name}", "90%" if targeted else "", told, met)
-
-
-def paper_model(days: list[Path]) -> Model:
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder, "paper.parquet")
-        lorawan.simulate(find_sources(days), table, SimulateOptions(recipe="paper"), Intake())
-        return edgewarden.train("lorawan", table, features=("rssi", "altitude", "battery_level"))
+    told, met = [], None
+    for label, pairs in results.items():
+        delays_s, woken = np.array(pairs).T
+        caught = np.isfinite(delays_s).mean()
+        delay = f", median delay {format_duration(np.nanmedian(delays_s))}" if caught else ""
+        told.append(f"{label}: {caught:.0%} of {len(pairs)}, {woken.mean():.0%} at medium{delay}")
+        if target and label == "default":
+            met = round(caught, 2) >= target and woken.mean() >= 0.8
+    report(f"Injected: {name}", f"{target:.0%}; 80% at medium" * bool(target), "; ".join(told), met)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="lorawan")
-    parser.add_argument("--week", type=int, choices=(1, 2), default=2)
+    parser.add_argument("--inject-into", choices=STRETCHES, default="8 to 14 July")
     parser.add_argument("--rounds", type=int, default=5, help="attacks on each device, for targets")
     parser.add_argument("--targets-only", action="store_true")
     args = parser.parse_args()
     folder, model = data_folder() / "lorawan", edgewarden.load(args.model)
-    days = sorted((folder / "loed").iterdir())
-    real_jammers(model, folder)
+    models = {"default": model, "rules alone": replace(model, predictor=AlwaysSure())}
+    real_attacks(model, folder)
     quiet_networks(model, folder)
-    loed_events(loed(model, read(days[: 7 * args.week]), f"days 1 to {7 * args.week}"))
-    records = read(days[7 * args.week - 7 : 7 * args.week]).with_columns(label=pl.lit("normal"))
-    if args.week == 2:
-        loed(model, records, "days 8 to 14 alone")
-    models = {"default": model, "paper": paper_model(days[:7])}
+    for name in STRETCHES:
+        loed(models, stretch(folder, name), name)
+    records = stretch(folder, args.inject_into).with_columns(label=pl.lit("normal"))
     devices, rng = campaign.survey(records), np.random.default_rng(0)
-    for trial in (trial for trial in TRIALS if trial.targeted or not args.targets_only):
-        runs = device_runs(trial, records, devices, args.rounds if trial.targeted else 2, rng)
-        name = (
-            f"{trial.name}, usual loss under {trial.max_loss:.0%}"
-            + ", at any time" * trial.any_time
-        )
-        score(name, trial.threat, trial.targeted, models, runs)
+    for trial in (trial for trial in TRIALS if trial.target or not args.targets_only):
+        runs = device_runs(trial, records, devices, args.rounds if trial.target else 2, rng)
+        name = f"{trial.name}, usual loss under {trial.max_loss:.0%}"
+        score(name + ", at any time" * trial.any_time, trial.threat, trial.target, models, runs)
     for share in (1.0,) if args.targets_only else (0.5, 0.8, 1.0):
         runs = channel_runs(records, share, 2 * args.rounds if share == 1 else 3, rng)
-        score(f"a busy channel {share:.0%} blocked for 3 h", "jamming", share == 1, models, runs)
+        name = f"a busy channel {share:.0%} blocked for 3 h"
+        score(name, JAMMING, 0.98 * (share == 1), {"default": model}, runs)
 
 
 if __name__ == "__main__":

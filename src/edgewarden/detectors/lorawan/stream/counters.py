@@ -48,6 +48,8 @@ def usable_counter(device: Record, row: Record, now: float) -> int:
     """The frame's counter, or NO_COUNTER where the device loses it at every wake."""
     fcnt = counter_of(row)
     if fcnt >= STUCK_COUNTER:
+        if device.stuck_wakes >= STUCK_WAKES and device.addressed:  # it is another device's now
+            link.relearn(device)
         device.stuck_wakes = 0
     elif device.uplinks < LEARNING_UPLINKS and now - device.last > STUCK_AFTER_S:
         device.stuck_wakes += device.stuck_wakes < STUCK_WAKES and 0 <= fcnt <= device.fcnt
@@ -108,13 +110,20 @@ def is_old_frame(device: Record, primary: Record, fcnt: int, gateway: int, now: 
 def note_rollback(device: Record) -> None:
     """An old counter has come: a replay if the present one goes on, and else a restart."""
     rollback = device.rollback
-    shared = device.addressed and (device.takeovers > 0 or device.disordered)
-    if device.joined or not device.period_s or (shared and not rollback.frames):
+    if device.joined or not device.period_s or not (rollback.frames or _is_one_device(device)):
         return
     if not rollback.frames:
         rollback.at, rollback.fcnt, rollback.period_s = device.last, device.fcnt, device.period_s
         rollback.followed = 0
     rollback.frames += 1
+
+
+@device_function
+def _is_one_device(device: Record) -> bool:
+    """Under an address, only one steady counter shows that no other device has it too."""
+    alone = not (device.takeovers or device.disordered) and device.fcnt >= STUCK_COUNTER
+    paced = device.uplinks > link.SETTLING_UPLINKS and device.jitter < link.REGULAR_JITTER
+    return bool(not device.addressed or (alone and paced))
 
 
 @device_function
@@ -124,6 +133,8 @@ def resume(device: Record, fcnt: int, now: float) -> int:
     due = (now - rollback.at) / rollback.period_s
     ahead = (fcnt - rollback.fcnt) % COUNTER
     fits = (ahead >= due / RESUMED_PACE - RESUMED_FRAMES) & _is_within(ahead, due)
+    known = link.is_regular(device) and not device.last > rollback.at
+    fits &= ahead <= (ROLLBACK_FRAMES if known or not device.addressed else RESUMED_FRAMES)
     followed = device.last > rollback.at
     if followed:  # and then it must not also fit the counter that was followed
         due = (now - device.last) / rollback.period_s

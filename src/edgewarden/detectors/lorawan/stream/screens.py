@@ -45,7 +45,7 @@ def _screen_jamming(clock: Record, device: Record, primary: Record, slot: int, l
     mild, heavy = device.mild_loss, device.heavy_loss
     repeated = mild.rises > 2 or mild.total - mild.worst > SECOND_GAP_FRAMES
     losing = lost > 0 and repeated and (mild.level > MILD_NATS or heavy.level > HEAVY_NATS)
-    if losing and not device.jamming.alerting and _has_weakened(device):
+    if losing and _has_weakened(device):
         accept_loss(device)
         device.faded_at, losing = clock.now, False
     noisy = device.snr_shift < -SNR_FALL_DB and primary.peer_snr_shift < -SNR_FALL_DB / 3

@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.detectors.lorawan.alerts.student import THRESHOLDS
+from edgewarden.detectors.lorawan.alerts.student import FIRM_SCORES, THRESHOLDS
 from edgewarden.detectors.lorawan.description import DESCRIPTION
 from edgewarden.detectors.lorawan.detector import StreamingDetector
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
@@ -45,6 +46,19 @@ FALSE_ALARMS_PER_DEVICE_DAY = 1 / 600
 # The thresholds to try. Jamming leaves only a few uplinks to judge; depletion leaves plenty.
 _SURER = (0.8, 0.9, 0.95, 0.98, 0.995, 0.999, 0.9999)
 CANDIDATES = {DEPLETION: _SURER, JAMMING: (0.2, 0.3, 0.4, 0.5, 0.65, *_SURER)}
+# Of the false alarms, the share that may be jamming worth waking someone for.
+FIRM_SHARE, FIRM_CANDIDATES = 0.15, (0.5, 0.65, 0.8, 0.85, 0.9, 0.93, *_SURER[2:])
+NEVER = 1 - 1e-9
+LEARNED_ATTACKS = (
+    "channel",
+    "noise",
+    "reactive",
+    "uplinks",
+    "retransmissions",
+    "rejoins",
+    "drain",
+    "slow_rate",
+)
 IS_ATTACK = pl.col(LABEL).is_in(CLASSES[1:])  # of a kind that the model is to find
 _REPLAYED_ROWS = 1 << 16  # between looks at whether a threshold has already failed
 
@@ -90,7 +104,9 @@ def _injected(
     episodes = 0
     for _ in track(range(min(max(devices // 8, MIN_PASSES), MAX_PASSES)), "Injecting attacks"):
         for network in (records, fleet):
-            attacked, counts = campaign.attack(campaign.with_dropouts(network, rng), rng)
+            attacked, counts = campaign.attack(
+                campaign.with_dropouts(network, rng), rng, LEARNED_ATTACKS
+            )
             parts.append(_training_rows(attacked, rng, thin=True))
             episodes += counts.total()
         if episodes >= EPISODES:
@@ -130,36 +146,42 @@ def _with_threshold(
         per_day = max(FALSE_ALARMS_PER_DEVICE_DAY * device_days, len(CANDIDATES)) / days
     attacked = records.filter(IS_ATTACK).select("device", "time")
     attacks = {device: rows["time"].to_numpy() for (device,), rows in attacked.group_by("device")}
-    thresholds, false_alarms = {}, 0
+    # What the rules raise is there at any threshold, and is not the model's doing.
+    by_rules = {one.id for one in _replay(model, records, {THRESHOLDS: {JAMMING: NEVER}})}
+
+    def false_alarms(threat: str, threshold: float, firm: float = 0.0) -> Iterator[Incident]:
+        settings = {THRESHOLDS: {threat: threshold}, FIRM_SCORES: {threat: firm}}
+        for one in _replay(model, records, settings):
+            counts = one.threat == threat and one.id not in by_rules
+            if counts and not _is_attack(one, attacks) and not (firm and one.severity == "low"):
+                yield one
+
+    thresholds, total = {}, 0
     for shares, (threat, candidates) in enumerate(CANDIDATES.items(), 1):
         # Each threat may spend its share, and what those before it left.
-        allowed = per_day * days * shares / len(CANDIDATES) - false_alarms
-        replay = partial(_false_alarms, model, records, attacks, threat)
-        thresholds[threat], count = calibrate(candidates, replay, allowed)
-        false_alarms += count
+        allowed = per_day * days * shares / len(CANDIDATES) - total
+        thresholds[threat], count = calibrate(candidates, partial(false_alarms, threat), allowed)
+        total += count
+    replay = partial(false_alarms, JAMMING, thresholds[JAMMING])
+    firm, woken = calibrate(FIRM_CANDIDATES, replay, FIRM_SHARE * per_day * days)
     said = (
-        f"With thresholds set for {per_day:.2g} false alarms a day, the logs give "
-        f"{false_alarms:,} in {days:,.1f} days."
+        f"With thresholds set for {per_day:.2g} false alarms a day, the logs give {total:,} in "
+        f"{days:,.1f} days; jamming at medium or above is {woken:,} of them."
     )
     intake.note(said)
     card = f"{model.origin.card} {said}"
     origin = msgspec.structs.replace(model.origin, card=card)
-    return replace(model, settings={THRESHOLDS: thresholds}, origin=origin)
+    settings = {THRESHOLDS: thresholds, FIRM_SCORES: {JAMMING: firm}}
+    return replace(model, settings=settings, origin=origin)
 
 
-def _false_alarms(
-    model: Model, records: pl.DataFrame, attacks: Attacks, threat: str, threshold: float
-) -> Iterator[Incident]:
-    trial = replace(model, settings={THRESHOLDS: {threat: threshold}})
-    batches = map(StreamingDetector(trial, Intake()).feed, records.iter_slices(_REPLAYED_ROWS))
-    incidents = IncidentTracker(DESCRIPTION).replay(batches)
-    return (one for one in incidents if one.threat == threat and _is_false_alarm(one, attacks))
+def _replay(model: Model, records: pl.DataFrame, settings: dict[str, Any]) -> Iterator[Incident]:
+    detector = StreamingDetector(replace(model, settings=settings), Intake())
+    batches = map(detector.feed, records.iter_slices(_REPLAYED_ROWS))
+    return IncidentTracker(DESCRIPTION).replay(batches)
 
 
-def _is_false_alarm(incident: Incident, attacks: Attacks) -> bool:
-    """Channels have a test of their own, which no threshold of the model's changes."""
-    if incident.scope == "channel":
-        return False
+def _is_attack(incident: Incident, attacks: Attacks) -> bool:
     start, end = incident.start - HOUR_S, incident.end or np.inf
     attacked = (attacks[device] for device in incident.devices if device in attacks)
-    return not any(((start <= times) & (times <= end)).any() for times in attacked)
+    return any(((start <= times) & (times <= end)).any() for times in attacked)
