@@ -31,7 +31,6 @@ MAX_VICTIM_LOSS = 0.6  # on a worse link, jamming cannot be told from a bad day
 MAX_SLOWED_SF = 9  # a slower device has little to lose
 MAX_CARRIED_DBM = -85.0  # a wormhole is for a device far from its gateway
 VICTIM_SHARE, MAX_VICTIMS = 0.6, 2000  # of the devices
-DROPOUT_SHARE = 0.3  # of the regular devices
 ORDERLY_SHARE = 0.97  # of steps that go onward; with fewer, two devices share the address
 
 
@@ -88,22 +87,6 @@ def attack(
             records = attacked
             episodes[kind] += 1
     return records, episodes
-
-
-def with_dropouts(records: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-    """Give some devices one hole each, as a parked lorry would: that alone is not jamming."""
-    devices = survey(records).filter(pl.col("jitter") < REGULAR_JITTER)
-    holes = [
-        (device, start := rng.choice(times), start + period_s * _log_uniform(rng, 4, 60))
-        for device, times, period_s, _, _ in devices.iter_rows()
-        if rng.random() < DROPOUT_SHARE
-    ]
-    schema = {"device": pl.String, "hole_start": pl.Float64, "hole_end": pl.Float64}
-    joined = records.join(
-        pl.DataFrame(holes, schema, orient="row"), "device", "left", maintain_order="left"
-    )
-    missing = pl.col("time").is_between("hole_start", "hole_end").fill_null(False)
-    return joined.filter(~missing).select(records.columns)
 
 
 def _would_show(kind: str, rows: pl.DataFrame, loss: float) -> bool:

@@ -18,7 +18,6 @@ from edgewarden.detectors.lorawan.stream.link import (
     VOLATILITY_UPLINKS,
     margin_db,
 )
-from edgewarden.detectors.lorawan.stream.signal import NO_LINK, link_of
 from edgewarden.errors import InputError
 from edgewarden.jit import device_function
 
@@ -48,13 +47,8 @@ FEATURES = (
     "battery_fall",
     "excursion_frames_lost",
     "longest_gap_share",
-    "worst_past_loss",
-    "history",
     "excursion_rssi_shift",
-    "excursion_snr_shift",
     "excursion_margin",
-    "snr_spread",
-    "primary_bypassed",
     "slow_evidence",
     "slow_unrest",
 )
@@ -67,7 +61,7 @@ RSSI_SHIFT_RANGE_DB = (-10.0, 10.0)
 PEER_SHIFT_RANGE_DB = (-15.0, 3.0)
 RATE_RATIO_RANGE = (1.0, 20.0)
 MAX_GAPS, MAX_BATTERY_FALL = 30.0, 0.5
-MAX_FRAMES_LOST, MAX_SPREAD_DB = 60.0, 6.0
+MAX_FRAMES_LOST = 60.0
 CHANCE_NATS = 5.0  # what a channel's CUSUM reaches by chance alone
 LEAST_AIRTIME_S, LEAST_PERIOD_S = 0.01, 1e-3  # keep ratios finite
 
@@ -93,19 +87,14 @@ def write_features(device: Record, primary: Record, out: Record) -> None:
     out.loss_unrest = math.log1p(mild.volatility / history)
     out.excursion_frames_lost = math.log1p(min(mild.total - mild.worst, MAX_FRAMES_LOST))
     out.longest_gap_share = mild.worst / (mild.total + 1)
-    out.worst_past_loss = math.log1p(device.worst_loss_nats)
-    out.history = math.log(history)
 
     out.link_margin = _clip(margin_db(device), MARGIN_RANGE_DB)
     out.snr_shift = _clip(device.snr_shift, SNR_SHIFT_RANGE_DB)
     out.rssi_shift = _clip(device.rssi_shift, RSSI_SHIFT_RANGE_DB)
-    signal, at = device.excursion, link_of(device, device.primary)
+    signal = device.excursion
     frames = signal.frames + 1  # the usual signal counts as one, so that a few frames say little
     out.excursion_rssi_shift = _clip(signal.rssi_change / frames, RSSI_SHIFT_RANGE_DB)
-    out.excursion_snr_shift = _clip(signal.snr_change / frames, SNR_SHIFT_RANGE_DB)
     out.excursion_margin = _clip((signal.margin + margin_db(device)) / frames, MARGIN_RANGE_DB)
-    out.snr_spread = 0.0 if at == NO_LINK else min(device.links[at].snr_spread, MAX_SPREAD_DB)
-    out.primary_bypassed = _clip(signal.bypassed / (mild.steps + 1), (0.0, 1.0))
 
     out.peer_snr_shift = _clip(primary.peer_snr_shift, PEER_SHIFT_RANGE_DB)
     out.peer_loss = primary.peer_loss

@@ -85,7 +85,7 @@ def relearn(device: Record) -> None:
     drop_evidence(device)
     device.uplinks = device.received = device.lost = device.gaps = device.drowned = 0
     device.loss_weight = device.pause_s = device.period_s = 0.0
-    device.mild_loss.volatility = device.rate.volatility = device.worst_loss_nats = 0.0
+    device.mild_loss.volatility = device.rate.volatility = 0.0
     device.snr_shift = device.rssi_shift = 0.0
 
 
@@ -105,10 +105,7 @@ def note_loss(device: Record, lost: int, now: float) -> None:
             mild_loss = 1 - MILD_DELIVERY * usual
             mild += capped * math.log(mild_loss / (1 - usual))
             heavy += capped * math.log((1 - HEAVY_DELIVERY * usual) / mild_loss)
-        peak = device.mild_loss.peak
         advance(device.mild_loss, mild, float(lost), device.last)
-        ended = peak if device.mild_loss.level == 0 else 0.0
-        device.worst_loss_nats = max(ended, device.worst_loss_nats * (1 - 1 / VOLATILITY_UPLINKS))
         advance(device.heavy_loss, heavy, float(lost), device.last)
     cusum = device.mild_loss
     cusum.volatility *= 1 - 1 / VOLATILITY_UPLINKS

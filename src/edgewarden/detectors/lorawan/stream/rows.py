@@ -24,10 +24,10 @@ def key_of(column: str) -> pl.Expr:
 
 
 def _nameplate_key(prefix: str) -> pl.Expr:
-    """Changes with any of the columns, and is 0 where all are null."""
-    columns = [prefix + name for name in NAMEPLATE_COLUMNS]
-    keys = (pl.when(pl.col(name).is_not_null()).then(key_of(name)) for name in columns)
-    return pl.sum_horizontal(keys)
+    """Changes with the name, the tags or a move of about 1 km. It is 0 where none is told."""
+    name, tags, *place = (pl.col(prefix + column) for column in NAMEPLATE_COLUMNS)
+    texts = (pl.when(text.is_not_null()).then(text.hash(_SEED) % 2**32) for text in (name, tags))
+    return pl.sum_horizontal(*texts, *(degrees.round(2) for degrees in place))
 
 
 _NUMBERS = ("time", "fcnt", "frequency_hz", "sf", "size_bytes", "rssi_dbm", "snr_db")

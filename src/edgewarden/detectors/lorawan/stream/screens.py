@@ -22,7 +22,7 @@ BATTERY_FALL = 0.1
 EVERY_SAMPLE = 32  # the model is asked this often in a row, and then ever more rarely
 
 FADE_DB, FADE_SPREADS = 4.0, 2.0  # a mean fall in RSSI beyond this, and chance, is fading
-BYPASSED_SHARE = 0.5  # of the frames that arrive, if only other gateways hear them
+BYPASS_NATS = 6.0  # three frames in a row that only other gateways heard, or more if they often do
 
 HEALTHY_SHARE, LOSSY_SHARE = 0.25, 0.3  # of the frames sent
 ALL_LOSSY_SHARE = 0.4  # the bar where its neighbours lose as much, as over a shared channel plan
@@ -66,7 +66,7 @@ def _screen_jamming(clock: Record, device: Record, primary: Record, slot: int, l
 def _has_weakened(device: Record) -> bool:
     """Is its loss explained by a signal that has faded, or by its best gateway dropping out?"""
     signal, at = device.excursion, link_of(device, device.primary)
-    if signal.bypassed > max(BYPASSED_SHARE * device.mild_loss.steps, 1.0):
+    if device.bypass_nats > BYPASS_NATS:
         return True
     if signal.frames < 2 or at == NO_LINK:
         return False

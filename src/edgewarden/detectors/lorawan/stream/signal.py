@@ -7,7 +7,12 @@ import math
 
 from edgewarden.detectors.lorawan.radio import snr_floor_db
 from edgewarden.detectors.lorawan.stream.events import Event, report
-from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, NOBODY, Record
+from edgewarden.detectors.lorawan.stream.layout import (
+    ACCEPT_AFTER_S,
+    LEARNING_UPLINKS,
+    NOBODY,
+    Record,
+)
 from edgewarden.detectors.lorawan.stream.link import RECENT_UPLINKS, SIGNAL_UPLINKS
 from edgewarden.detectors.lorawan.stream.state import LINKS, SEEN_FRAMES
 from edgewarden.jit import device_function
@@ -17,6 +22,7 @@ SIGNAL_STEP_DB = 3.0  # the most that one frame pulls on a learned baseline
 KNOWN_FRAMES = 8  # a link with fewer has no baseline to differ from
 SPARE_SHARE = 0.2  # a link that hears less than this gives way to another gateway
 PRIMARY_VOTES = 16
+LEAST_MISSED = 0.1  # of the frames that others hear, by any gateway
 
 # Fading moves a frame by 20 dB or so, and a collision raises RSSI but spoils SNR.
 LEAP_DB, LEAP_SPREADS, CLEAN_SNR_DB = 50.0, 8.0, 5.0
@@ -78,7 +84,7 @@ def shift_seen(device: Record, frames: int) -> None:
         device.links[at].seen <<= frames
     if device.mild_loss.level == 0:
         signal = device.excursion
-        signal.frames = signal.rssi_change = signal.snr_change = signal.margin = signal.bypassed = 0
+        signal.frames = signal.rssi_change = signal.margin = 0
 
 
 @device_function
@@ -138,15 +144,15 @@ def _note_excursion(device: Record, link: Record, sf: float) -> None:
         snr = link.snr if math.isnan(link.frame_snr) else link.frame_snr
         signal.frames += 1
         signal.rssi_change += rssi_change
-        signal.snr_change += snr - link.snr
         signal.margin += snr - snr_floor_db(sf if 5 <= sf <= 12 else device.sf)
 
 
 @device_function
 def _settle_link(device: Record, link: Record) -> None:
     heard = link.seen & 1
-    if link.gateway == device.primary and device.mild_loss.level > 0:
-        device.excursion.bypassed += link.share - heard
+    if link.gateway == device.primary:
+        surprise = -math.log(max(1 - link.share, LEAST_MISSED))
+        device.bypass_nats = 0.0 if heard else device.bypass_nats + surprise
     link.chances = min(link.chances + 1, SIGNAL_UPLINKS)
     link.share += (heard - link.share) / link.chances
     if not heard or math.isnan(link.frame_rssi):
@@ -159,8 +165,7 @@ def _settle_link(device: Record, link: Record) -> None:
     if link.leaps:
         return
     if not link.frames:
-        link.rssi, link.spread = link.frame_rssi, 0.0
-        link.snr = link.snr_spread = 0.0
+        link.rssi, link.spread, link.snr = link.frame_rssi, 0.0, 0.0
     rssi_change, snr_change = link.frame_rssi - link.rssi, link.frame_snr - link.snr
     if link.gateway == device.best_gateway and link.frames >= KNOWN_FRAMES:
         device.snr_change = snr_change
@@ -170,12 +175,13 @@ def _settle_link(device: Record, link: Record) -> None:
             device.snr_shift += (shift - device.snr_shift) / RECENT_UPLINKS
     link.frames = min(link.frames + 1, SIGNAL_UPLINKS)
     limit = SIGNAL_STEP_DB if link.frames > LEARNING_UPLINKS else math.inf
-    link.rssi += min(max(rssi_change, -limit), limit) / link.frames
-    link.spread += (abs(rssi_change) - link.spread) / link.frames
+    # For as long as a fade would take to become normal, it goes on explaining loss.
+    fading = device.faded_at > 0 and device.last - device.faded_at < ACCEPT_AFTER_S
+    if not (fading and device.rssi_shift < -SIGNAL_STEP_DB):
+        link.rssi += min(max(rssi_change, -limit), limit) / link.frames
+        link.spread += (abs(rssi_change) - link.spread) / link.frames
     if not math.isnan(snr_change):
-        first = link.snr == 0
-        link.snr += snr_change if first else min(max(snr_change, -limit), limit) / link.frames
-        link.snr_spread += 0.0 if first else (abs(snr_change) - link.snr_spread) / link.frames
+        link.snr += min(max(snr_change, -limit), limit) / link.frames if link.snr else snr_change
 
 
 @device_function

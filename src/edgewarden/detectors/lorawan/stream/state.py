@@ -62,8 +62,7 @@ LINK = record(
     share="f4",  # of the frames that any gateway heard
     rssi="f4",
     snr="f4",
-    spread="f4",  # the mean distance of RSSI from its baseline, and of SNR
-    snr_spread="f4",
+    spread="f4",  # the mean distance of RSSI from its baseline
     frame_rssi="f4",  # of the newest frame
     frame_snr="f4",
     gateway="i2",
@@ -73,13 +72,7 @@ LINK = record(
 )
 
 # Sums over the frames that arrived in the present excursion of mild loss.
-EXCURSION_SIGNAL = record(
-    frames="f4",
-    rssi_change="f4",
-    snr_change="f4",
-    margin="f4",
-    bypassed="f4",  # frames that only other gateways heard, beyond the usual number
-)
+EXCURSION_SIGNAL = record(frames="f4", rssi_change="f4", margin="f4")
 
 # A device's counts when a CUSUM last stood at its peak, which is where an episode ends.
 PEAK = record(at="f8", lost="i4", received="i4", sent="i8")
@@ -142,7 +135,7 @@ DEVICE = record(
     snr="f4",
     snr_shift="f4",
     snr_change="f4",  # of the frame before the newest, at its best gateway; NaN if unknown
-    worst_loss_nats="f4",  # the fading peak of its past excursions
+    bypass_nats="f4",  # how unlikely its latest run of frames that the primary missed is
     airtime_s="f4",
     recent_airtime_s="f4",
     addressed="?",  # known only by its DevAddr, which may be shared or reassigned

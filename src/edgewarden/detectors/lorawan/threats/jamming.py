@@ -24,6 +24,7 @@ GROUPING = Grouping(
     corroborating=True,
 )
 NOTABLE_DB = 3.0  # a smaller shift is ordinary fading, and is not mentioned
+FIRM_FRAMES = 16  # fewer lost frames are not worth waking someone for, whatever took them
 SEVERE_SHARE, SEVERE_FRAMES = 0.7, 50  # most of its data is gone, and not just for a moment
 
 
@@ -36,7 +37,8 @@ def _suspected(context: Context, slot: int, _: int) -> list[Verdict]:
     episode = known or _onset(device)
     lost, sent = _loss_since(device, episode)
     severe = lost > SEVERE_SHARE * sent and lost >= SEVERE_FRAMES
-    severity: Severity = "high" if opinion.firm and severe else "medium" if opinion.firm else "low"
+    firm = opinion.firm and lost >= FIRM_FRAMES
+    severity: Severity = "high" if firm and severe else "medium" if firm else "low"
     if known and not known.is_outranked_by(severity):
         return []
     finding = describe_device(context, slot, episode, ended=False)

@@ -24,6 +24,7 @@ from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS
 from edgewarden.detectors.lorawan.stream.network import Network
 from edgewarden.detectors.lorawan.stream.update import NOTABLE
 from edgewarden.detectors.lorawan.streaming import Rows, as_examples
+from edgewarden.detectors.lorawan.training.mishaps import with_mishaps
 from edgewarden.errors import InputError
 from edgewarden.incidents import Incident, IncidentTracker
 from edgewarden.labels import have_spans
@@ -104,9 +105,7 @@ def _injected(
     episodes = 0
     for _ in track(range(min(max(devices // 8, MIN_PASSES), MAX_PASSES)), "Injecting attacks"):
         for network in (records, fleet):
-            attacked, counts = campaign.attack(
-                campaign.with_dropouts(network, rng), rng, LEARNED_ATTACKS
-            )
+            attacked, counts = campaign.attack(with_mishaps(network, rng), rng, LEARNED_ATTACKS)
             parts.append(_training_rows(attacked, rng, thin=True))
             episodes += counts.total()
         if episodes >= EPISODES:
