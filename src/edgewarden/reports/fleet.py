@@ -56,12 +56,15 @@ class Fleet:
         return len(self._table)
 
     @cached_property
-    def _name_order(self) -> pl.Series:
-        """Row numbers, with named ones first and "sensor-9" before "sensor-10"."""
-        label = pl.coalesce("name", self.kind).str.to_lowercase()
+    def _name_order(self) -> pl.DataFrame:
+        """Sort keys that put the named ones first, and "sensor-9" before "sensor-10"."""
+        label = pl.col("label")
+        labels = self._table.select(
+            unnamed=pl.col("name").is_null(),
+            label=pl.coalesce("name", self.kind).str.to_lowercase(),
+        )
         stem, length = label.str.strip_chars_end("0123456789"), label.str.len_bytes()
-        key = pl.arg_sort_by(pl.col("name").is_null(), stem, length, label)
-        return self._table.select(key).to_series()
+        return labels.select("unnamed", stem.alias("stem"), length.alias("length"), label)
 
     @cached_property
     def _keys(self) -> pl.DataFrame:
@@ -139,16 +142,18 @@ class Fleet:
     def _in_order(self, table: pl.DataFrame, matches: pl.Series, query: FleetQuery) -> pl.Series:
         """The page's row numbers. What is called exactly what was typed comes first."""
         column, descending = query.sort.removeprefix("-"), query.sort.startswith("-")
-        rows = self._name_order.filter(matches.gather(self._name_order))
+        keys = [(key, False) for key in self._name_order]
         if column in table.columns and table[column].dtype.is_numeric():
-            rows = _sorted_by(rows, table[column], descending)
-        elif descending:
-            rows = rows.reverse()
+            keys.insert(0, (table[column].alias("value"), descending))
+        else:
+            keys = [(key, descending) for key, _ in keys]
         if query.search:
-            rows = _sorted_by(rows, self._is_called(query.search), descending=True)
-        return rows.slice(query.offset, query.limit)
-
-
-def _sorted_by(rows: pl.Series, values: pl.Series, descending: bool) -> pl.Series:
-    pairs = pl.DataFrame({"row": rows, "value": values.gather(rows)})
-    return pairs.sort("value", descending=descending, nulls_last=True, maintain_order=True)["row"]
+            keys.insert(0, (self._is_called(query.search).alias("is_exact"), True))
+        rows = pl.LazyFrame([key for key, _ in keys]).with_row_index().filter(matches)
+        # With the slice in the same query, Polars sorts no more than the page needs.
+        ordered = rows.sort(
+            [*(key.name for key, _ in keys), "index"],
+            descending=[*(is_reversed for _, is_reversed in keys), False],
+            nulls_last=True,
+        )
+        return ordered.slice(query.offset, query.limit).collect()["index"]
