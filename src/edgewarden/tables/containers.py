@@ -16,9 +16,9 @@ from edgewarden.tables.faults import Faults, UnsuitableError
 from edgewarden.tables.json_records import (
     NOT_JSON,
     JsonLayout,
+    fields_of,
     find_json_layout,
     json_records,
-    object_at,
     starts_as_json,
 )
 from edgewarden.tables.text import as_text
@@ -109,8 +109,7 @@ def _json(source: Source, layout: JsonLayout) -> Container:
 
     def rows(faults: Faults) -> Iterator[tuple[int, dict[str, Any]]]:
         for line, text in json_records(source, layout):
-            row, end = object_at(decoded := text.decode(errors="replace")) or (None, 0)
-            if isinstance(row, dict) and row and end == len(decoded):
+            if row := fields_of(text):
                 yield line, _scalars(row)
             else:
                 faults.add(NOT_JSON, line)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+import msgspec
+
 from edgewarden.sources import MAX_LINE_BYTES, Source
 
 BLOCK_BYTES = 1 << 18  # stays in the processor's cache, and one bad line slows little else down
@@ -39,11 +41,19 @@ def without_nan(text: bytes) -> bytes:
     return _NOT_A_NUMBER.sub(b'":null', text)
 
 
+def fields_of(text: bytes) -> dict[str, Any] | None:
+    """A decoded object, or None if the text is not one."""
+    try:
+        return msgspec.json.decode(without_nan(text), type=dict[str, Any])
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        return None
+
+
 def find_json_layout(head: bytes, score: Callable[[dict[str, Any]], int]) -> JsonLayout:
     """Take as records the objects that `score` likes best, wherever they are nested."""
     text, found = head.decode(errors="replace"), []
     for opening in islice(_OPENING.finditer(text), SAMPLE_OBJECTS):
-        if decoded := object_at(text, opening.start()):
+        if decoded := _object_at(text, opening.start()):
             fields, end = decoded
             alone = "\n" not in text[opening.start() : end] and _REST_OF_LINE.match(text, end)
             found.append((score(fields), opening[0], bool(alone)))
@@ -53,7 +63,7 @@ def find_json_layout(head: bytes, score: Callable[[dict[str, Any]], int]) -> Jso
     return JsonLayout(best, frozenset(() if on_lines else (opening for opening, _ in records)))
 
 
-def object_at(text: str, start: int = 0) -> tuple[Any, int] | None:
+def _object_at(text: str, start: int) -> tuple[Any, int] | None:
     """The JSON that starts here and where it ends, or None if it is not valid."""
     try:
         return _DECODER.raw_decode(text, start)
@@ -87,14 +97,14 @@ def _nested_records(source: Source, openings: frozenset[str]) -> Iterator[tuple[
         while len(text) - at < 2 * MAX_LINE_BYTES and (chunk := next(chunks, "")):
             text, at = text[at:] + chunk, 0
         limit = at + MAX_LINE_BYTES
-        found = (after_record and _SIBLING.match(text, at)) or opening.search(
-            text, at, limit + 1024
-        )
+        sibling = _SIBLING.match(text, at) if after_record else None
+        found = sibling or opening.search(text, at, limit + BLOCK_BYTES)
         if not found and limit >= len(text):
             return
         start = found.end() if found else limit
         line += text.count("\n", at, start)
-        decoded = found and object_at(text, start)
+        decoded = found and _object_at(text, start)
+        # A cut record is passed on as its brace alone, and the next one is looked for inside it.
         at, after_record = decoded[1] if decoded else start + bool(found), bool(decoded)
         if found:
             yield line, text[start:at].encode()

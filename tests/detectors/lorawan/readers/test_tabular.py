@@ -108,14 +108,14 @@ def test_a_sites_table_adds_and_overrides_names_and_tags(path):
         ),
         "log",
     )
-    rows = [f"{EUI.upper()};;site=South, cold;Shed 2;", f"{GATEWAY};Roof;;;51,5", ";x;;;"]
+    rows = [f"{EUI.upper()};;site=South, cold;Shed 2;", f"{GATEWAY};Roof;;;51,5", ";x;;;", "b;B;;;"]
     names = path("\n".join(["ID;Name;Tags;Place;Lat", *rows]))
     intake = Intake(names=names)
     found = read(log, intake)
     assert split_tags(found["tags"][0]) == ("site=South", "cold", "place=Shed 2")
     assert found.select("name", "gateway_name", "gateway_latitude").rows() == [
         ("well", "Roof", 51.5),
-        ("b", "Roof", 51.5),
+        ("B", "Roof", 51.5),
     ]
     assert intake.skipped == {"names with no id": 1}
     live = UplinkReader("feed", intake).read([("", json.dumps(chirpstack4()).encode(), 0.0)])[0]

@@ -2,7 +2,7 @@
 
 import re
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import polars as pl
@@ -93,10 +93,8 @@ def from_codec(decoded: Any, depth: int = 1) -> Readings:
         for key, value in decoded.items():
             if type(value) is dict:
                 inner = from_codec(_prefixed(key, value), depth + 1)
-                merged: Any = tuple(
-                    b if a is None else a for a, b in zip(found, inner, strict=True)
-                )
-                found = merged
+                pairs = zip(found, inner, strict=True)
+                found = cast(Readings, tuple(own if own is not None else new for own, new in pairs))
     return found
 
 

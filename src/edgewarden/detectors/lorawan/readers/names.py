@@ -21,7 +21,10 @@ _COLUMNS = (
 
 
 class NameTable:
-    """One row for each device or gateway. An empty cell leaves what the server tells."""
+    """A row for each device or gateway, under its id or the server's name for it.
+
+    An empty cell leaves what the server tells.
+    """
 
     def __init__(self, path: str | Path, intake: Intake) -> None:
         rows = read_table(find_sources(path)[0], _COLUMNS, intake, renamed={})
@@ -44,6 +47,8 @@ class NameTable:
     def apply(self, records: pl.DataFrame) -> pl.DataFrame:
         for ids, prefix in (("device", ""), ("gateway", "gateway_")):
             places = translate(records[ids], self._places.get, pl.UInt32)
+            by_name = translate(records[prefix + "name"], self._places.get, pl.UInt32)
+            places = places.fill_null(by_name)
             if places.count():
                 own = self._rows.select(pl.all().gather(places).name.prefix(prefix))
                 both = records[tags := prefix + "tags"] + "; " + own[tags]

@@ -89,9 +89,8 @@ class Uplink(ServerEvent):
         record.size_bytes = HEADER_BYTES + len(uplink.payload_hex) // 2
         record.frequency_hz, record.sf = uplink.frequency, uplink.sp_fact
         record.add_readings(uplink.payload)
-        each = (uplink.lrrs and uplink.lrrs.each) or _BaseStation(
-            uplink.lrrid, uplink.rssi, uplink.snr
-        )
+        best = _BaseStation(uplink.lrrid, uplink.rssi, uplink.snr)
+        each = (uplink.lrrs and uplink.lrrs.each) or best
         record.receptions = each if isinstance(each, list) else [each]
         for heard in record.receptions:
             if heard.gateway == uplink.lrrid:
