@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from edgewarden.detectors import describe
-from edgewarden.incidents import IncidentTracker, Verdict, json_time
+from edgewarden.incidents import CHART_POINTS, Chart, IncidentTracker, Verdict, json_time
 
 FIRST = Verdict(
     case="a",
@@ -49,6 +49,29 @@ def test_a_case_that_returns_is_a_new_incident():
     )
     assert again.kind == "opened"
     assert again.incident.id != first.incident.id
+
+
+def test_a_long_incident_keeps_the_chart_of_its_onset_at_a_bounded_size():
+    def seen_until(time):
+        times = tuple(map(float, range(time - 40, time + 1)))
+        return replace(FIRST, time=time, chart=Chart("Loss (%)", times, times))
+
+    tracker = IncidentTracker(describe("lorawan"))
+    tracker.apply(seen_until(time) for time in range(100, 3000, 10))
+    [incident] = tracker.refreshed([seen_until(3100)])
+    times = incident.chart.times
+    assert (times[0], times[-1], incident.as_of) == (60, 3100, 3100)
+    assert times == incident.chart.values == tuple(sorted(set(times)))
+    assert len(times) <= CHART_POINTS + 42
+
+
+def test_a_retired_device_leaves_the_incident_that_it_shared():
+    tracker = IncidentTracker(describe("lorawan"))
+    tracker.apply([FIRST, replace(WIDER, subject="gw", details={"affects": "devices"})])
+    assert tracker.open["a"].title == "Jamming at 2 devices of gateway gw"
+    [change] = tracker.drop_device("01")
+    assert (change.kind, change.incident.devices) == ("updated", ("02",))
+    assert tracker.drop_device("01") == []
 
 
 def test_a_restored_book_goes_on_where_it_was():
