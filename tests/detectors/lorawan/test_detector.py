@@ -47,7 +47,7 @@ def test_classes_come_from_the_model(attacked):
     depletion = [one for one in incidents(attacked) if one.threat == "battery_depletion"]
     found = incidents(attacked, model)
     assert [one for one in found if one.threat == "battery_depletion"] == depletion != []
-    assert all(one.scope == "channel" for one in found if one.threat == "jamming")
+    assert all(one.scope != "device" for one in found if one.threat == "jamming")
 
 
 def test_features_look_only_backwards(attacked):

@@ -38,7 +38,7 @@ def test_a_chatty_device_on_one_channel_leaves_without_starving_it():
 def test_a_noise_jammer_makes_one_incident_of_many_victims():
     records = network(others=12, link_db=2.0)
     (found,) = incidents(attacks.noise_jammer(records, Interval(at(24), at(27)), "gw1", 13.0))
-    assert (found.threat, found.scope, found.severity) == ("jamming", "gateway", "high")
+    assert (found.threat, found.scope, found.severity) == ("jamming", "gateway", "medium")
     assert len(found.devices) == 12
 
 
@@ -108,8 +108,10 @@ def test_deafness_shows_in_a_gateway_s_own_statistics():
     assert found.threat == "deaf_gateway"
 
 
-def test_a_hole_in_the_whole_log_is_the_log_s_own():
-    assert incidents(two_sites().filter(~between(20, 30))) == []
+def test_when_everything_stops_it_is_one_incident_about_the_server():
+    (found,) = incidents(two_sites().filter(~between(20, 30)))
+    assert (found.scope, found.title) == ("network", "Silence at the network server")
+    assert found.raised < at(20.5) < at(30) < found.end < at(30.1)
 
 
 def test_the_end_of_last_month_s_log_is_no_silence():

@@ -50,6 +50,6 @@ def test_a_recipe_changes_the_records_and_labels_its_own_threat(fleet, kind):
 
 
 @pytest.mark.parametrize(("recipe", "labels"), [("none", 1), ("join_flood", 2)])
-def test_a_recipe_can_be_chosen_by_name(tmp_path, recipe, labels):
-    edgewarden.simulate("lorawan", tmp_path / "f.parquet", recipe=recipe, devices=12)
+def test_a_recipe_is_laid_over_a_log(tmp_path, fleet, recipe, labels):
+    edgewarden.simulate("lorawan", tmp_path / "f.parquet", base=fleet.drop("label"), recipe=recipe)
     assert pl.read_parquet(tmp_path / "f.parquet")["label"].n_unique() == labels

@@ -20,6 +20,7 @@ from edgewarden.detectors.lorawan.stream.events import Event
 from edgewarden.detectors.lorawan.stream.gateway_state import MAX_GATEWAYS
 from edgewarden.detectors.lorawan.stream.network import Network, Report, Snapshot
 from edgewarden.detectors.lorawan.stream.released import ReleasedSnapshot
+from edgewarden.detectors.lorawan.threats.silence import server_verdict
 from edgewarden.detectors.protocol import Detector
 from edgewarden.incidents import Verdict
 from edgewarden.models.model import Model
@@ -72,7 +73,7 @@ class StreamingDetector(Detector):
         return verdicts
 
     def refresh(self) -> list[Verdict]:
-        verdicts = []
+        verdicts = [server_verdict(self._network)] if self._network.clock["stalled"] else []
         for group in self._groups.open():
             member = (
                 THE_GATEWAY
@@ -88,6 +89,9 @@ class StreamingDetector(Detector):
 
     def outage(self, start: float, end: float) -> None:
         self._network.outage(start, end)
+
+    def rewind(self, now: float) -> None:
+        self._network.rewind(now)
 
     def forget(self, device: str, now: float) -> list[Verdict]:
         slot = self._network.device_slots.slot_of(device)

@@ -36,15 +36,13 @@ class Event(IntEnum):
     BATTERY_LOW = auto()
     BATTERY_RECOVERED = auto()
 
-    DEVICE_SILENT = auto()
+    DEVICE_SILENT = auto()  # detail: whether it has by now been silent for long
     DEVICE_CUT_OFF = auto()  # detail: its gateway, which is down
     DEVICE_HEARD = auto()
-    GATEWAY_SILENT = auto()
-    GATEWAY_HEARD = auto()
-    GATEWAY_DEAF = auto()
-    GATEWAY_HEARING = auto()
-    CHANNEL_BLOCKED = auto()
-    CHANNELS_RESTORED = auto()  # detail: whether by becoming the baseline
+    SILENCE_CHANGED = auto()  # of a gateway, as are the next two
+    DEAFNESS_CHANGED = auto()
+    JAMMING_CHANGED = auto()
+    SERVER_CHANGED = auto()  # of the gateway that showed it
 
 
 @device_function

@@ -21,7 +21,6 @@ UNFOLLOWED = -1  # a gateway for which there is no slot; NOBODY would mean that 
 REBOOT_EARLY, REBOOT_LATE = 1.5, 6  # periods by which a rebooted device may be off its pace
 HONEST_REPEATS = 2  # adaptive data rate may ask for every frame three times
 VACANT_S = DAY_S / 4  # an address unused for this long may have been given to another device
-CHANNEL_UPLINKS = 64  # a channel that a device has not used for twice as many is out of its plan
 SETUP_FRAMES = 64  # after a join, until the server has set its channels and data rate
 PUNCTUAL_JITTER, ON_TIME = 0.1, 0.05  # of a period
 
@@ -126,8 +125,6 @@ def _begin_frame(
     device.last, device.fcnt, device.joined = now, fcnt, False
     device.strays, device.repeats, device.extras, device.lone_joins = 0, 0.0, 0.0, 0
     device.in_setup &= fcnt < SETUP_FRAMES
-    if device.uplinks % CHANNEL_UPLINKS == CHANNEL_UPLINKS - 1:
-        device.older_channels, device.channels = device.channels, 0
     return lost
 
 

@@ -139,6 +139,12 @@ class Network:
         clock["outage_s"] += max(end - max(start, clock["outage_until"]), 0.0)
         clock["outage_until"] = max(end, clock["outage_until"])
 
+    def rewind(self, now: float) -> None:
+        clock = self.clock
+        clock["now"] = clock["next_sweep"] = clock["outage_until"] = now
+        for name in ("resumed", "review_at", "traffic_at"):
+            clock[name] = min(clock[name], now)
+
     def forget(self, slot: int) -> None:
         self.devices[slot] = self.devices[-1]
         self.device_slots.vacate(slot)

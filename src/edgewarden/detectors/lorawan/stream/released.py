@@ -9,9 +9,17 @@ import msgspec
 import numpy as np
 from isal import isal_zlib
 
+from edgewarden.checkpoint import copy_fields
+from edgewarden.detectors.lorawan.stream.gateway_state import (
+    DAMAGED,
+    GATEWAY,
+    NO_CHANNEL,
+    GatewayStatus,
+)
 from edgewarden.detectors.lorawan.stream.layout import Records
 from edgewarden.detectors.lorawan.stream.nameplates import Nameplates
 from edgewarden.detectors.lorawan.stream.network import Snapshot
+from edgewarden.detectors.lorawan.stream.state import DEVICE
 
 
 def _layout(*runs: tuple[Any, str]) -> np.dtype[np.void]:
@@ -31,7 +39,7 @@ _BATTERY = _layout(
 )
 _DEVICE = _layout(
     ("f8", "last active heard outage_s session due"),
-    ("u8", "channels older_channels"),
+    ("u8", "first_hops older_first_hops"),
     ("i8", "received lost gaps transmissions"),
     ("i4", "uplinks fcnt strays takeovers primary primary_votes first_gateway best_gateway"),
     ("f4", "best_rssi best_snr sf period_s jitter pause_s"),
@@ -56,12 +64,12 @@ _GATEWAY = _layout(
     ("f8", "began heard intact_at outage_s back_at deaf_since blocked_since"),
     ("f8", "surplus variance strong_sent strong_lost"),
     ("i8", "frame intact damaged receptions nameless"),
-    ("u8", "blocked regulars"),
+    ("u8", "first_blocked regulars"),
     ("f4", "interval_s pause_s deafness damaged_run longest_run"),
     ("f4", "peer_loss peer_snr_shift channel_evidence"),
     ("?", "reports"),
     ("u1", "status"),
-    ((_CHANNEL, 61), "channels"),
+    ((_CHANNEL, 61), "first_channels"),
     ("(512,)f8", "history_at"),
     ("(512,)u1", "history_mark"),
 )
@@ -92,13 +100,27 @@ class ReleasedSnapshot(msgspec.Struct):
             self.gateway_ids,
             self.refused,
             clocks,
-            devices,
-            gateways,
+            *_with_more_channels(devices, gateways),
             device_entries,
             gateway_entries,
             Nameplates(self.names),
             Nameplates(),
         )
+
+
+def _with_more_channels(devices: Records, gateways: Records) -> tuple[Records, Records]:
+    """0.1.0 had 61 places for channels, which are today's first ones."""
+    new_devices, new_gateways = np.zeros(len(devices), DEVICE), np.zeros(len(gateways), GATEWAY)
+    copy_fields(devices, new_devices)
+    new_devices["hops"][:, 0] = devices["first_hops"]
+    new_devices["older_hops"][:, 0] = devices["older_first_hops"]
+    copy_fields(gateways, new_gateways)
+    copy_fields(gateways["first_channels"], new_gateways["channel_tests"][:, :61])
+    new_gateways["blocked_channels"][:, 0] = gateways["first_blocked"]
+    new_gateways["history_mark"][gateways["history_mark"] == 61] = DAMAGED
+    new_gateways["history_mark"][gateways["history_mark"] == 62] = NO_CHANNEL
+    new_gateways["failing_crc"] = gateways["status"] == GatewayStatus.DEAF
+    return new_devices, new_gateways
 
 
 def _unpack(pieces: list[bytes], layout: np.dtype[np.void]) -> Records:

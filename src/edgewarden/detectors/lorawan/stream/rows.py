@@ -14,6 +14,7 @@ RETRANSMISSION, RESET = _CODES[Kind.RETRANSMISSION], _CODES[Kind.RESET]
 MIC_FAILURE, NONCE_REUSE = _CODES[Kind.MIC_FAILURE], _CODES[Kind.NONCE_REUSE]
 UNACKNOWLEDGED = _CODES[Kind.UNACKNOWLEDGED]
 BAD_CRC, STATS = _CODES[Kind.BAD_CRC], _CODES[Kind.STATS]
+ONLINE, OFFLINE = _CODES[Kind.ONLINE], _CODES[Kind.OFFLINE]
 NAMEPLATE_COLUMNS = ("name", "tags", "latitude", "longitude")  # a gateway's have a prefix
 _SEED = secrets.randbits(63)  # so that nobody can choose ids that collide
 

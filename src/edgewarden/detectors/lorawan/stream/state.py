@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from edgewarden.detectors.lorawan.stream.events import EVENT, MAX_EVENTS
+from edgewarden.detectors.lorawan.stream.gateway_state import CHANNEL_PLACES, CHANNEL_WORDS
 from edgewarden.detectors.lorawan.stream.layout import record
 
 DEVICE_HISTORY = 48  # transmissions kept for a chart
@@ -96,8 +97,13 @@ DEVICE = record(
     joined_at="f8",
     faded_at="f8",  # when a weaker link last explained its loss
     due="f8",  # when to check on its silence; 0 for never
-    channels="u8",  # a bit for each channel used lately
-    older_channels="u8",
+    hops=("u8", CHANNEL_WORDS),  # a bit for each channel used lately
+    older_hops=("u8", CHANNEL_WORDS),
+    hop_count="i4",  # uplinks since `hops` was begun
+    unshared="i4",  # the gateway that alone has heard its newest frame
+    awaited="u1",  # a bit for each link that usually would have heard it too
+    owes="i4",  # the gateway that expects its next frame, and by when
+    owed_minute="i4",
     received="i8",
     lost="i8",
     gaps="i8",
@@ -149,6 +155,7 @@ DEVICE = record(
     in_setup="?",  # it has joined again, and may not yet know its channels
     stuck_wakes="u1",
     status="u1",
+    returns="u1",  # from a silence that was reported
     mild_loss=CUSUM,
     heavy_loss=CUSUM,
     rate=CUSUM,
@@ -194,6 +201,10 @@ CLOCK = record(
     resumed="f8",  # after the latest break in the log: what ended before it is not missed
     outage_until="f8",
     outage_s="f8",
+    traffic_at="f8",  # the newest record that came through the network server
+    stall_began="f8",
+    stalled="i8",  # while the server is silent: the gateway that showed it
+    channel_keys=("i4", CHANNEL_PLACES),
     rows="i8",
     sessions="i8",
     untimed="?",

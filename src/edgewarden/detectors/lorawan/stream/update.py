@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import DAY_S
-from edgewarden.detectors.lorawan.stream import channels, frames, joins, silence
+from edgewarden.detectors.lorawan.stream import channels, due, frames, joins, server, silence
 from edgewarden.detectors.lorawan.stream.battery import note_battery, screen_battery
 from edgewarden.detectors.lorawan.stream.counters import Reception, is_new_frame
 from edgewarden.detectors.lorawan.stream.events import Event, is_full, report
@@ -57,20 +57,14 @@ def scan(
         if math.isnan(now):
             now, clock.untimed = clock.now + UNTIMED_STEP_S, True
         jumped = not -1 < now - clock.now < GATEWAY_PATIENCE_S
-        due = now >= clock.next_sweep or 0 < clock.review_at <= now
-        if (jumped or due) and _sweep_to(clock, now, ended, devices, deadlines, gateways):
+        is_due = now >= clock.next_sweep or 0 < clock.review_at <= now
+        if (jumped or is_due) and _sweep_to(clock, now, ended, devices, deadlines, gateways):
             return at
         clock.now = max(now, clock.now)
         if ended:
             return DONE
         row, gateway, slot = rows[at], NOBODY, NOBODY
         clock.rows += 1
-        if row.kind == UPLINK or row.has_gateway:
-            gateway = find(gateway_entries, row.gateway)
-            if not gateway:
-                gateway = admit(gateway_entries, clock.gateway_slots, row.gateway, clock.now)
-                gateways[gateway] = gateways[-1]
-                report(clock, Event.NEW_GATEWAY, gateway, at)
         if row.has_device:
             slot = find(device_entries, row.device)
             if not slot:
@@ -78,14 +72,23 @@ def scan(
                 devices[slot] = devices[-1]
                 devices[slot].addressed, devices[slot].first_seen = row.is_address, clock.now
                 report(clock, Event.NEW_DEVICE, slot, at)
+        if not row.has_gateway and row.kind == UPLINK and math.isnan(row.rssi_dbm):
+            gateway = int(devices[slot].primary)  # the server left its metadata out
+        if not gateway and (row.kind == UPLINK or row.has_gateway):
+            gateway = find(gateway_entries, row.gateway)
+            if not gateway:
+                gateway = admit(gateway_entries, clock.gateway_slots, row.gateway, clock.now)
+                gateways[gateway] = gateways[-1]
+                report(clock, Event.NEW_GATEWAY, gateway, at)
         _note_nameplate(
             clock, gateway_entries[gateway], row.gateway_plate, Event.GATEWAY_NAMED, gateway, at
         )
         _note_nameplate(clock, device_entries[slot], row.device_plate, Event.DEVICE_NAMED, slot, at)
         named = clock.reported  # a name alone can wait for the next stop
+        server.note_traffic(clock, row)
         if gateway:
             touch(gateway_entries[gateway], True, clock.now)
-            hear(clock, gateways[gateway], gateway, row, slot)
+            hear(clock, gateways[gateway], gateway, row, slot, devices[slot].uplinks > 0)
         if not 0 <= clock.now - clock.joins.window_at < joins.WINDOW_S:
             joins.close_windows(clock)
         if row.kind == JOIN:
@@ -98,7 +101,11 @@ def scan(
             if row.kind == UPLINK and is_new_frame(reception):
                 touch(device_entries[slot], reception == Reception.NEXT, clock.now)
                 row.frames = 1 + lost
-            if gateway:
+            if gateway and row.kind == UPLINK:
+                if is_new_frame(reception) or reception == Reception.COPY:
+                    due.note_uplink(
+                        gateways, gateway, device, reception != Reception.COPY, clock.now
+                    )
                 channels.note_uplink(clock, device, slot, gateways[gateway], gateway, row)
             drained = note_battery(device.battery, row.battery_percent, row.battery_v, clock.now)
             screen_battery(clock, device.battery, slot, row.battery_low)
@@ -137,7 +144,7 @@ def _sweep_to(
 ) -> bool:
     """Run the sweeps and the review that are due by `now`. Returns whether to stop for one."""
     if not is_tick:
-        silence.note_jump(clock, gateways, now)
+        silence.note_jump(clock, now)
     if not clock.rows:
         clock.next_sweep = now + DAY_S
     if clock.review_at > now + DAY_S:  # the clock has stepped back

@@ -1,34 +1,52 @@
-"""A gateway that passes nothing on intact."""
+"""A gateway that is online, but hears far less than usual or nothing intact."""
 
 from edgewarden.detectors.lorawan.alerts import gateway_charts
-from edgewarden.detectors.lorawan.alerts.findings import SURE, Finding
+from edgewarden.detectors.lorawan.alerts.findings import ACCEPTED, SURE, Finding
+from edgewarden.detectors.lorawan.alerts.gateway_findings import (
+    has_drop,
+    loss_evidence,
+    loss_onset,
+    loss_severity,
+    served_devices,
+)
+from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
 from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
+from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, Record
 from edgewarden.detectors.lorawan.threats import Context
-from edgewarden.incidents import Verdict, format_duration
+from edgewarden.incidents import Verdict
 
 THREAT = "deaf_gateway"
 
 
-def _deaf(context: Context, slot: int, _: int) -> list[Verdict]:
-    gateway, now = context.network.gateways[slot], context.network.now
-    past = f"{gateway['intact']:,} did before" if gateway["intact"] else "none ever has"
-    finding = Finding(
+def _finding(gateway: Record, now: float, start: float, ended: bool) -> Finding:
+    state = "was online but heard" if ended else "is online but hears"
+    return Finding(
         threat=THREAT,
-        start=float(gateway["deaf_since"]),
-        severity="high" if gateway["intact"] else "medium",
+        start=start,
+        severity=loss_severity(gateway),
         score=SURE,
-        evidence=(
-            f"None of the gateway's last {gateway['damaged_run']:,.0f} receptions, over "
-            f"{format_duration(now - gateway['deaf_since'])}, passed CRC; {past}."
-        ),
-        advice="Check its antenna and cable, then scan for a transmitter close to it.",
-        chart=gateway_charts.intact_chart(gateway),
+        evidence=f"The gateway {state} little or nothing. {loss_evidence(gateway, now, start)}",
+        advice="Check its antenna and cable, then whether the devices around it have lost power.",
+        chart=gateway_charts.loss_chart(gateway, now),
     )
-    return context.groups.raise_gateway(slot, finding)
 
 
-def _hearing(context: Context, slot: int, _: int) -> list[Verdict]:
-    return context.groups.clear_gateway(THREAT, slot)
+def describe_gateway(context: Context, slot: int, group: AlertGroup, ended: bool) -> Finding:
+    return _finding(context.network.gateways[slot], context.network.now, group.start, ended)
 
 
-HANDLERS = {Event.GATEWAY_DEAF: _deaf, Event.GATEWAY_HEARING: _hearing}
+def _changed(context: Context, slot: int, _: int) -> list[Verdict]:
+    network, gateway = context.network, context.network.gateways[slot]
+    if gateway["status"] != GatewayStatus.DEAF:
+        group = context.groups.of_gateway(THREAT, slot)
+        if has_drop(gateway) and network.now - gateway["drop"]["start"] > ACCEPT_AFTER_S:
+            return context.groups.clear_gateway(THREAT, slot, ACCEPTED)
+        final = group and describe_gateway(context, slot, group, ended=True)
+        return context.groups.clear_gateway(THREAT, slot, final=final)
+    finding = _finding(gateway, network.now, loss_onset(gateway), False)
+    served = map(network.device_id, served_devices(network, slot, finding.start))
+    return context.groups.raise_gateway(slot, finding, devices=list(served))
+
+
+HANDLERS = {Event.DEAFNESS_CHANGED: _changed}

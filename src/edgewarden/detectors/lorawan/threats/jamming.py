@@ -110,6 +110,7 @@ def describe_device(context: Context, slot: int, episode: Episode, ended: bool) 
     )
 
 
+describe_gateway = gateway_jamming.describe_gateway
 HANDLERS = {
     Event.JAMMING_SUSPECTED: _suspected,
     Event.JAMMING_PASSED: _passed,
