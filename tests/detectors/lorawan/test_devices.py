@@ -3,8 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from uplinks import HOUR, at, between, device, eui, incidents, network, start
+from uplinks import HOUR, at, between, device, eui, incidents, network, settled, start
 
+import edgewarden
+from edgewarden import Intake
 from edgewarden.detectors.lorawan.radio import airtime_s
 from edgewarden.detectors.lorawan.records import conform
 from edgewarden.detectors.lorawan.simulation import attacks
@@ -52,6 +54,7 @@ def test_a_lasting_change_becomes_normal(change):
         (lambda *given: attacks.forced_uplinks(*given, 5, np.random.default_rng(0)), "an hour"),
         (lambda *given: attacks.retransmissions(*given, 7), "repeated a frame"),
         (lambda *given: attacks.rejoins(*given, 5), "were joins"),
+        (attacks.slow_rate, "slow data rate"),
     ],
 )
 def test_each_way_to_drain_a_battery_is_told(attack, said):
@@ -76,6 +79,7 @@ def twice(rows, later_s, **columns):
 
 
 COLD = (-(((TIME - at(30)) / (3 * HOUR)) ** 2)).exp()
+DELAYS_S = (FCNT.hash() % 10 < 3) * (10 + FCNT.hash(1) % 290)
 BENIGN = {
     "16-bit wrap": lambda: device(1, fcnt=(FCNT + 64_300) % 2**16),
     "32-bit counter": lambda: device(1, fcnt=FCNT + 64_300),
@@ -111,6 +115,15 @@ BENIGN = {
     "cold night, in percent": lambda: device(1, battery_percent=(80 - 12 * COLD).round()),
     "poor link": lambda: device(1, loss=0.9, link_db=-11.0),
     "weather on a frail link": lambda: device(1, link_db=-10.0).filter(one_in_five(24, 30)),
+    "counter that stays 0": lambda: device(1, fcnt=0),
+    "MAC answers withheld": lambda: device(1, fcnt=FCNT + (FCNT - 1288).clip(0)),
+    "late frames": lambda: device(1, period_s=60.0, time=TIME + DELAYS_S * between(24)),
+    "times that run ahead": lambda: device(1, time=TIME + 1810 * (FCNT % 10 == 0)),
+    "SNR stuck at 0": lambda: device(1, snr_db=pl.col("snr_db") * ~between(24)),
+    "SNR absent": lambda: device(1, snr_db=pl.when(~between(24)).then("snr_db")),
+    "slower on a weaker link": lambda: device(
+        1, link_db=-3.0, sf=9 + 3 * between(24), snr_db=pl.col("snr_db") - 8 * between(24)
+    ),
     "no counter": lambda: device(1, fcnt=None),
     "no signal": lambda: device(1, rssi_dbm=None, snr_db=None, frequency_hz=None, sf=None),
     "wild values": lambda: device(
@@ -135,6 +148,59 @@ def test_a_device_has_the_last_name_that_was_read():
     detector = start()
     detector.feed(device(1, name=name))
     assert detector.devices()["name"].to_list() == ["New"]
+
+
+@pytest.mark.parametrize("joins", [False, True])
+def test_a_device_whose_counter_never_advances_is_judged_on_its_rate(joins):
+    def sent(rows):
+        before = rows.with_columns(TIME - 6, kind=pl.lit("join", rows["kind"].dtype), fcnt=None)
+        return pl.concat([rows.with_columns(FCNT * 0), *[before] * joins], how="vertical_relaxed")
+
+    faster = attacks.forced_uplinks(
+        device(1), Interval(at(24), at(30)), 8, np.random.default_rng(0)
+    )
+    found = incidents(network(sent(faster), sent(device(4, hours=20))))
+    assert [(one.threat, one.subject) for one in found] == [
+        ("silence", eui(4)),
+        ("battery_depletion", eui(1)),
+    ]
+
+
+def test_a_log_with_no_counters_says_that_loss_is_not_judged():
+    intake = Intake()
+    edgewarden.detect("lorawan", network().drop("fcnt", "label"), intake=intake)
+    assert any("loss is not judged" in note for note in intake.notes)
+
+
+def test_frames_lost_just_after_a_join_are_not_jamming():
+    rows = device(1, fcnt=restarted(24)).filter((FCNT > 40) | (FCNT % 5 == 0))
+    join = conform(pl.DataFrame({"time": [at(24)], "kind": "join", "device": eui(1)}))
+    assert incidents(network(rows, join.with_columns(label=pl.lit("normal")))) == []
+
+
+DAYS = (TIME - at(0)) / (24 * HOUR)
+
+
+@pytest.mark.parametrize(
+    ("columns", "said"),
+    [
+        ({"battery_percent": (20 - 2 * DAYS).round()}, "it has 4 days left"),
+        ({"battery_v": (3.3 - 0.15 * DAYS).round(2)}, "down from 3.30 V"),
+        ({"battery_v": 2.1}, "at 2.10 V"),
+        ({"battery_low": between(24) & (FCNT % 3 == 0)}, "flagged its battery as low for 5 days"),
+    ],
+)
+def test_a_low_battery_is_one_low_incident(columns, said):
+    detector = start()
+    (found,) = settled(detector.feed(device(1, hours=144, **columns)))
+    assert (found.threat, found.severity, found.end) == ("low_battery", "low", None)
+    assert said in detector.refresh()[0].evidence
+    assert detector.devices()["warning"].to_list() == ["battery is low"]
+
+
+def test_a_new_battery_ends_the_incident():
+    (found,) = incidents(device(1, battery_percent=4 + 95 * between(24)))
+    assert at(24) < found.end < at(24.5)
 
 
 def test_one_hole_is_a_silence_and_not_jamming():
