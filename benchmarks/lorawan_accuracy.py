@@ -271,13 +271,11 @@ def score(
     results: dict[str, list[tuple[float, bool]]] = {label: [] for label in models}
     for records, episodes in runs:
         for label, model in models.items():
-            found = [i for i in revisions(model, records) if i.threat == threat]
+            found = [i for i in detect(model, records) if i.threat == threat]
             for counts, span in episodes:
                 new = [i for i in found if counts(i) and span.start <= i.raised <= span.end]
                 delay_s = min((i.raised for i in new), default=np.nan) - span.start
-                results[label].append(
-                    (delay_s, any(i.as_of <= span.end for i in urgent(new, threat)))
-                )
+                results[label].append((delay_s, bool(urgent(new, threat))))
     told, met = [], None
     for label, pairs in results.items():
         delays_s, woken = np.array(pairs).T

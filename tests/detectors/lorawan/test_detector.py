@@ -13,7 +13,7 @@ from uplinks import MODEL, at, between, device, eui, incidents, network, settled
 from edgewarden.detectors.lorawan.records import KIND, conform
 from edgewarden.detectors.lorawan.simulation import campaign
 from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.errors import InputError
 
 
@@ -51,8 +51,8 @@ def test_classes_come_from_the_model(attacked):
 
 
 def test_features_look_only_backwards(attacked):
-    whole, _ = Network().trace(attacked)
-    part, _ = Network().trace(attacked[:5000])
+    whole, _ = NetworkState().trace(attacked)
+    part, _ = NetworkState().trace(attacked[:5000])
     assert np.array_equal(whole[:5000], part)
 
 
@@ -128,7 +128,7 @@ def test_nonsense_gives_finite_features_and_no_crash(seed):
             **dict.fromkeys(("rssi_dbm", "snr_db", "battery_v", "battery_percent"), wild),
         }
     )
-    assert np.isfinite(Network().trace(conform(records))[0]).all()
+    assert np.isfinite(NetworkState().trace(conform(records))[0]).all()
     detector = start()
     assert all(0 <= one.score <= 1 for one in detector.feed(conform(records)))
     assert detector.measurements(conform(records))["frames"].min() >= 0

@@ -16,9 +16,9 @@ from edgewarden.detectors.lorawan.alerts.grouping import THE_GATEWAY, AlertGroup
 from edgewarden.detectors.lorawan.alerts.history import HISTORY
 from edgewarden.detectors.lorawan.alerts.student import Student
 from edgewarden.detectors.lorawan.description import DESCRIPTION
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.gateway_state import MAX_GATEWAYS
-from edgewarden.detectors.lorawan.stream.network import Network, Report, Snapshot
+from edgewarden.detectors.lorawan.stream.network import NetworkState, Report, Snapshot
 from edgewarden.detectors.lorawan.stream.released import ReleasedSnapshot
 from edgewarden.detectors.lorawan.threats.silence import server_verdict
 from edgewarden.detectors.protocol import Detector
@@ -49,7 +49,7 @@ class StreamingDetector(Detector):
 
     def __init__(self, model: Model, intake: Intake) -> None:
         self._intake, self._student = intake, Student(model)
-        self._begin(Network(intake.max_devices), [], [])
+        self._begin(NetworkState(intake.max_devices), [], [])
 
     @property
     def device_count(self) -> int:
@@ -121,10 +121,10 @@ class StreamingDetector(Detector):
 
     def restore(self, state: bytes) -> None:
         saved = checkpoint.load(state, _Saved, _from_released)
-        network = Network.restored(saved.network, self._intake.max_devices)
+        network = NetworkState.restored(saved.network, self._intake.max_devices)
         self._begin(network, saved.groups, saved.bursts)
 
-    def _begin(self, network: Network, groups: list[AlertGroup], bursts: list[Burst]) -> None:
+    def _begin(self, network: NetworkState, groups: list[AlertGroup], bursts: list[Burst]) -> None:
         self._network, self._groups = network, AlertGroups(network, groups)
         self._bursts = Bursts(network, self._groups, _BURST_RULES, bursts)
         self._context = threats.Context(network, self._groups, self._bursts, self._student)
@@ -132,7 +132,7 @@ class StreamingDetector(Detector):
     def _judge(self, reports: Iterable[Report]) -> list[Verdict]:
         verdicts = []
         for event, slot, detail in reports:
-            if event == Event.REVIEW:
+            if event == Trigger.REVIEW:
                 verdicts += self._bursts.review() + self._groups.list_waiting()
             else:
                 verdicts += _HANDLERS[event](self._context, slot, detail)

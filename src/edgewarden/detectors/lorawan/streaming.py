@@ -10,7 +10,7 @@ from edgewarden.detectors.lorawan.detector import StreamingDetector
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.records import LABEL
 from edgewarden.detectors.lorawan.stream.features import FEATURES, columns_of
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.detectors.protocol import Detector, Predictions
 from edgewarden.errors import InputError
 from edgewarden.labels import NORMAL
@@ -56,7 +56,7 @@ def as_examples(
 
 def _judged(model: Model, batches: Iterator[pl.DataFrame], key: str) -> Iterator[Rows]:
     """The device, `key` and features of each transmission, once however many gateways heard it."""
-    network, columns = Network(), columns_of(model.features)
+    network, columns = NetworkState(), columns_of(model.features)
     for batch in batches:
         x, marks = network.trace(batch)
         judged = marks > 0

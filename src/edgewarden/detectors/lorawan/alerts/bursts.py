@@ -9,7 +9,7 @@ import numpy as np
 from edgewarden.detectors.lorawan.alerts.charts import chart
 from edgewarden.detectors.lorawan.alerts.findings import SURE, Finding, Grouping
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroups
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.incidents import Severity, Verdict, format_duration
 from edgewarden.text import counted
 
@@ -42,7 +42,7 @@ class Burst(msgspec.Struct):
 class Bursts:
     def __init__(
         self,
-        network: Network,
+        network: NetworkState,
         groups: AlertGroups,
         rules: Sequence[BurstRule],
         saved: Sequence[Burst] = (),

@@ -4,7 +4,7 @@ import numpy as np
 
 from edgewarden.detectors.lorawan.radio import HOUR_S
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, Record
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.incidents import Severity, format_duration
 
 WIDESPREAD_AN_HOUR = 60  # receptions lost
@@ -50,7 +50,7 @@ def loss_evidence(gateway: Record, now: float, start: float) -> str:
     return " ".join(sentences)
 
 
-def served_devices(network: Network, slot: int, since: float) -> list[int]:
+def served_devices(network: NetworkState, slot: int, since: float) -> list[int]:
     """The learned devices that this gateway hears best, and that were still sending at `since`."""
     devices = network.devices[: len(network.device_slots.ids)]
     slots = np.flatnonzero(devices["primary"] == slot)

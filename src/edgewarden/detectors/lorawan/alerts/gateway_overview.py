@@ -9,7 +9,7 @@ from edgewarden.detectors.lorawan.records import split_tags
 from edgewarden.detectors.lorawan.stream import receptions
 from edgewarden.detectors.lorawan.stream.gateway_state import DAMAGED, REPORT
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, Records
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 
 GATEWAY_QUANTITIES = (
     Quantity("per_hour", "Frames an hour", usual="usual_per_hour"),
@@ -22,7 +22,7 @@ LATELY_S, LATELY_RECORDS = 10 * MINUTE_S, 20  # "now" is whichever is longer
 POOR_CRC_PERCENT = 30
 
 
-def gateway_table(network: Network) -> pl.DataFrame:
+def gateway_table(network: NetworkState) -> pl.DataFrame:
     ids = network.gateway_slots.ids
     gateways = network.gateways[: len(ids)]
     plates = network.gateway_plates

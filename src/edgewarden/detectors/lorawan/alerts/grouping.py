@@ -12,7 +12,7 @@ from edgewarden.detectors.lorawan.radio import HOUR_S
 from edgewarden.detectors.lorawan.records import split_tags
 from edgewarden.detectors.lorawan.stream.gateway import CROWD
 from edgewarden.detectors.lorawan.stream.layout import NOBODY
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.incidents import Chart, Scope, Severity, Verdict
 
 THE_GATEWAY = NOBODY  # among a group's members: the gateway itself, or one of its channels
@@ -49,7 +49,7 @@ class AlertGroup(msgspec.Struct):
 
 
 class AlertGroups:
-    def __init__(self, network: Network, groups: Sequence[AlertGroup] = ()) -> None:
+    def __init__(self, network: NetworkState, groups: Sequence[AlertGroup] = ()) -> None:
         self._network = network
         self._open = {group.key: group for group in groups}
         # Each is keyed by a threat and a slot.

@@ -9,7 +9,7 @@ from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
 from edgewarden.detectors.lorawan.records import split_tags
 from edgewarden.detectors.lorawan.stream.battery import days_left
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, Records
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.detectors.lorawan.stream.state import DEVICE_HISTORY, DeviceStatus
 
 _DEVICE_STATUS = {
@@ -41,7 +41,7 @@ _FIELDS = (
 _BATTERY_FIELDS = ("level", "weight", "in_percent", "low")
 
 
-def device_table(network: Network) -> pl.DataFrame:
+def device_table(network: NetworkState) -> pl.DataFrame:
     ids, plates, now = network.device_slots.ids, network.device_plates, network.now
     devices, slots = network.devices[: len(ids)], range(len(ids))
     battery, tags = (

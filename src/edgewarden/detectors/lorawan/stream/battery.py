@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import DAY_S
-from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.layout import Record, Records
 from edgewarden.jit import device_function
 
@@ -69,7 +69,7 @@ def screen_battery(clock: Record, battery: Record, slot: int, flag: float) -> No
         low |= SPENT_V[0] < battery.level <= SPENT_V[1]
     if low != battery.low:
         battery.low = low
-        report(clock, Event.BATTERY_LOW if low else Event.BATTERY_RECOVERED, slot, 0)
+        report(clock, Trigger.BATTERY_LOW if low else Trigger.BATTERY_RECOVERED, slot, 0)
 
 
 @device_function

@@ -7,7 +7,7 @@ import numpy as np
 from edgewarden.detectors.lorawan.radio import DAY_S, MINUTE_S
 from edgewarden.detectors.lorawan.stream.bits import bit, count_bits
 from edgewarden.detectors.lorawan.stream.counters import COUNTER, NO_COUNTER, counter_of
-from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.gateway import CROWD
 from edgewarden.detectors.lorawan.stream.gateway_state import (
     CHANNEL_PLACES,
@@ -57,12 +57,12 @@ def note_uplink(
     if blocked != NO_CHANNEL:
         gateway.blocked_channels[blocked >> 6] |= bit(blocked)
         gateway.blocked_since = clock.now
-        report(clock, Event.JAMMING_CHANGED, gateway_slot, 0)
+        report(clock, Trigger.JAMMING_CHANGED, gateway_slot, 0)
     elif was_blocked:
         if clock.now - gateway.blocked_since > ACCEPT_AFTER_S:
             _accept(gateway)
         if not _is_any_blocked(gateway):
-            report(clock, Event.JAMMING_CHANGED, gateway_slot, 0)
+            report(clock, Trigger.JAMMING_CHANGED, gateway_slot, 0)
 
 
 @device_function

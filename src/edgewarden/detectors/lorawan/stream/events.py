@@ -1,4 +1,4 @@
-"""What the kernel hands to Python: an event, whose slot it concerns, and one number of detail."""
+"""What the kernel hands to Python: events, each a trigger, whose slot it concerns, and one number of detail."""
 
 from enum import IntEnum, auto
 
@@ -10,7 +10,7 @@ EVENTS_PER_ROW = 16  # the most that one record can cause
 EVENT = record(event="i8", slot="i8", detail="i8")
 
 
-class Event(IntEnum):
+class Trigger(IntEnum):
     """The numbers are never saved, so a new event can go anywhere."""
 
     NEW_DEVICE = auto()  # detail: the row
@@ -46,7 +46,7 @@ class Event(IntEnum):
 
 
 @device_function
-def report(clock: Record, event: Event, slot: int, detail: int) -> None:
+def report(clock: Record, event: Trigger, slot: int, detail: int) -> None:
     entry = clock.events[clock.reported]
     entry.event, entry.slot, entry.detail = event.value, slot, detail
     clock.reported += 1

@@ -9,7 +9,7 @@ from edgewarden.detectors.lorawan.stream.counters import (
     NO_COUNTER,
     Reception,
 )
-from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.gateway import note_device_frame
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import Record
@@ -38,11 +38,11 @@ def receive(
     elif row.kind == rows.RESET:
         counters.note_rollback(device)
     elif row.kind == rows.MIC_FAILURE:
-        report(clock, Event.MIC_FAILED, slot, 0)
+        report(clock, Trigger.MIC_FAILED, slot, 0)
     elif row.kind == rows.NONCE_REUSE:
-        report(clock, Event.NONCE_REUSED, slot, 0)
+        report(clock, Trigger.NONCE_REUSED, slot, 0)
     elif row.kind == rows.UNACKNOWLEDGED:
-        report(clock, Event.UNACKNOWLEDGED, slot, 0)
+        report(clock, Trigger.UNACKNOWLEDGED, slot, 0)
     if repeats:
         _note_repeat(device, row.kind == rows.JOIN, clock.now)
     return Reception.REPEAT if repeats else Reception.STRAY, 0
@@ -65,7 +65,7 @@ def _receive_uplink(
     clock.uncounted |= fcnt == NO_COUNTER
     old_frames = counters.resume(device, fcnt, now) if device.rollback.frames else 0
     if old_frames:
-        report(clock, Event.COUNTER_RESUMED, slot, old_frames)
+        report(clock, Trigger.COUNTER_RESUMED, slot, old_frames)
     # A feed that delivers a message twice gives it the same time.
     if not row.time <= device.last and counters.is_old_frame(device, primary, fcnt, gateway, now):
         counters.note_rollback(device)

@@ -5,7 +5,7 @@ import math
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.stream import receptions
 from edgewarden.detectors.lorawan.stream.bits import bit, count_bits
-from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.gateway_state import (
     DAMAGED,
     GATEWAY_HISTORY,
@@ -92,7 +92,7 @@ def hear(
         receptions.review_alert(drop, now)
     noisy = gateway.noise.level > 0 or gateway.noise.alerting
     if noisy and review_noise(gateway, now):
-        report(clock, Event.JAMMING_CHANGED, slot, 0)
+        report(clock, Trigger.JAMMING_CHANGED, slot, 0)
     set_status(clock, gateway, slot, online_status(gateway))
     sweep_by(clock, min(now + GATEWAY_PATIENCE_S, receptions.notable_at(drop)))
 
@@ -122,10 +122,10 @@ def set_status(clock: Record, gateway: Record, slot: int, status: int) -> None:
 
 
 @device_function
-def _event_of(status: int) -> Event:
+def _event_of(status: int) -> Trigger:
     if status == GatewayStatus.SILENT:
-        return Event.SILENCE_CHANGED
-    return Event.DEAFNESS_CHANGED if status == GatewayStatus.DEAF else Event.JAMMING_CHANGED
+        return Trigger.SILENCE_CHANGED
+    return Trigger.DEAFNESS_CHANGED if status == GatewayStatus.DEAF else Trigger.JAMMING_CHANGED
 
 
 @device_function

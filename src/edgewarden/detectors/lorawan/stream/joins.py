@@ -3,7 +3,7 @@
 import math
 
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
-from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, Record
 from edgewarden.detectors.lorawan.stream.state import JOIN_HISTORY, NONCES
 from edgewarden.jit import device_function
@@ -29,18 +29,18 @@ def note_join(clock: Record, device: Record, slot: int, gateway: int, row: Recor
     if 0 <= since_s < (ANSWER_S if row.accepted else COPY_S) and (reused or not has_nonce):
         again = reused and gateway == device.join_gateway
         if again and device.join_copies == ANTENNAS:
-            report(clock, Event.NONCE_REUSED, slot, 0)
+            report(clock, Trigger.NONCE_REUSED, slot, 0)
         device.join_copies = min(device.join_copies + again, ANTENNAS)
         return False
     device.joined_at, device.join_gateway, device.join_copies = now, gateway, 0
     if reused:
-        report(clock, Event.NONCE_REUSED, slot, 0)
+        report(clock, Trigger.NONCE_REUSED, slot, 0)
         return False
     device.joined = True
     device.joins = 1 + device.joins * DAY_S / (DAY_S + max(since_s, 0.0))
     device.lone_joins += 1
     if device.lone_joins % JOINS_PER_REPORT == 0:
-        report(clock, Event.JOINING, slot, JOINS_PER_REPORT)
+        report(clock, Trigger.JOINING, slot, JOINS_PER_REPORT)
     return True
 
 
@@ -71,7 +71,7 @@ def count_join(clock: Record, device: Record, gateway: int, row: Record) -> None
     if not joins.flooding and joins.weight >= _flood_bar(joins):
         joins.flooding, joins.latest = True, now
         joins.gateway = gateway if gateway else device.primary
-        report(clock, Event.JOIN_FLOOD, joins.gateway, 0)
+        report(clock, Trigger.JOIN_FLOOD, joins.gateway, 0)
     elif joins.weight >= _flood_bar(joins) / 2:
         joins.latest = now
 
@@ -93,7 +93,7 @@ def close_windows(clock: Record) -> None:
             joins.usual_weight += share * (joins.weight - joins.usual_weight)
         elif joins.weight < _flood_bar(joins) / 2:
             joins.flooding = False
-            report(clock, Event.JOIN_FLOOD_ENDED, joins.gateway, 0)
+            report(clock, Trigger.JOIN_FLOOD_ENDED, joins.gateway, 0)
         joins.weight = joins.history[joins.windows % JOIN_HISTORY] = 0
     joins.window_at = window_at
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from edgewarden.checkpoint import copy_fields
 from edgewarden.defaults import MAX_DEVICES
 from edgewarden.detectors.lorawan.radio import MINUTE_S
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.features import FEATURE_ROW, FEATURES
 from edgewarden.detectors.lorawan.stream.gateway_state import GATEWAY, MAX_GATEWAYS
 from edgewarden.detectors.lorawan.stream.layout import Records
@@ -24,12 +24,17 @@ from edgewarden.detectors.lorawan.stream.state import CLOCK, DEVICE
 from edgewarden.detectors.lorawan.stream.update import DONE, scan
 from edgewarden.models.model import Floats
 
-Report = tuple[Event, int, int]  # the event, whose slot, and its detail
+Report = tuple[Trigger, int, int]  # the event, whose slot, and its detail
 
 _NO_RECORDS = pl.DataFrame()
 _NO_ROWS = np.empty(0, ROW)
 _NO_MARKS = np.empty(0, np.uint8)
-_ABOUT_NAMES = {Event.NEW_DEVICE, Event.NEW_GATEWAY, Event.DEVICE_NAMED, Event.GATEWAY_NAMED}
+_ABOUT_NAMES = {
+    Trigger.NEW_DEVICE,
+    Trigger.NEW_GATEWAY,
+    Trigger.DEVICE_NAMED,
+    Trigger.GATEWAY_NAMED,
+}
 _ROWS_AT_ONCE = 16_384  # so that they stay in the cache
 
 
@@ -46,7 +51,7 @@ class Snapshot(msgspec.Struct):
     gateway_plates: Nameplates
 
 
-class Network:
+class NetworkState:
     def __init__(self, max_devices: int = MAX_DEVICES) -> None:
         self._clocks = np.zeros(1, CLOCK)
         self.clock = self._clocks[0]
@@ -63,7 +68,7 @@ class Network:
         self._deadlines = np.zeros(max_devices // BLOCK + 1)
 
     @classmethod
-    def restored(cls, saved: Snapshot, max_devices: int) -> "Network":
+    def restored(cls, saved: Snapshot, max_devices: int) -> "NetworkState":
         """A lower limit than before drops no device, and admits no more."""
         network = cls(max(max_devices, len(saved.device_ids) - 1))
         copy_fields(saved.clocks, network._clocks)
@@ -111,7 +116,7 @@ class Network:
         return f" at gateway {self.gateway_name(slot)}" if self.gateway_slots.ids[slot] else ""
 
     def request_review(self, due: float) -> None:
-        """Ask for `Event.REVIEW` at the next whole minute after `due`, or sooner."""
+        """Ask for `Trigger.REVIEW` at the next whole minute after `due`, or sooner."""
         due = (due // MINUTE_S + 1) * MINUTE_S
         self.clock["review_at"] = min(self.clock["review_at"] or due, due)
 
@@ -169,13 +174,13 @@ class Network:
                     yield event, slot, detail
                 elif not slot:
                     self.refused += 1
-                elif event == Event.NEW_DEVICE:
+                elif event == Trigger.NEW_DEVICE:
                     self.evicted += self.device_slots.assign(slot, column("device").item(detail))
                     self.device_plates.drop(slot)
-                elif event == Event.NEW_GATEWAY:
+                elif event == Trigger.NEW_GATEWAY:
                     self.gateway_slots.assign(slot, column("gateway").item(detail) or "")
                     self.gateway_plates.drop(slot)
-                elif event == Event.DEVICE_NAMED:
+                elif event == Trigger.DEVICE_NAMED:
                     self.device_plates.read(slot, records, detail, "")
                 else:
                     self.gateway_plates.read(slot, records, detail, "gateway_")

@@ -3,7 +3,7 @@
 import math
 
 from edgewarden.detectors.lorawan.stream.battery import battery_fall
-from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.layout import Record
 from edgewarden.detectors.lorawan.stream.link import (
     FRAIL_MARGIN_DB,
@@ -54,11 +54,11 @@ def _screen_jamming(clock: Record, device: Record, primary: Record, slot: int, l
         _mark(device.loss_peak, device)
     calm = mild.level == 0 and heavy.level == 0 and device.snr_shift > -SNR_FALL_DB / 2
     if calm and _dismiss(device.jamming):
-        report(clock, Event.JAMMING_PASSED, slot, 0)
+        report(clock, Trigger.JAMMING_PASSED, slot, 0)
     notable = (losing or noisy) and margin_db(device) > FRAIL_MARGIN_DB
     notable = notable and _sample(device.jamming, clock.now)
     if notable:
-        report(clock, Event.JAMMING_SUSPECTED, slot, 0)
+        report(clock, Trigger.JAMMING_SUSPECTED, slot, 0)
     return bool(notable)
 
 
@@ -83,10 +83,10 @@ def _screen_depletion(clock: Record, device: Record, slot: int, drained: bool) -
     if rising:
         _mark(device.energy_peak, device)
     if rate.level == 0 and device.slow.level == 0 and not falling and _dismiss(device.depletion):
-        report(clock, Event.DEPLETION_PASSED, slot, 0)
+        report(clock, Trigger.DEPLETION_PASSED, slot, 0)
     notable = (rising or (drained and falling)) and _sample(device.depletion, clock.now)
     if notable:
-        report(clock, Event.DEPLETION_SUSPECTED, slot, 0)
+        report(clock, Trigger.DEPLETION_SUSPECTED, slot, 0)
     return bool(notable)
 
 
@@ -124,11 +124,11 @@ def screen_lasting_loss(
     if device.loss_weight >= LOSSY_FRAMES and device.loss < HEALTHY_SHARE:
         device.healthy = True
         if device.lossy:
-            report(clock, Event.LOSS_RECOVERED, slot, 0)
+            report(clock, Trigger.LOSS_RECOVERED, slot, 0)
     elif lost and not device.lossy and _has_always_lost(device, primary):
         device.lossy = True
         peers_lose = primary.strong_lost - device.lost > HEALTHY_SHARE * primary.strong_sent
-        report(clock, Event.LOSSY, slot, int(peers_lose))
+        report(clock, Trigger.LOSSY, slot, int(peers_lose))
 
 
 @device_function

@@ -1,7 +1,7 @@
 """When everything stops at once, the fault is the network server's and no gateway's."""
 
 from edgewarden.detectors.lorawan.radio import MINUTE_S
-from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import NOBODY, Record, Records
 from edgewarden.detectors.lorawan.stream.rows import OFFLINE, ONLINE, STATS
@@ -17,7 +17,7 @@ def note_traffic(clock: Record, row: Record) -> None:
     if row.kind in (STATS, ONLINE, OFFLINE):
         return
     if clock.stalled:
-        report(clock, Event.SERVER_CHANGED, int(clock.stalled), 0)
+        report(clock, Trigger.SERVER_CHANGED, int(clock.stalled), 0)
         clock.stalled = NOBODY
         clock.outage_s += max(clock.now - max(clock.traffic_at, clock.outage_until), 0.0)
         clock.outage_until = max(clock.outage_until, clock.now)
@@ -39,5 +39,5 @@ def has_stalled(clock: Record, gateways: Records, slot: int) -> bool:
             missed += quiet_s * (usual.frames + usual.damaged) / (usual.span_s + 1)
     if missed >= MISSED_ELSEWHERE:
         clock.stalled, clock.stall_began = slot, clock.traffic_at
-        report(clock, Event.SERVER_CHANGED, slot, 0)
+        report(clock, Trigger.SERVER_CHANGED, slot, 0)
     return bool(clock.stalled)

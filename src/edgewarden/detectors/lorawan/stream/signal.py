@@ -6,7 +6,7 @@ So a near gateway that misses a frame is not taken for a fall in the signal.
 import math
 
 from edgewarden.detectors.lorawan.radio import snr_floor_db
-from edgewarden.detectors.lorawan.stream.events import Event, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.layout import (
     ACCEPT_AFTER_S,
     LEARNING_UPLINKS,
@@ -51,7 +51,7 @@ def note_reception(
     link.frame_rssi, link.frame_snr = rssi, snr
     if _is_leap(link):
         if not link.leaps:
-            report(clock, Event.SIGNAL_LEAPT, slot, round(rssi - link.rssi))
+            report(clock, Trigger.SIGNAL_LEAPT, slot, round(rssi - link.rssi))
     elif first and link.frames >= KNOWN_FRAMES and device.mild_loss.level > 0:
         _note_excursion(device, link, row.sf)
 

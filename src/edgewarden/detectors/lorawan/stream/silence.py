@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.stream.counters import NO_COUNTER
-from edgewarden.detectors.lorawan.stream.events import Event, is_full, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, is_full, report
 from edgewarden.detectors.lorawan.stream.gateway import (
     PAUSE_MARGIN,
     PAUSE_MEMORY_S,
@@ -50,7 +50,7 @@ def note_heard(clock: Record, device: Record, slot: int) -> float:
     if device.heard and device.outage_s == clock.outage_s and device.status != DeviceStatus.CUT_OFF:
         _note_pause(device, max(now - device.heard, 0.0))
     if device.status == DeviceStatus.SILENT:
-        report(clock, Event.DEVICE_HEARD, slot, 0)
+        report(clock, Trigger.DEVICE_HEARD, slot, 0)
         device.returns = min(device.returns + 1, 255)
     device.heard, device.outage_s, device.status = now, clock.outage_s, DeviceStatus.UP.value
     if not is_regular(device):
@@ -130,7 +130,7 @@ def _check_gateway(clock: Record, gateways: Records, slot: int) -> float:
 def _check(clock: Record, device: Record, slot: int, primary: Record) -> float:
     """Report a device if it is overdue. Returns when to check again, or 0."""
     if device.status == DeviceStatus.SILENT:
-        report(clock, Event.DEVICE_SILENT, slot, 1)
+        report(clock, Trigger.DEVICE_SILENT, slot, 1)
     if device.status in (DeviceStatus.SILENT, DeviceStatus.REJOINED):
         return 0.0
     span_s = device.uplinks * device.period_s / delivery(device)
@@ -143,13 +143,13 @@ def _check(clock: Record, device: Record, slot: int, primary: Record) -> float:
     if primary.status != GatewayStatus.UP:
         if device.status == DeviceStatus.UP:
             device.status = DeviceStatus.CUT_OFF.value
-            report(clock, Event.DEVICE_CUT_OFF, slot, int(device.primary))
+            report(clock, Trigger.DEVICE_CUT_OFF, slot, int(device.primary))
         return float(clock.now + patience_s)
     gateway_due = silent_at(primary, clock)
     if primary.heard < device.heard + 2 * device.period_s and gateway_due < math.inf:
         return gateway_due  # nothing else has come through its gateway either
     device.status = DeviceStatus.SILENT.value
-    report(clock, Event.DEVICE_SILENT, slot, 0)
+    report(clock, Trigger.DEVICE_SILENT, slot, 0)
     return float(clock.now + (LONG_PATIENCES - 1) * patience_s)
 
 

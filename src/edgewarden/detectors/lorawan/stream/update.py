@@ -14,7 +14,7 @@ from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.stream import channels, due, frames, joins, server, silence
 from edgewarden.detectors.lorawan.stream.battery import note_battery, screen_battery
 from edgewarden.detectors.lorawan.stream.counters import Reception, is_new_frame
-from edgewarden.detectors.lorawan.stream.events import Event, is_full, report
+from edgewarden.detectors.lorawan.stream.events import Trigger, is_full, report
 from edgewarden.detectors.lorawan.stream.features import write_features
 from edgewarden.detectors.lorawan.stream.gateway import GATEWAY_PATIENCE_S, hear
 from edgewarden.detectors.lorawan.stream.layout import NOBODY, Record, Records
@@ -71,7 +71,7 @@ def scan(
                 slot = admit(device_entries, clock.device_slots, row.device, clock.now)
                 devices[slot] = devices[-1]
                 devices[slot].addressed, devices[slot].first_seen = row.is_address, clock.now
-                report(clock, Event.NEW_DEVICE, slot, at)
+                report(clock, Trigger.NEW_DEVICE, slot, at)
         if not row.has_gateway and row.kind == UPLINK and math.isnan(row.rssi_dbm):
             gateway = int(devices[slot].primary)  # the server left its metadata out
         if not gateway and (row.kind == UPLINK or row.has_gateway):
@@ -79,11 +79,13 @@ def scan(
             if not gateway:
                 gateway = admit(gateway_entries, clock.gateway_slots, row.gateway, clock.now)
                 gateways[gateway] = gateways[-1]
-                report(clock, Event.NEW_GATEWAY, gateway, at)
+                report(clock, Trigger.NEW_GATEWAY, gateway, at)
         _note_nameplate(
-            clock, gateway_entries[gateway], row.gateway_plate, Event.GATEWAY_NAMED, gateway, at
+            clock, gateway_entries[gateway], row.gateway_plate, Trigger.GATEWAY_NAMED, gateway, at
         )
-        _note_nameplate(clock, device_entries[slot], row.device_plate, Event.DEVICE_NAMED, slot, at)
+        _note_nameplate(
+            clock, device_entries[slot], row.device_plate, Trigger.DEVICE_NAMED, slot, at
+        )
         named = clock.reported  # a name alone can wait for the next stop
         server.note_traffic(clock, row)
         if gateway:
@@ -126,7 +128,7 @@ def scan(
 
 @device_function
 def _note_nameplate(
-    clock: Record, entry: Record, key: float, event: Event, slot: int, at: int
+    clock: Record, entry: Record, key: float, event: Trigger, slot: int, at: int
 ) -> None:
     if key and slot and key != entry.nameplate:
         entry.nameplate = key
@@ -157,6 +159,6 @@ def _sweep_to(
             return True
     if 0 < clock.review_at <= now:
         clock.now, clock.review_at = max(clock.review_at, clock.now), 0.0
-        report(clock, Event.REVIEW, NOBODY, 0)
+        report(clock, Trigger.REVIEW, NOBODY, 0)
         return True
     return False

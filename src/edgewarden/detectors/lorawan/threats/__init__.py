@@ -15,11 +15,11 @@ from edgewarden.detectors.lorawan.alerts.bursts import Bursts
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroups
 from edgewarden.detectors.lorawan.alerts.student import Student
 from edgewarden.detectors.lorawan.description import DESCRIPTION
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 
 
 class Context(NamedTuple):
-    network: Network
+    network: NetworkState
     groups: AlertGroups
     bursts: Bursts
     student: Student

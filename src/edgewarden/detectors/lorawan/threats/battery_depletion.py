@@ -13,7 +13,7 @@ from edgewarden.detectors.lorawan.alerts.findings import (
     leeway_s,
 )
 from edgewarden.detectors.lorawan.radio import HOUR_S, MINUTE_S
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.layout import Record
 from edgewarden.detectors.lorawan.stream.screens import RATE_NATS, SLOW_NATS
 from edgewarden.detectors.lorawan.threats import Context
@@ -185,7 +185,7 @@ def _drained(device: Record, episode: Episode, ended: bool) -> tuple[str, str, C
 
 BURSTS = (JOIN_STORM,)
 HANDLERS = {
-    Event.DEPLETION_SUSPECTED: _suspected,
-    Event.DEPLETION_PASSED: _passed,
-    Event.JOINING: _joining,
+    Trigger.DEPLETION_SUSPECTED: _suspected,
+    Trigger.DEPLETION_PASSED: _passed,
+    Trigger.JOINING: _joining,
 }

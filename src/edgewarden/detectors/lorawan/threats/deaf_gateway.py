@@ -10,7 +10,7 @@ from edgewarden.detectors.lorawan.alerts.gateway_findings import (
     served_devices,
 )
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, Record
 from edgewarden.detectors.lorawan.threats import Context
@@ -49,4 +49,4 @@ def _changed(context: Context, slot: int, _: int) -> list[Verdict]:
     return context.groups.raise_gateway(slot, finding, devices=list(served))
 
 
-HANDLERS = {Event.DEAFNESS_CHANGED: _changed}
+HANDLERS = {Trigger.DEAFNESS_CHANGED: _changed}

@@ -6,7 +6,7 @@ from edgewarden.detectors.lorawan.alerts import charts
 from edgewarden.detectors.lorawan.alerts.bursts import BurstRule
 from edgewarden.detectors.lorawan.alerts.findings import Episode, Finding, Grouping
 from edgewarden.detectors.lorawan.radio import HOUR_S
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.layout import Record
 from edgewarden.detectors.lorawan.stream.signal import NEAR_RSSI_DBM
 from edgewarden.detectors.lorawan.threats import Context
@@ -90,7 +90,7 @@ def _find(device: Record, with_peers: bool, ended: bool) -> Finding:
 
 BURSTS = (UNACKNOWLEDGED,)
 HANDLERS = {
-    Event.LOSSY: _lossy,
-    Event.LOSS_RECOVERED: _recovered,
-    Event.UNACKNOWLEDGED: _unacknowledged,
+    Trigger.LOSSY: _lossy,
+    Trigger.LOSS_RECOVERED: _recovered,
+    Trigger.UNACKNOWLEDGED: _unacknowledged,
 }

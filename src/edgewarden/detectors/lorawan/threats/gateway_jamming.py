@@ -16,7 +16,7 @@ from edgewarden.detectors.lorawan.alerts.gateway_findings import (
 )
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
 from edgewarden.detectors.lorawan.stream.channels import HOLD_NATS
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, Record
 from edgewarden.detectors.lorawan.threats import Context
@@ -122,4 +122,4 @@ def _mhz(channel: Record) -> str:
     return f"{channel['hz'] / 1e6:g} MHz"
 
 
-HANDLERS = {Event.JAMMING_CHANGED: _changed}
+HANDLERS = {Trigger.JAMMING_CHANGED: _changed}

@@ -10,7 +10,7 @@ from edgewarden.detectors.lorawan.alerts.findings import (
     Grouping,
     leeway_s,
 )
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.layout import Record
 from edgewarden.detectors.lorawan.stream.link import RECENT_UPLINKS
 from edgewarden.detectors.lorawan.stream.screens import SNR_FALL_DB
@@ -112,7 +112,7 @@ def describe_device(context: Context, slot: int, episode: Episode, ended: bool) 
 
 describe_gateway = gateway_jamming.describe_gateway
 HANDLERS = {
-    Event.JAMMING_SUSPECTED: _suspected,
-    Event.JAMMING_PASSED: _passed,
+    Trigger.JAMMING_SUSPECTED: _suspected,
+    Trigger.JAMMING_PASSED: _passed,
     **gateway_jamming.HANDLERS,
 }

@@ -6,7 +6,7 @@ from edgewarden.detectors.lorawan.alerts import charts
 from edgewarden.detectors.lorawan.alerts.findings import SURE, Finding
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
 from edgewarden.detectors.lorawan.radio import HOUR_S
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.joins import WINDOW_S
 from edgewarden.detectors.lorawan.stream.layout import Record
 from edgewarden.detectors.lorawan.threats import Context
@@ -50,4 +50,4 @@ def _find(joins: Record) -> Finding:
     )
 
 
-HANDLERS = {Event.JOIN_FLOOD: _began, Event.JOIN_FLOOD_ENDED: _ended}
+HANDLERS = {Trigger.JOIN_FLOOD: _began, Trigger.JOIN_FLOOD_ENDED: _ended}

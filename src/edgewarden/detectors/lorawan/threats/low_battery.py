@@ -12,7 +12,7 @@ from edgewarden.detectors.lorawan.alerts.findings import (
 )
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.stream.battery import days_left
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.threats import Context
 from edgewarden.incidents import Chart, Verdict, format_duration
 from edgewarden.text import counted
@@ -63,4 +63,4 @@ def describe_device(context: Context, slot: int, episode: Episode, ended: bool) 
     )
 
 
-HANDLERS = {Event.BATTERY_LOW: _low, Event.BATTERY_RECOVERED: _recovered}
+HANDLERS = {Trigger.BATTERY_LOW: _low, Trigger.BATTERY_RECOVERED: _recovered}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from edgewarden.detectors.lorawan.alerts.bursts import BurstRule
 from edgewarden.detectors.lorawan.alerts.findings import Grouping
 from edgewarden.detectors.lorawan.radio import HOUR_S
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.threats import Context
 from edgewarden.incidents import Verdict
 
@@ -59,4 +59,4 @@ def _counter_resumed(context: Context, slot: int, frames: int) -> list[Verdict]:
 
 
 BURSTS = (REUSED_NONCES, OLD_FRAMES, OLD_FRAMES_BY_ADDRESS)
-HANDLERS = {Event.NONCE_REUSED: _nonce_reused, Event.COUNTER_RESUMED: _counter_resumed}
+HANDLERS = {Trigger.NONCE_REUSED: _nonce_reused, Trigger.COUNTER_RESUMED: _counter_resumed}

@@ -7,10 +7,10 @@ from edgewarden.detectors.lorawan.alerts.findings import SURE, Episode, Finding,
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
 from edgewarden.detectors.lorawan.radio import HOUR_S
 from edgewarden.detectors.lorawan.stream.counters import NO_COUNTER
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, NOBODY, Record
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.detectors.lorawan.stream.state import DEVICE_HISTORY, DeviceStatus
 from edgewarden.detectors.lorawan.threats import Context, deaf_gateway, gateway_jamming
 from edgewarden.incidents import Severity, Verdict, format_duration
@@ -83,7 +83,7 @@ def describe_device(context: Context, slot: int, episode: Episode, ended: bool) 
     )
 
 
-def _has_rejoined(network: Network, silent: Record) -> bool:
+def _has_rejoined(network: NetworkState, silent: Record) -> bool:
     """A rejoin changes the address. Has a new one, just like this one, begun since?"""
     ring, devices = network.clock["fresh"], network.devices
     since = (devices["session"][ring] > silent["heard"]) & (devices["uplinks"][ring] >= 2)
@@ -145,7 +145,7 @@ def _gateway_finding(gateway: Record, now: float, start: float, ended: bool = Fa
     )
 
 
-def server_verdict(network: Network) -> Verdict:
+def server_verdict(network: NetworkState) -> Verdict:
     """It belongs to no gateway and lists no device, so it needs no group."""
     start, ongoing = float(network.clock["stall_began"]), bool(network.clock["stalled"])
     usual = network.gateways["drop"]["usual"][1 : len(network.gateway_slots.ids)]
@@ -175,9 +175,9 @@ def _server_changed(context: Context, _: int, __: int) -> list[Verdict]:
 
 
 HANDLERS = {
-    Event.DEVICE_SILENT: _device_silent,
-    Event.DEVICE_CUT_OFF: _device_cut_off,
-    Event.DEVICE_HEARD: _device_heard,
-    Event.SILENCE_CHANGED: _gateway_changed,
-    Event.SERVER_CHANGED: _server_changed,
+    Trigger.DEVICE_SILENT: _device_silent,
+    Trigger.DEVICE_CUT_OFF: _device_cut_off,
+    Trigger.DEVICE_HEARD: _device_heard,
+    Trigger.SILENCE_CHANGED: _gateway_changed,
+    Trigger.SERVER_CHANGED: _server_changed,
 }

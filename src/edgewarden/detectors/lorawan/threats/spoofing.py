@@ -3,7 +3,7 @@
 from edgewarden.detectors.lorawan.alerts.bursts import BurstRule
 from edgewarden.detectors.lorawan.alerts.findings import Grouping
 from edgewarden.detectors.lorawan.radio import HOUR_S
-from edgewarden.detectors.lorawan.stream.events import Event
+from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.threats import Context
 from edgewarden.incidents import Verdict
 
@@ -51,4 +51,4 @@ def _leapt(context: Context, slot: int, decibels: int) -> list[Verdict]:
 
 
 BURSTS = (MIC_FAILURES, SIGNAL_LEAPS)
-HANDLERS = {Event.MIC_FAILED: _mic_failed, Event.SIGNAL_LEAPT: _leapt}
+HANDLERS = {Trigger.MIC_FAILED: _mic_failed, Trigger.SIGNAL_LEAPT: _leapt}

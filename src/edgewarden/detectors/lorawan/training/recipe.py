@@ -21,7 +21,7 @@ from edgewarden.detectors.lorawan.simulation.attacks import DEPLETION, JAMMING, 
 from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
 from edgewarden.detectors.lorawan.stream.features import CLASSES, FEATURES
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS
-from edgewarden.detectors.lorawan.stream.network import Network
+from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.detectors.lorawan.stream.update import NOTABLE
 from edgewarden.detectors.lorawan.streaming import Rows, as_examples
 from edgewarden.detectors.lorawan.training.mishaps import with_mishaps
@@ -100,7 +100,11 @@ def _injected(
             f"No device in the logs has {2 * campaign.PAST_UPLINKS} timed uplinks on one counter, "
             "so there is nothing to learn from. Give longer logs, or use the default model."
         )
-    fleet = simulate_fleet(FLEET_DEVICES, FLEET_DAYS, seed=int(rng.integers(1 << 32)))
+    fleet = simulate_fleet(
+        max(FLEET_DEVICES - devices, FLEET_DEVICES // 3),
+        FLEET_DAYS,
+        seed=int(rng.integers(1 << 32)),
+    )
     parts = [_training_rows(records, rng, thin=False, notable_only=True)] * (MARKED_COPIES * marked)
     episodes = 0
     for _ in track(range(min(max(devices // 8, MIN_PASSES), MAX_PASSES)), "Injecting attacks"):
@@ -118,7 +122,7 @@ def _training_rows(
     records: pl.DataFrame, rng: np.random.Generator, thin: bool, notable_only: bool = False
 ) -> Rows:
     """The features of the records, as the detector computes them. `thin` keeps the hard cases."""
-    x, marks = Network().trace(records)
+    x, marks = NetworkState().trace(records)
     keep = marks == NOTABLE if notable_only else marks > 0
     keep &= records[LABEL].is_not_null().to_numpy()
     if thin:
