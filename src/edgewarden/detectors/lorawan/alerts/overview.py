@@ -56,7 +56,11 @@ def device_table(network: NetworkState) -> pl.DataFrame:
     # A column at a time from the few distinct texts, since building each list in Python is slow.
     texts = pl.Series(map(plates.tags.get, slots), dtype=pl.String)
     col, when = pl.col, pl.when
-    measured, paced, charged = col("received") > 0, col("period_s") > 0, col("weight") > 0
+    measured, paced, charged = (
+        col("received") > 0,
+        (col("period_s") > 0) & (not network.clock["untimed"]),
+        col("weight") > 0,
+    )
     joins = col("joins") * DAY_S / (DAY_S + (now - col("joined_at")).clip(0))
     recent_s = pl.max_horizontal("recent_s", (now - col("active")) / RECENT_INTERVALS)
     table = state.select(

@@ -142,7 +142,7 @@ def _episode(
         case "spoofing":
             return forgeries.forged_frames(rows, hours(0.1, 1), count(20, 200), rng)
         case "wormhole":
-            gain_db, share = rng.uniform(45, 80), rng.uniform(0.3, 1)
+            gain_db, share = rng.uniform(55, 85), rng.uniform(0.3, 1)
             return forgeries.wormhole(rows, lasting(10, 40), gain_db, share, rng)
         case "low_battery":
             return attacks.low_battery(rows, start)

@@ -1,4 +1,4 @@
-"""What the kernel hands to Python: events, each a trigger, whose slot it concerns, and one number of detail."""
+"""What the kernel hands to Python: a trigger, whose slot it concerns, and a number of detail."""
 
 from enum import IntEnum, auto
 

@@ -24,8 +24,8 @@ SPARE_SHARE = 0.2  # a link that hears less than this gives way to another gatew
 PRIMARY_VOTES = 16
 LEAST_MISSED = 0.1  # of the frames that others hear, by any gateway
 
-# Fading moves a frame by 20 dB or so, and a collision raises RSSI but spoils SNR.
-LEAP_DB, LEAP_SPREADS, CLEAN_SNR_DB = 40.0, 8.0, 5.0
+# Fading moves a frame by 20 dB, a walk to the next room by 45, and a collision raises RSSI but spoils SNR.
+LEAP_DB, LEAP_SPREADS, CLEAN_SNR_DB = 50.0, 8.0, 5.0
 LEAP_AFTER_FRAMES = 2
 MOVED_LEAPS = 16  # this many in a row mean that the device is somewhere else now
 NEAR_RSSI_DBM, DROWNED_SNR_DB = -80.0, 3.0  # so strong a frame has a lower SNR only in interference
