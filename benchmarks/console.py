@@ -94,25 +94,28 @@ def fill_history(path: Path) -> None:
 def views(now: float) -> dict[str, list[str]]:
     """The requests that each view makes, after the one for the header."""
     device, week = eui(5 * 40), f"since={now - 7 * DAY_S}"
+    page = "limit=50&sort=-attention"
     return {
         "overview": [
             "devices?limit=0",
-            "gateways?limit=5",
+            "gateways?limit=5&sort=-attention",
             f"incidents?{week}&limit=200",
             "incidents?open=false&limit=4",
         ],
         "incidents, the last page": [f"incidents?offset={INCIDENTS - 50}"],
         "incidents, searched": ["incidents?text=meter+77&threat=jamming"],
         "an incident": [f"incidents/{40:016x}", f"devices/{device}"],
-        "devices": ["devices"],
-        "devices, sorted, the last page": [f"devices?sort=-rssi_dbm&offset={DEVICES - 50}"],
-        "devices, searched": ["devices?search=meter+77"],
+        "devices": [f"devices?{page}"],
+        "devices, sorted, the last page": [
+            f"devices?sort=-rssi_dbm&limit=50&offset={DEVICES - 50}"
+        ],
+        "devices, searched": [f"devices?search=meter+77&{page}"],
         "a device": [f"devices/{device}", f"incidents?device={device}&limit=100"],
-        "gateways": ["gateways"],
+        "gateways": [f"gateways?{page}"],
         "a gateway": [
             "gateways/gateway-0",
             "incidents?gateway=gateway-0&limit=100",
-            "devices?gateway=gateway-0",
+            f"devices?gateway=gateway-0&{page}",
         ],
     }
 

@@ -97,7 +97,7 @@ def detect(
         from edgewarden.reports.detection import DetectionReport
 
         check_writable(Path(report), sources)
-        page = DetectionReport(Path(report), model)
+        page = DetectionReport(Path(report), model, sources)
     incidents: dict[str, Incident] = {}
     description, seen, judged = describe(model.detector), 0, 0
     for recording, detector in _watched(model, sources, annotate, intake):
@@ -115,7 +115,7 @@ def detect(
     found = list(incidents.values())
     intake.coverage = f"{judged:,} of {counted(seen, description.device_noun)} could be judged."
     if page:
-        page.write(found, sources, intake)
+        page.write(found, intake)
     return found
 
 

@@ -41,7 +41,7 @@ def test_a_search_takes_tags_and_puts_the_exact_match_first(fleet):
 
 
 def test_rows_sort_by_any_column_with_the_unknown_last(fleet):
-    assert found(fleet) == ["3", "sensor-9", "Sensor-10", "13"]
+    assert found(fleet, sort="-attention") == ["3", "sensor-9", "Sensor-10", "13"]
     assert found(fleet, sort="name") == ["sensor-9", "Sensor-10", "3", "13"]
     assert found(fleet, sort="loss") == ["13", "Sensor-10", "3", "sensor-9"]
     assert found(fleet, sort="-loss", offset=1, limit=3) == ["Sensor-10", "13", "sensor-9"]

@@ -63,4 +63,4 @@ def test_a_wild_reading_spoils_no_mean(records):
 def test_activity_tells_silence_from_the_time_before_the_first_record(records):
     series = next(each for each in start().display.history if each.name == "gateways")
     bars = history.activity_json(series, rolled_up(records)["gateways"], at(8.5), int(HOUR))
-    assert [value and 1 for value in bars["values"][-9:]] == [None, *[1] * 6, 0, 0]
+    assert [value and 1 for value in bars["gw1"]["values"][-9:]] == [None, *[1] * 6, 0, 0]

@@ -16,21 +16,23 @@ _IGNORED = r"^0x|[\s:._-]"
 _OPTIONAL = {"name": pl.String(), "tags": pl.List(pl.String), "warning": pl.String()}
 _RANKS = {severity: rank for rank, severity in enumerate(SEVERITIES, 2)}
 
+Limit = Annotated[int, Meta(ge=0, le=500)]
 Text = Annotated[str, Meta(max_length=200)]
 
 
 class Page(Struct, kw_only=True):
-    limit: Annotated[int, Meta(ge=0, le=500)] = 50
+    limit: Limit = 50
     offset: Annotated[int, Meta(ge=0, le=2**31)] = 0
 
 
 class FleetQuery(Page):
+    limit: Limit = 15
     search: Text = ""
     state: Literal["", "incident", "warning", "learning"] = ""
     learning: bool = False
     gateway: str = ""
     feed: str = ""
-    sort: str = "-attention"  # a column, after a minus for the largest first
+    sort: str = "-last_seen"  # a column, after a minus for the largest first
 
 
 def compact(text: str) -> str:

@@ -124,12 +124,16 @@ def _members_json(series: Series, table: pl.DataFrame, step_s: int) -> dict[str,
     }
 
 
-def activity_json(series: Series, table: pl.DataFrame, now: float, step_s: int) -> dict[str, Any]:
-    """One id's records in each of the last steps, with None before its first."""
-    counts = dict(table.select("time", series.measures[0].quantity.column).iter_rows())
-    current = int(now // step_s * step_s)
-    last = current if current in counts else current - step_s
-    first = min(counts, default=last + 1)
-    times = range(last - (ACTIVITY_BARS - 1) * step_s, last + 1, step_s)
-    values = [round(counts.get(time, 0)) if time >= first else None for time in times]
-    return {"values": values, "span_s": ACTIVITY_BARS * step_s}
+def activity_json(
+    series: Series, table: pl.DataFrame, now: float, step_s: int
+) -> dict[str, dict[str, Any]]:
+    """Each id's records in each of the last steps, with None before its first."""
+    current, activity = int(now // step_s * step_s), {}
+    rows = table.select("id", "time", series.measures[0].quantity.column).rows_by_key("id")
+    for id, pairs in rows.items():
+        counts = dict(pairs)
+        first, last = min(counts), current if current in counts else current - step_s
+        times = range(last - (ACTIVITY_BARS - 1) * step_s, last + 1, step_s)
+        values = [round(counts.get(time, 0)) if time >= first else None for time in times]
+        activity[id] = {"values": values, "span_s": ACTIVITY_BARS * step_s}
+    return activity

@@ -1,6 +1,8 @@
 """Render a page from its template. Every value is escaped."""
 
 import base64
+import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,20 @@ from edgewarden.incidents import format_time
 
 STYLE_PATH = Path(__file__).with_name("style.css")
 CONSOLE = Path(__file__).with_name("console")  # its scripts and its style sheet
+_IMPORT = re.compile(r'^import .* from "\./(.*)";\n', re.MULTILINE)
+
+
+def console_script(entry: str) -> str:
+    """The console's modules as one, each after its imports. Their top-level names must differ."""
+    sources: dict[str, str] = {}
+    wanted = [entry]
+    while wanted:
+        if (name := wanted.pop()) not in sources:
+            sources[name] = (CONSOLE / name).read_text("utf-8")
+            wanted += _IMPORT.findall(sources[name])
+    needs = {name: _IMPORT.findall(source) for name, source in sources.items()}
+    order = TopologicalSorter(needs).static_order()
+    return "\n".join(_IMPORT.sub("", sources[name]) for name in order)
 
 
 def _cells(column: pl.Series) -> tuple[str, list[str]]:

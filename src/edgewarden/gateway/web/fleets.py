@@ -92,12 +92,15 @@ class Fleets:
 
     def _add_activity(self, table: _Table, rows: list[dict[str, Any]]) -> None:
         for series in (each for each in table.series if not each.parts):
-            since = table.now - (history.ACTIVITY_BARS + 2) * series.step_s
+            since = table.now - history.ACTIVITY_BARS * series.step_s
             ids = [row["gateway"] for row in rows]
-            rollups = self._components.history.read(table.feed, series, ids, since)
+            rollups = self._components.history.read(table.feed, series, ids, since - series.step_s)
+            activity = history.activity_json(series, rollups, table.now, series.step_s)
+            unheard = {"values": [0] * history.ACTIVITY_BARS, "span_s": table.now - since}
             for row in rows:
-                own = rollups.filter(id=row["gateway"])
-                row["activity"] = history.activity_json(series, own, table.now, series.step_s)
+                row["activity"] = activity.get(
+                    row["gateway"], unheard if row["last_seen"] < since else None
+                )
 
     def member(self, kind: Kind, text: str, feed: str) -> dict[str, Any] | None:
         """One device or gateway, by its id however typed or by its name."""

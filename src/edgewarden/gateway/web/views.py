@@ -2,9 +2,9 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
 
@@ -13,18 +13,16 @@ from edgewarden.gateway.storage.incidents import Query, StoredIncident
 from edgewarden.gateway.web.calls import ApiCall
 from edgewarden.incidents import Severity
 from edgewarden.reports.charts import HEIGHT, WIDTH, incident_svg
-from edgewarden.reports.fleet import FleetQuery, Page, Text
+from edgewarden.reports.fleet import FleetQuery, Limit, Page, Text
 from edgewarden.reports.incident_json import full_json, summary_json, threat_labels
 from edgewarden.reports.pages import STYLE_PATH
-
-Count = Annotated[int, Meta(ge=0, le=500)]
 
 
 class StateQuery(Struct):
     """How many incidents to give in full."""
 
-    open: Count = 20
-    closed: Count = 10
+    open: Limit = 20
+    closed: Limit = 10
 
 
 class IncidentQuery(Page):

@@ -2,7 +2,7 @@
 
 import { h, patch } from "./dom.js";
 import { fleetView, memberView } from "./fleet.js";
-import { moment, setClock } from "./format.js";
+import { isCalendar, moment, setClock } from "./format.js";
 import { incidentView, incidentsView } from "./incidents.js";
 import { overviewView } from "./overview.js";
 import { session } from "./session.js";
@@ -83,8 +83,8 @@ function redraw() {
   document.body.classList.toggle("stale", Boolean(failure));
   if (!state) return;
   region("site").textContent = state.site;
-  region("zone").textContent = `Times in ${state.timezone}`;
-  region("zone-note").textContent = `All times are in ${state.timezone}.`;
+  const zone = isCalendar(state.now) ? `Times are in ${state.timezone}` : "Times are on the input’s own clock";
+  for (const place of document.querySelectorAll(".zone")) place.textContent = zone;
 }
 
 async function followAddress() {

@@ -5,7 +5,11 @@ import { DAY_S, HOUR_S, amount, counted, day, isCalendar, moment, number, second
 import { address, pathOf, session } from "./session.js";
 import { SEVERITIES } from "./widgets.js";
 
-const TIME_STEPS_S = [1, 2, 5, 15, 30, 60, 300, 900, 1800, HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S, ...[1, 2, 4, 7, 14, 30, 90, 365].map((days) => days * DAY_S)];
+const TIME_STEPS_S = [1, 2, 5, 15, 30, 60, 300, 900, 1800, HOUR_S, 2 * HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S, ...[1, 2, 3, 4, 7, 14, 30, 90, 365].map((days) => days * DAY_S)];
+
+const LANE_PX = 20;
+const TRACK_PX = 7; // of a lane in which incidents overlap
+const MOST_TRACKS = 8;
 
 const scale = (low, high) => (value) => Math.min(Math.max((100 * (value - low)) / (high - low || 1), 0), 100);
 const percent = (value) => `${value.toFixed(2)}%`;
@@ -90,7 +94,7 @@ function columns(points, step, x, y) {
   return svg("path", { class: "columns", d: points.map(bar).join("") });
 }
 
-/** Shows the value under the pointer in the caption. */
+/** Shows the value under the pointer in place of the legend. */
 function readout(points, quantity, x) {
   const show = (figure, text, at) => {
     figure.querySelector(".readout").textContent = text;
@@ -120,7 +124,7 @@ export function timeChart({ quantity, points, from, to, usual, incidents = [], p
   const [first, last] = [points[0], points.at(-1)].map(([time, value]) => `${amount(value, quantity)} at ${moment(time)}`);
   const rule = (value, className) => svg("line", { class: className, x2: "100%", y1: percent(y(value)), y2: percent(y(value)) });
   return h("figure.plot", { class: size, ...readout(points, quantity, x) },
-    h("figcaption", {}, h("span.name", {}, title), h("span.readout")),
+    h("figcaption", {}, title),
     svg("svg", { role: "img", "aria-label": `${title}: from ${first} to ${last}` },
       svg("rect", { class: "frame", width: "100%", height: "100%" }),
       svg("g", { class: "bands" }, shaded),
@@ -138,6 +142,7 @@ export function timeChart({ quantity, points, from, to, usual, incidents = [], p
       peers && legendKey("peers", peers.label),
       shaded.length && legendKey(`band ${incidents[0].severity}`, "Incident"),
     ),
+    h("span.readout"),
   );
 }
 
@@ -159,7 +164,7 @@ export function incidentChart(incident, size) {
 function lanes(rows, from, to) {
   const lane = (label, content, attributes) => [h("span.label", {}, label), svg("svg", attributes, content)];
   return h("div.lanes", {},
-    rows.map(({ label, marks }) => lane(label, marks, { class: "lane", "aria-hidden": "true" })),
+    rows.map(({ label, marks, height = LANE_PX }) => lane(label, marks, { class: "lane", height, "aria-hidden": "true" })),
     lane("", timeAxis(from, to), { class: "axis", "aria-hidden": "true" }),
   );
 }
@@ -167,14 +172,23 @@ function lanes(rows, from, to) {
 /** When each incident was open, with a row for each threat. The list of incidents says the same. */
 export function incidentTimeline(incidents, from, to) {
   const x = scale(from, to);
-  const bar = (incident) => {
-    const [start, end] = spanOf(incident, to);
-    return svg("a", { href: address(pathOf("incidents", incident.id)), tabindex: -1 },
-      svg("rect", { class: `bar ${incident.severity}`, x: percent(Math.min(x(start), 99.3)), width: percent(Math.max(x(end) - x(start), 0.7)), y: "15%", height: "70%", rx: 2 },
-        svg("title", {}, `${incident.title}, ${moment(start)}`)));
+  const lane = ([threat, group]) => {
+    const ends = []; // of the last bar on each track
+    const bars = group.toSorted((a, b) => seconds(a.start) - seconds(b.start)).map((incident) => {
+      const [start, end] = spanOf(incident, to).map(x);
+      const [left, width] = [Math.min(start, 99.3), Math.max(end - start, 0.7)];
+      const free = ends.findIndex((taken) => taken <= left);
+      const track = free >= 0 ? free : ends.length < MOST_TRACKS ? ends.length : ends.indexOf(Math.min(...ends));
+      ends[track] = Math.max(ends[track] ?? 0, left + width);
+      return { incident, left, width, track };
+    });
+    const marks = bars.map(({ incident, left, width, track }) =>
+      svg("a", { href: address(pathOf("incidents", incident.id)), tabindex: -1 },
+        svg("rect", { class: `bar ${incident.severity}`, x: percent(left), width: percent(width), y: percent((100 * track) / ends.length), height: percent(100 / ends.length), rx: 2 },
+          svg("title", {}, `${incident.title}, ${moment(incident.start)}`))));
+    return { label: `${session.state.threats[threat]} (${group.length})`, marks, height: Math.max(ends.length * TRACK_PX, LANE_PX) };
   };
-  const rows = [...Map.groupBy(worstLast(incidents), (incident) => incident.threat)]
-    .map(([threat, group]) => ({ label: `${session.state.threats[threat]} (${group.length})`, marks: group.map(bar) }));
+  const rows = [...Map.groupBy(incidents, (incident) => incident.threat)].map(lane);
   return lanes(rows.sort((a, b) => a.label.localeCompare(b.label)), from, to);
 }
 

@@ -9,13 +9,15 @@ import { incidentTable } from "./incidents.js";
 import { addressWith, pathOf, session, steady } from "./session.js";
 import { badge, choiceFilter, faint, heading, lately, link, memberLink, pager, paging, panel, searchFilter, table, tile } from "./widgets.js";
 
+export const WORST_FIRST = "-attention";
 const INCIDENTS_SHOWN = 5;
 const STATES = [["", "Any"], ["incident", "In an incident"], ["warning", "Worth a look"], ["learning", "Still learning"]];
 
-export function stateBadge({ severity, warning, learning }) {
+export function stateBadge({ severity, warning, learning, ended }) {
   if (severity) return badge(`${capital(severity)} incident`, `${severity} solid`);
   if (warning) return badge(capital(warning), "medium");
-  return learning ? badge("Learning", "plain") : badge("No incident", "good");
+  if (ended) return badge(`Had ${counted(ended, "incident")}`, "low");
+  return learning ? badge("Learning", "plain") : badge("No open incident", "good");
 }
 
 const comparisons = (row, quantity) => [
@@ -35,7 +37,7 @@ function memberColumns(kind, listing) {
   const rows = listing[section];
   const name = (row) => [
     memberLink(section, row[kind], row.name, row.feed),
-    h("small", {}, dotted(row.name && row[kind], row.feed !== listing.feed && row.feed !== row[kind] && row.feed, row.tags)),
+    h("small", {}, dotted(row.name && !row[kind].endsWith(row.name) && row[kind], row.feed !== listing.feed && row.feed !== (row.name ?? row[kind]) && row.feed, row.tags)),
   ];
   return [
     { label: capital(listing.noun), role: "name", sort: "name", cell: name },
@@ -63,7 +65,7 @@ function sortChoice(kind, listing) {
 
 export const fleetView = (kind) => ({
   async load({ query }) {
-    const listings = await session.source.get(`${kind}s`, { search: query.q, state: query.state, sort: query.sort, ...paging() });
+    const listings = await session.source.get(`${kind}s`, { search: query.q, state: query.state, sort: query.sort || WORST_FIRST, ...paging() });
     return listings.map((listing) => steadyRows(kind, listing));
   },
 
@@ -115,7 +117,7 @@ export const memberView = (kind) => ({
     const about = { [kind]: member?.id ?? id, feed: member?.feed ?? query.feed };
     const [found, served] = await Promise.all([
       session.source.get("incidents", { ...about, limit: 100 }),
-      member && kind === "gateway" ? session.source.get("devices", { ...about, sort: query.sort, ...paging("page") }) : [],
+      member && kind === "gateway" ? session.source.get("devices", { ...about, sort: query.sort || WORST_FIRST, ...paging("page") }) : [],
     ]);
     if (!member && !found.total && !session.notes.has("retired")) return null;
     const incidents = steady("incidents", found.incidents);

@@ -69,6 +69,7 @@ export function amount(value, { unit, digits }) {
 }
 
 export const titleOf = ({ label, unit }) => (unit && unit !== "s" ? `${label} (${unit})` : label);
+export const byName = new Intl.Collator(LOCALE, { numeric: true }).compare;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const words = (key) => key.replaceAll("_", " ");

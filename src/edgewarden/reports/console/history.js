@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { shareMap, timeChart } from "./charts.js";
-import { DAY_S, HOUR_S, amount, day, duration, isCalendar, moment, number } from "./format.js";
+import { DAY_S, HOUR_S, amount, byName, day, duration, isCalendar, moment, number } from "./format.js";
 import { addressWith, session } from "./session.js";
 import { faint, memberLink, panel, table } from "./widgets.js";
 
@@ -77,7 +77,7 @@ function gatewaysHearing(series, member, from, to) {
 }
 
 function channelShares(series, from, to) {
-  const groups = partGroups(series, from, to).sort((a, b) => a.part.localeCompare(b.part, "en", { numeric: true }));
+  const groups = partGroups(series, from, to).sort((a, b) => byName(a.part, b.part));
   const total = groups.reduce((sum, group) => sum + group.total, 0);
   const parts = groups.map((group) => ({ ...group, label: `${group.part} · ${number((100 * group.total) / total)}%` }));
   return groups.length > 0 && panel(series.label, null,

@@ -3,7 +3,7 @@
 import { incidentActions } from "./actions.js";
 import { incidentChart } from "./charts.js";
 import { h } from "./dom.js";
-import { DAY_S, capital, dotted, duration, fromField, isCalendar, moment, number, seconds } from "./format.js";
+import { DAY_S, byName, capital, dotted, duration, fromField, isCalendar, moment, number, seconds } from "./format.js";
 import { historyCharts, partPanels, spanAround } from "./history.js";
 import { address, pathOf, session, steady } from "./session.js";
 import { MARKED, SEVERITIES, badge, choiceFilter, dateFilter, facts, faint, heading, link, memberLink, pager, paging, panel, searchFilter, severityBadge, table } from "./widgets.js";
@@ -12,7 +12,7 @@ const MEMBERS_A_PAGE = 120;
 const TAGS_SHOWN = 12;
 const ROLES = { attackers: "Suspected source", relays: "Relay" };
 
-const originOf = ({ site, feed }) => (site ? `Site ${site}` : session.state.has_several_feeds ? feed : "");
+const originOf = ({ site, feed, title }) => (site ? `Site ${site}` : session.state.has_several_feeds && !title.endsWith(feed) ? feed : "");
 const lasted = ({ start, end, as_of: asOf }) => duration(seconds(end ?? asOf ?? start) - seconds(start));
 const openWord = () => (session.source.isLive ? "Open" : "Open at the end");
 
@@ -76,13 +76,13 @@ export const incidentsView = {
 
 function affectedPanel(incident) {
   const others = Object.keys(ROLES).flatMap((role) => incident[role] ?? []);
-  const everyone = [...new Set([...incident.devices, ...others])];
+  const nameOf = (id) => incident.names[id] ?? (/^\d{1,5}$/.test(id) ? `${capital(incident.noun)} ${id}` : id);
+  const everyone = [...new Set([...incident.devices, ...others])].sort((a, b) => byName(nameOf(a), nameOf(b)));
   if (!everyone.length) return null;
   const { limit, offset } = paging("page", MEMBERS_A_PAGE);
   const chip = (id) => {
     const role = Object.keys(ROLES).find((each) => incident[each]?.includes(id));
-    const name = incident.names[id] ?? (/^\d{1,5}$/.test(id) ? `${capital(incident.noun)} ${id}` : id);
-    return h("li", {}, memberLink("devices", id, name, incident.feed), role && h("small", {}, ROLES[role]));
+    return h("li", {}, memberLink("devices", id, nameOf(id), incident.feed), role && h("small", {}, ROLES[role]));
   };
   return panel(`${capital(incident.noun)}s`, h("span.faint", {}, number(everyone.length)),
     h("ul.chips", {}, everyone.slice(offset, offset + limit).map(chip)),
@@ -106,11 +106,11 @@ function incidentFacts(incident) {
 }
 
 /** The gateway or the device whose history explains the incident. */
-function subjectPath({ scope, subject, gateways, site }) {
-  if (site) return null;
-  if (scope === "device") return pathOf("devices", subject);
-  const gateway = scope === "gateway" ? subject : scope === "channel" && gateways[0];
-  return gateway ? pathOf("gateways", gateway) : null;
+function subjectPath({ scope, subject, devices, gateways, site, is_about_devices: isAboutDevices }) {
+  const gateway = !isAboutDevices && (scope === "gateway" ? subject : gateways[0]);
+  const device = scope === "device" ? subject : devices[0];
+  if (site || !(gateway || device)) return null;
+  return gateway ? pathOf("gateways", gateway) : pathOf("devices", device);
 }
 
 function subjectHistory(incident, member) {

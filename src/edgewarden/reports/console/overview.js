@@ -3,7 +3,7 @@
 import { mutesPanel } from "./actions.js";
 import { heartbeat, incidentTimeline } from "./charts.js";
 import { h } from "./dom.js";
-import { stateBadge } from "./fleet.js";
+import { WORST_FIRST, stateBadge } from "./fleet.js";
 import { DAY_S, capital, counted, dotted, duration, isCalendar, moment, number, seconds, words } from "./format.js";
 import { incidentCard, incidentTable } from "./incidents.js";
 import { address, session, steady } from "./session.js";
@@ -70,7 +70,7 @@ function reportTiles({ report }, devices) {
     tile({
       label: "Period",
       value: first === null ? "No times" : duration(report.duration_s),
-      detail: recordings > 1 ? `in ${number(recordings)} recordings` : first !== null && `${moment(first, { year: true })} to ${moment(last, { year: true })}`,
+      detail: recordings > 1 ? `in ${number(recordings)} recordings` : first !== null && `${moment(first)} to ${moment(last, { year: true })}`,
     }),
   ];
 }
@@ -79,7 +79,7 @@ function inputPanel({ report }, devices) {
   const learning = total(devices, "learning");
   return panel("What was judged", null,
     h("p", {}, `Read ${report.inputs} with the model ${report.model}.`),
-    learning > 0 && h("p", {}, link(counted(learning, devices[0].noun), "devices", { state: "learning" }), " sent too little to be judged."),
+    learning > 0 && h("p", {}, link(counted(learning, devices[0].noun), "devices", { state: "learning" }), " could not be judged."),
     report.account.map((sentence) => faint(sentence)));
 }
 
@@ -128,7 +128,7 @@ function livePanels({ health }) {
 
 function timelinePanel({ now, report }, { total: count, incidents }) {
   if (!report) incidents = incidents.filter(({ start }) => isCalendar(seconds(start)));
-  if (!incidents.length || report?.recordings > 1) return null;
+  if (!incidents.length || report?.recordings > 1 || now === null) return null;
   const earliest = Math.min(...incidents.map(({ start }) => seconds(start)));
   const from = report?.first ?? Math.max(now - TIMELINE_S, earliest - (now - earliest) / 20);
   const cut = count > incidents.length && faint(`${number(incidents.length)} of this period's ${number(count)} incidents are drawn.`);
@@ -147,7 +147,7 @@ export const overviewView = {
     const { get, isLive } = session.source;
     const [devices, gateways, recent, ended] = await Promise.all([
       get("devices", { limit: 0 }),
-      get("gateways", { limit: GATEWAYS_SHOWN }),
+      get("gateways", { limit: GATEWAYS_SHOWN, sort: WORST_FIRST }),
       get("incidents", { since: isLive ? session.state.now - TIMELINE_S : null, limit: TIMELINE_INCIDENTS }),
       get("incidents", { open: false, limit: ENDED_SHOWN }),
     ]);

@@ -38,7 +38,7 @@ function sortedRows(rows, sort) {
 }
 
 function findMembers(kind, query) {
-  const { search = "", state, gateway, feed, sort } = query;
+  const { search = "", state, gateway, feed, sort = "name" } = query;
   return report[`${kind}s`].map(({ rows, ...listing }) => {
     const found = rows.filter((row) =>
       (!state || row[state === "incident" ? "severity" : state])
@@ -46,7 +46,7 @@ function findMembers(kind, query) {
       && (!feed || row.feed === feed)
       && (!search || hasWords([listing.noun + row[kind], row.name, row.tags, row.warning], search)));
     const isExact = (row) => Boolean(search) && isCalled(search, row[kind], row.name, listing.noun);
-    const ordered = sortedRows(found, sort || "-attention").toSorted((a, b) => isExact(b) - isExact(a));
+    const ordered = sortedRows(found, sort).toSorted((a, b) => isExact(b) - isExact(a));
     return { ...listing, matching: found.length, [`${kind}s`]: pageOf(ordered, query) };
   });
 }

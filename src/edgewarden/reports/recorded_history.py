@@ -1,0 +1,61 @@
+"""A recording's period and roll-ups. Their steps grow with it, so that a report stays small."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from edgewarden.detectors.display import Series
+from edgewarden.reports import history
+
+# Each step divides the next, and is used while the period is at most this many of them.
+STEPS_S = {15: 80, 60: 90, 300: 100, 900: 100, 3600: 800, 21_600: 800, 86_400: 10**6}
+ROLLUP_ROWS = 150_000  # of one series; with more, its step grows
+
+
+class RecordedHistory:
+    def __init__(self, series: Sequence[Series]) -> None:
+        self.period: tuple[float, float] | None = None
+        self._rollups = history.Rollups(series)
+        self._rollups.steps |= {each: min(STEPS_S) for each in series if each.step_s <= 3600}
+
+    def cover(self, times: pl.Series) -> None:
+        """Widen the period to take in these times."""
+        if times.count():
+            known = pl.Series([times.min(), times.max(), *(self.period or ())]).sort()
+            self.period = known[0], known[-1]
+
+    def add(self, measurements: pl.DataFrame) -> None:
+        self.cover(measurements["time"])
+        if self.period is None:
+            return
+        steps, span_s = self._rollups.steps, self.period[1] - self.period[0]
+        needed_s = next((s for s, most in STEPS_S.items() if span_s <= s * most), max(STEPS_S))
+        steps |= {series: max(step_s, needed_s) for series, step_s in steps.items()}
+        self._rollups.add(measurements)
+        if self._rollups.size > 10 * ROLLUP_ROWS:
+            self._tables()
+
+    def _tables(self) -> dict[Series, pl.DataFrame]:
+        steps, tables = self._rollups.steps, self._rollups.tables()
+        for series in tables:
+            for step_s in STEPS_S:
+                if step_s > steps[series] and len(tables[series]) > ROLLUP_ROWS:
+                    steps[series] = step_s
+                    tables[series] = history.merge(series, [tables[series].lazy()], step_s)
+        return tables
+
+    def as_json(self) -> dict[str, Any]:
+        steps = self._rollups.steps
+        kept = [history.series_json(s, table, steps[s]) for s, table in self._tables().items()]
+        return {"now": self.period[1] if self.period else None, "history": kept}
+
+    def activity(self) -> dict[str, dict[str, Any]]:
+        """Each gateway's bars, over the whole period."""
+        for series, table in self._tables().items():
+            if series.kind == "gateway" and not series.parts and self.period:
+                (first, last), step_s = self.period, self._rollups.steps[series]
+                bar_s = step_s * (int((last - first) / step_s / (history.ACTIVITY_BARS - 1)) + 1)
+                bars = history.merge(series, [table.lazy()], bar_s)
+                return history.activity_json(series, bars, last, bar_s)
+        return {}
