@@ -126,7 +126,9 @@ class Clock(msgspec.Struct):
         def support(start: float) -> tuple[int, bool, int]:
             trial = Clock(self.live, start)
             kept = trial._place(messages, wall, np.full(len(messages), math.inf))[0] == messages
-            return sources.filter(kept).n_unique(), trial.now <= wall + AGREEMENT_S, kept.sum()
+            shares = pl.DataFrame({"source": sources, "kept": kept}).group_by("source").mean()
+            voters = int((shares["kept"] > 0.5).sum())
+            return voters, trial.now <= wall + AGREEMENT_S, kept.sum()
 
         if usable.all() and (np.maximum.accumulate(messages) - messages).max() <= self.tolerance_s:
             return float(messages[0])
@@ -201,9 +203,11 @@ class Clock(msgspec.Struct):
             return None
         if real_time:
             return now
-        if self.offset_s and now < stated - self.offset_s < now + DAY_S:
-            return stated - self.offset_s  # a lull, while only a wrong clock is heard
-        if not self._may_follow(stated, run, wall):
+        may_follow = self._may_follow(stated, run, wall)
+        is_lull = self.offset_s and now < stated - self.offset_s < now + DAY_S
+        if is_lull and (stated < now or not may_follow):  # while only a wrong clock is heard
+            return stated - self.offset_s
+        if not may_follow:
             return now
         if stated < earliest or self._has_support(stated, run, wall):
             return stated

@@ -20,21 +20,23 @@ class Run(NamedTuple):
 def run_ahead(
     times: Sequence[float], first: int, newest: float, tolerance_s: float, offsets: list[float]
 ) -> Run:
-    """`times[first]` leaps past `newest`. Clocks that are known to be wrong have no say."""
+    """`times[first]` leaps past `newest`. `offsets` are those of clocks known to be wrong."""
     start = last = times[first]
-    messages, others = 1, 0
+    messages, rivals, others = 1, 0, 0
     for index in range(first + 1, len(times)):
         time = times[index]
         if time >= start - tolerance_s:
             messages, others, last = messages + 1, 0, max(last, time)
-        elif time >= newest and all(abs(time - each - last) > tolerance_s for each in offsets):
+        elif not time >= newest or _is_known(time - last, offsets, tolerance_s):
+            others += 1
+        elif time <= newest + tolerance_s or _is_known(start - time, offsets, tolerance_s):
             return Run(messages, last - start, contradicted=True)
         else:
-            others += 1
+            rivals += 1  # after a lull both clocks leap, so the majority decides
         # So many earlier times in a row are another stretch of a file, which proves nothing.
-        if others > CERTAIN_MESSAGES or _is_certain(messages, last - start):
-            return Run(messages, last - start, certain=True)
-    return Run(messages, last - start)
+        if max(others, rivals) > CERTAIN_MESSAGES or _is_certain(messages, last - start):
+            return Run(messages, last - start, rivals >= messages, certain=True)
+    return Run(messages, last - start, contradicted=rivals >= messages)
 
 
 def run_behind(times: Sequence[float], first: int, earliest: float) -> Run:
@@ -51,6 +53,10 @@ def run_behind(times: Sequence[float], first: int, earliest: float) -> Run:
         if messages == MAX_MESSAGES:
             break
     return Run(messages, last - start, certain=_is_certain(messages, last - start))
+
+
+def _is_known(offset_s: float, offsets: list[float], tolerance_s: float) -> bool:
+    return any(abs(offset_s - known_s) <= tolerance_s for known_s in offsets)
 
 
 def _is_certain(messages: int, span_s: float) -> bool:
