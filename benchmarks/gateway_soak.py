@@ -58,7 +58,6 @@ def main() -> None:
             disk_mb = sum(file.stat().st_size for file in watch.folder.iterdir()) / 1e6
         finally:
             watch.kill()
-        # Unlike VmHWM, this takes in the compiling before the process started afresh.
         peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
     _, middle, last = (float(np.median(third)) for third in np.array_split(hourly_mb, 3))
     measured = (

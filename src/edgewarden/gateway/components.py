@@ -20,7 +20,7 @@ from edgewarden.gateway.storage.store import Store
 from edgewarden.incidents import format_duration
 
 # A thread that has not come round for this long is stuck. The processor may have to compile.
-FEED_STUCK_S, PROCESSOR_STUCK_S = 90.0, 300.0
+FEED_STUCK_S, PROCESSOR_STUCK_S, OUTPUT_STUCK_S = 90.0, 300.0, 600.0
 
 
 class FeedHealth(Struct):
@@ -97,6 +97,8 @@ class Components:
             for name, feed in self.feeds.items()
         ]
         threads.append(("The processor", now - self.processor.active_at, PROCESSOR_STUCK_S))
+        hanging = (worker for worker in self.workers if not worker.fault)  # and not just failing
+        threads += [(f"Output {each.name}", each.stalled_s, OUTPUT_STUCK_S) for each in hanging]
         return [
             f"{name} has done nothing for {format_duration(idle_s)}."
             for name, idle_s, limit_s in threads

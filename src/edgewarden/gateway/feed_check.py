@@ -15,12 +15,14 @@ from edgewarden.detectors import describe
 from edgewarden.detectors.live import Arrival
 from edgewarden.gateway import factory
 from edgewarden.gateway.config import INCIDENTS, Site
+from edgewarden.gateway.feeds.camera import CameraFeed
 from edgewarden.gateway.feeds.feed import POLL_S, Feed
 from edgewarden.gateway.feeds.mqtt import MqttFeed
 from edgewarden.gateway.feeds.webhook import WebhookFeed
 from edgewarden.gateway.pipelines.pipeline import Pipeline
 from edgewarden.gateway.pipelines.records import RecordPipeline
 from edgewarden.gateway.storage.journal import FILE_NAME, Journal
+from edgewarden.gateway.storage.store import Store
 from edgewarden.incidents import format_duration
 from edgewarden.text import counted, printable
 from edgewarden.timestamps.clock import AGREEMENT_S
@@ -41,16 +43,21 @@ def check_feeds(site: Site) -> Iterator[Checked]:
     logging.getLogger("edgewarden.gateway.feeds").setLevel(logging.ERROR)  # the lines say it all
     models = [factory.load_model(feed) for feed in site.feed]
     with TemporaryDirectory(prefix="edgewarden-") as folder:
-        journal = Journal(Path(folder, FILE_NAME))
+        journal, store = Journal(Path(folder, FILE_NAME)), Store(Path(folder))
         feeds, pipelines = factory.make_feeds(factory.named(site, models), models, journal)
+        for feed in feeds.values():
+            if isinstance(feed, CameraFeed):
+                feed.attach(site, Path(folder), store)
         with ThreadPoolExecutor(len(feeds)) as threads:
             faults = dict(zip(feeds, threads.map(_listen, feeds.values()), strict=True))
         arrivals: dict[str, list[Arrival]] = {name: [] for name in feeds}
-        number = 0
-        while entries := journal.take(number, journal.last_number):
-            for number, _, entry in entries:  # noqa: B007
+        read = 0
+        while entries := journal.take(read, journal.last_number):
+            read = entries[-1][0]
+            for _, _, entry in entries:
                 arrivals[entry.feed] += [(*message, entry.at) for message in entry.messages]
         journal.database.close()
+        store.database.close()
     for pipeline in pipelines:
         for name in pipeline.feeds:
             ok, lines = _findings(feeds[name], faults[name], pipeline, arrivals[name])

@@ -80,7 +80,7 @@ class ReorderBuffer:
         if clock.newest is None:
             return steps
         # In a burst, stragglers come at once, however far behind they are.
-        burst_s = min(clock.now - expected, 2 * clock.tolerance_s)
+        burst_s = 0.0 if records is None else min(clock.now - expected, 2 * clock.tolerance_s)
         watermark = clock.newest - max(self._lateness_s - clock.idle_s, burst_s, 0.0)
         if state.undecided is None:
             watermark += max(clock.idle_s - IDLE_GRACE_S, 0.0)
@@ -102,6 +102,8 @@ class ReorderBuffer:
         times, jumps = clock.place(stated, sources_of(records), wall, waited_s)
         state.undecided = records[len(times) :] if len(times) < len(records) else None
         state.waited_s = waited_s[len(times) :].tolist()
+        if len(times):  # the clock has stood at the last of them since that arrived
+            clock.idle_s = max(clock.idle_s, float(waited_s[len(times) - 1]))
 
         steps: list[Step] = []
         ticked_to, start = state.released - 2 * AGREEMENT_S, 0
