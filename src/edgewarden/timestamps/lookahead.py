@@ -25,11 +25,12 @@ def run_ahead(
     messages, rivals, others = 1, 0, 0
     for index in range(first + 1, len(times)):
         time = times[index]
+        ignores_leap = time - newest <= last - start + tolerance_s
         if time >= start - tolerance_s:
             messages, others, last = messages + 1, 0, max(last, time)
         elif not time >= newest or _is_known(time - last, offsets, tolerance_s):
             others += 1
-        elif time <= newest + tolerance_s or _is_known(start - time, offsets, tolerance_s):
+        elif ignores_leap or _is_known(start - time, offsets, tolerance_s):
             return Run(messages, last - start, contradicted=True)
         else:
             rivals += 1  # after a lull both clocks leap, so the majority decides
