@@ -12,13 +12,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import jinja2
 import polars as pl
 import pytest
+from manual import ROOT
 from servers import free_port, self_signed, until
 from typer.testing import CliRunner
 
 from edgewarden.cli import app
 from edgewarden.errors import InputError
 from edgewarden.gateway import monitor
-from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
+from edgewarden.gateway.config import FeedSettings, OutputSettings, Site, check, read_site
 from edgewarden.gateway.events import Event, with_title
 from edgewarden.gateway.outputs import check_routes, delivery, open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
@@ -220,6 +221,28 @@ def test_a_route_that_nothing_could_match_is_refused(choice):
     feed = FeedSettings(name="fields", model="lorawan", url="webhook")
     with pytest.raises(InputError, match="there is none"):
         check_routes(Site(feed=(feed,), output=(OutputSettings(url="-", **choice),)), [])
+
+
+@pytest.mark.parametrize(
+    ("top", "output", "cause"),
+    [
+        ('timezone = "Paris"', "", "no timezone 'Paris'"),
+        ('public_url = "farm.example"', "", "public_url must be"),
+        ('public_url = "https://me:hunter2@farm.example"', "", "public_url must be"),
+        ("", 'digest = "8 am"', "a time such as"),
+    ],
+)
+def test_a_setting_that_would_spoil_alerts_is_refused(tmp_path, top, output, cause):
+    feed = '[[feed]]\nmodel = "lorawan"\nurl = "webhook"'
+    (tmp_path / "site.toml").write_text(f'{top}\n{feed}\n[[output]]\nurl = "-"\n{output}')
+    with pytest.raises(InputError, match=cause):
+        check(read_site(tmp_path / "site.toml"))
+
+
+def test_the_container_s_site_file_is_sound(monkeypatch):
+    monkeypatch.setenv("ALERT_URL", "ntfys://ntfy.example/topic")
+    check(site := read_site(ROOT / "examples/docker/edgewarden.toml"))
+    assert open_output(site.output[0], site).for_people
 
 
 def test_a_url_that_apprise_does_not_know_is_refused_without_quoting_it():

@@ -265,6 +265,11 @@ def test_incidents_are_found(store, incident, group, query, ids):
     assert store.incidents.count(query) == len(ids)
 
 
+def test_an_incident_that_a_tag_has_since_lowered_is_still_heard_to_end(store, incident):
+    record(store, incident(), incident(tags={"70b3": ("bench",)}, end=ENDED))
+    assert kinds(store, "phone") == ["opened", "closed"]
+
+
 def test_one_device_in_trouble_does_not_count_against_its_gateway(store, incident, group):
     record(store, incident(gateways=("bb66",), severity="high"), group(1, id="b2"))
     assert store.incidents.troubled("gateway") == {("fields", "aa55"): "medium"}

@@ -23,10 +23,13 @@ def back_up(state: Path, archive: Path) -> None:
         draft.touch(mode=0o600)  # the journal holds raw messages
         with tarfile.open(draft, "w:gz", compresslevel=1) as tar:
             for copy in copies:
-                tar.add(copy, copy.name)
-            for clip in sorted(state.glob(f"{CLIPS}/*.mp4")):
-                with suppress(FileNotFoundError):  # it has just made room for another
-                    tar.add(clip, f"{CLIPS}/{clip.name}")
+                member = tar.gettarinfo(state / copy.name, copy.name)  # keeps the service as owner
+                member.size = copy.stat().st_size
+                with copy.open("rb") as content:
+                    tar.addfile(member, content)
+            for path in [state / CLIPS, *sorted(state.glob(f"{CLIPS}/*.mp4"))]:
+                with suppress(FileNotFoundError):  # a clip may have just made room for another
+                    tar.add(path, path.relative_to(state), recursive=False)
 
 
 def require_state(state: Path) -> None:

@@ -31,6 +31,9 @@ class Subscription:
     own_only: bool = False  # passing on other sites' events could make a loop
     wake: threading.Event = field(default_factory=threading.Event)
 
+    def admits(self, stored: StoredIncident) -> bool:
+        return rank(stored.incident.severity) >= rank(self.min_severity) and self.selects(stored)
+
     def selects(self, stored: StoredIncident) -> bool:
         """Whether the incident is this output's business, whatever its severity."""
         incident = stored.incident
@@ -76,11 +79,11 @@ class Outbox:
         """
         incident, told, held = stored.incident, self._told(stored.incident.id), False
         for subscription in self.subscriptions:
-            past = told.get(subscription.output)
-            if not past and not subscription.selects(stored):
+            # An output that has heard of an incident follows it to its end.
+            if subscription.output not in told and not subscription.admits(stored):
                 continue
-            past = past or told.get("")
-            if not self._is_wanted(subscription, stored, past):
+            past = told.get(subscription.output) or told.get("")
+            if not _is_news(stored, past, subscription.for_people):
                 continue
             if (
                 past
@@ -98,15 +101,6 @@ class Outbox:
         if incident.end is not None:
             self._database.write("DELETE FROM told WHERE incident = ?", incident.id)
         return held
-
-    @staticmethod
-    def _is_wanted(subscription: Subscription, stored: StoredIncident, past: _Told | None) -> bool:
-        if rank(stored.incident.severity) < rank(subscription.min_severity):
-            return False
-        if subscription.for_people and (stored.muted or stored.mark):
-            return False
-        # A machine that heard an incident open must hear it close, muted or not.
-        return past.revision < stored.revision if past else not stored.muted
 
     def _told(self, id: str) -> dict[str, _Told]:
         query = "SELECT output, revision, uptime_s, body FROM told WHERE incident = ?"
@@ -161,3 +155,10 @@ class Outbox:
 
     def delivered(self, output: str, through: int) -> None:
         self._database.write("DELETE FROM outbox WHERE output = ? AND number <= ?", output, through)
+
+
+def _is_news(stored: StoredIncident, past: _Told | None, for_people: bool) -> bool:
+    if for_people and (stored.muted or stored.mark):
+        return False
+    # A machine that heard an incident open must hear it close, muted or not.
+    return past.revision < stored.revision if past else not stored.muted
