@@ -36,6 +36,26 @@ class _FirstCompile(event.Listener):
 event.register("numba:compile", _FirstCompile())
 
 
+class _NotCachedError(Exception):
+    pass
+
+
+class _RefuseCompile(event.Listener):
+    def on_start(self, _: event.Event) -> None:
+        raise _NotCachedError
+
+    def on_end(self, _: event.Event) -> None:
+        pass
+
+
+def is_cached(work: Callable[[], object]) -> bool:
+    """Whether `work` runs with no compiling. It is stopped at the first kernel that needs any."""
+    with suppress(_NotCachedError), event.install_listener("numba:compile", _RefuseCompile()):
+        work()
+        return True
+    return False
+
+
 def kernel(function: Function) -> Function:
     """Compile at first use and cache on disk. Threads may run kernels side by side."""
     # Numba names its cache after the function, and watches only the function's own file.

@@ -76,6 +76,7 @@ def watch(
     _require_file_locks()
     site = _completed(_site(model, url, config, warm or [], names), url, output or [])
     require("gateway", "Watching live feeds")
+    from edgewarden.gateway.precompile import precompile
     from edgewarden.gateway.service import Service, run
 
     outputs = list(site.output)
@@ -85,7 +86,9 @@ def watch(
     site = replace(
         site, output=tuple(outputs), state=state or site.state, listen=listen or site.listen
     )
-    if not run(Service(site)):
+    service = Service(site)
+    precompile(site.feed)
+    if not run(service):
         raise Exit(1)
 
 

@@ -48,6 +48,8 @@ class Jump(NamedTuple):
 
 
 class Clock(msgspec.Struct):
+    """All of its state is in its fields, so that a feed can save it."""
+
     live: bool = True  # a file is sorted afterwards, and has no times of arrival
     newest: float | None = None
     idle_s: float = 0.0  # spent listening since then
@@ -76,7 +78,7 @@ class Clock(msgspec.Struct):
     @property
     def tolerance_s(self) -> float:
         """How far ahead a time may be without a look at what follows. Behind, it is twice this."""
-        if self.paced_s >= REAL_TIME_S:
+        if self.is_real_time:
             return AGREEMENT_S
         usual_s = max(TOLERANCE_SPACINGS * self.spacing_s, self.disorder_s)
         return min(max(usual_s, AGREEMENT_S if self.live else FILE_TOLERANCE_S), MAX_TOLERANCE_S)
@@ -117,8 +119,10 @@ class Clock(msgspec.Struct):
     def _choose_start(self, messages: Times, sources: pl.Series, wall: float) -> float:
         """Of several clocks, the one that most sources keep, and then most messages."""
         usable = is_possible(messages, wall)
-        if usable.mean() < DATED_SHARE:
+        if usable.mean() < DATED_SHARE:  # a clock of its own, which may start at any sane number
             usable = np.abs(messages) < EARLIEST_S + wall
+        if usable.all() and (np.maximum.accumulate(messages) - messages).max() <= self.tolerance_s:
+            return float(messages[0])
         rows = np.flatnonzero(usable)
         firsts = rows[sources.gather(rows).arg_unique()]
         starts = messages[np.union1d(rows[:FIRST_CANDIDATES], firsts[:FIRST_CANDIDATES])].tolist()
@@ -130,8 +134,6 @@ class Clock(msgspec.Struct):
             voters = int((shares["kept"] > 0.5).sum())
             return voters, trial.now <= wall + AGREEMENT_S, kept.sum()
 
-        if usable.all() and (np.maximum.accumulate(messages) - messages).max() <= self.tolerance_s:
-            return float(messages[0])
         return float(max(starts, key=support, default=wall if self.live else 0.0))
 
     def _place(self, stated: Times, wall: float, waits: Times) -> tuple[Times, list[Jump]]:
@@ -183,25 +185,27 @@ class Clock(msgspec.Struct):
             if earliest <= stated - offset_s <= latest:
                 # Never after its true time, which the offset then comes ever closer to.
                 return now if real_time else max(stated - offset_s, newest)
-
         if stated > latest:
             run = run_ahead(messages, index, newest, tolerance_s, self.offsets)
         else:
             run = run_behind(messages, index, earliest)
-        if run.contradicted:
-            return now
-        resumes = newest <= stated < earliest and run.messages >= ENOUGH_MESSAGES
-        if real_time and run.span_s > 2 * (LOOKAHEAD_S if resumes else AGREEMENT_S):
-            # They come faster than time passes: a backlog, or a log that is replayed.
-            self.paced_s = 0.0
-            return self._judge(messages, index, wall, waited_s)
+        return now if run.contradicted else self._judge_run(stated, run, wall, waited_s)
+
+    def _judge_run(self, stated: float, run: Run, wall: float, waited_s: float) -> float | None:
+        """The same, for a message that jumps from the clock and that nothing contradicts."""
+        now, newest = self.now, self.newest or 0.0
+        resumes = newest <= stated < now and run.messages >= ENOUGH_MESSAGES
+        if self.is_real_time and run.span_s > 2 * (LOOKAHEAD_S if resumes else AGREEMENT_S):
+            self.paced_s = 0.0  # they come faster than time passes: a backlog, or a replayed log
+            if newest - 2 * self.tolerance_s <= stated < now:
+                return stated
         if run.caught_up:
             self.late_messages = run.messages
             self.disorder_s = max(self.disorder_s, newest - stated)
             return stated
         if not run.certain and waited_s < LOOKAHEAD_S:
             return None
-        if real_time:
+        if self.is_real_time:
             return now
         may_follow = self._may_follow(stated, run, wall)
         is_lull = self.offset_s and now < stated - self.offset_s < now + DAY_S
@@ -209,7 +213,7 @@ class Clock(msgspec.Struct):
             return stated - self.offset_s
         if not may_follow:
             return now
-        if stated < earliest or self._has_support(stated, run, wall):
+        if stated < now or self._has_support(stated, run, wall):
             return stated
         return None if waited_s < MAX_LOOKAHEAD_S else now
 
@@ -257,7 +261,7 @@ class Clock(msgspec.Struct):
         self.paced_s, self.drift_s = self.paced_s + step_s, self.drift_s + self.now - now
         if abs(self.drift_s) > 2 * AGREEMENT_S:
             self.paced_s, self.drift_s = 0.0, 0.0
-        is_outage = self._is_outage(step_s, time - now)
+        is_outage = self._is_outage(step_s)
         if self.is_real_time:
             self.restarted, self.blind_until = False, None
         if self.blind_until is None or time >= self.blind_until:
@@ -269,7 +273,7 @@ class Clock(msgspec.Struct):
         self.longest_s = max(step_s, FADE * self.longest_s)
         return []
 
-    def _is_outage(self, step_s: float, unheard_s: float) -> bool:
+    def _is_outage(self, step_s: float) -> bool:
         long = step_s > max(OUTAGE_S, OUTAGE_SPACINGS * self.spacing_s)
         # A lull that this feed has of itself, and that far outlasts our absence, is not ours.
         usual = 2 * self.away_s < step_s < 2 * self.longest_s
