@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import polars as pl
+from starlette.exceptions import HTTPException
 
 from edgewarden.detectors import describe
 from edgewarden.detectors.display import Kind, Series
@@ -15,9 +16,9 @@ from edgewarden.gateway.pipelines.pipeline import Pipeline
 from edgewarden.reports import history
 from edgewarden.reports.fleet import Fleet, FleetQuery
 
-# A table is used again for this many times as long as it took to make: a moment for a small fleet,
-# and some seconds for a large one. So open pages take little of the processor's time.
-REUSE_FACTOR = 100
+# A table is used again for a second for each so many rows: no time to speak of for a small fleet,
+# and ten seconds for the largest. So open pages take little of the processor's time.
+ROWS_A_SECOND = 10_000
 PATIENCE_S = 2.0  # for a busy or stuck processor, after which the last table has to do
 
 
@@ -54,21 +55,26 @@ class Fleets:
                 yield table
 
     def _table(self, feed: str, kind: Kind) -> _Table | None:
-        key, lock = (feed, kind), self._components.processor.lock
+        key = feed, kind
         with self._lock:
-            if time.monotonic() < self._expires.get(key, -math.inf):
-                return self._cache.get(key)
-            if not lock.acquire(timeout=PATIENCE_S):
-                self._expires[key] = time.monotonic() + 5 * PATIENCE_S
-                return self._cache.get(key)
-            try:
-                began = time.thread_time()
-                self._cache[key] = None  # before another takes as much memory
-                self._cache[key] = _read(self._components.processor.pipelines[feed], kind)
-            finally:
-                lock.release()
-            self._expires[key] = time.monotonic() + REUSE_FACTOR * (time.thread_time() - began)
+            if time.monotonic() >= self._expires.get(key, -math.inf):
+                reuse_s = self._renew(feed, kind)
+                self._expires[key] = time.monotonic() + reuse_s
+            if key not in self._cache:
+                raise HTTPException(503, "The gateway is too busy to list its devices.")
             return self._cache[key]
+
+    def _renew(self, feed: str, kind: Kind) -> float:
+        """Returns how long to leave the processor alone."""
+        processor = self._components.processor
+        if not processor.lock.acquire(timeout=PATIENCE_S):
+            return PATIENCE_S
+        try:
+            self._cache.pop((feed, kind), None)  # before another takes as much memory
+            table = self._cache[feed, kind] = _read(processor.pipelines[feed], kind)
+            return len(table.fleet) / ROWS_A_SECOND if table else 0.0
+        finally:
+            processor.lock.release()
 
     def may_have_gateways(self) -> bool:
         detectors = (each.detector for each in self._components.processor.pipelines.values())

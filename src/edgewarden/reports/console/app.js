@@ -16,6 +16,7 @@ const LISTS = { "": overviewView, incidents: incidentsView, devices: fleetView("
 const PAGES = { incidents: incidentView, devices: memberView("device"), gateways: memberView("gateway") };
 
 const region = (id) => document.getElementById(id);
+const placeOf = ({ section, id }) => `${section}/${id}`;
 let loaded = null; // { route, view, data }
 let failure = null;
 let latestLoad = 0;
@@ -70,13 +71,19 @@ function drawView({ route, view, data }) {
   // Text that has grown must not push away what the pointer is on.
   const aimedAt = [...document.querySelectorAll("main :is(a, button, summary):hover")].at(-1);
   const top = aimedAt?.getBoundingClientRect().top;
-  patch(region("view"), [h("div", { "data-key": `${route.section}/${route.id}` }, content)]);
+  const [before, place] = [region("view").firstChild?.dataset.key, placeOf(route)];
+  patch(region("view"), [h("div", { "data-key": place }, content)]);
   if (aimedAt?.isConnected) scrollBy(0, aimedAt.getBoundingClientRect().top - top);
+  if (before && before !== place) {
+    scrollTo(0, history.state?.scrolled ?? 0);
+    document.querySelector("main h1").focus({ preventScroll: true });
+  }
 }
 
 function redraw() {
   const { state, route } = session;
   if (loaded?.route === route) drawView(loaded);
+  region("view").ariaBusy = null;
   patch(region("sections"), navigationLinks(state, route.section));
   patch(region("status"), statusBadges(state, failure));
   patch(region("notice"), [notice()]);
@@ -87,16 +94,15 @@ function redraw() {
   for (const place of document.querySelectorAll(".zone")) place.textContent = zone;
 }
 
-async function followAddress() {
-  const [before, route] = [session.route, readRoute()];
-  const isSamePlace = before?.section === route.section && before.id === route.id;
+function followAddress() {
+  const route = readRoute();
+  if (session.route && placeOf(session.route) !== placeOf(route)) {
+    session.notes.clear();
+    region("view").ariaBusy = "true";
+  }
   session.route = route;
   session.lists.clear();
-  if (!isSamePlace) session.notes.clear();
-  await refresh();
-  if (!before || isSamePlace) return;
-  scrollTo(0, history.state?.scrolled ?? 0);
-  document.querySelector("main h1")?.focus({ preventScroll: true });
+  return refresh();
 }
 
 function navigate(href, { replace = false } = {}) {

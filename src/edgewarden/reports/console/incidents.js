@@ -127,7 +127,7 @@ export const incidentView = {
   async load({ id }) {
     const incident = await session.source.get(pathOf("incidents", id));
     const path = incident && subjectPath(incident);
-    return incident && { incident, member: path && (await session.source.get(path, { feed: incident.feed })) };
+    return incident && { incident, member: path && (await session.source.get(path, { feed: incident.feed }).catch(() => null)) };
   },
 
   draw({ incident, member }) {

@@ -146,8 +146,9 @@ export const overviewView = {
   async load() {
     const { get, isLive } = session.source;
     const [devices, gateways, recent, ended] = await Promise.all([
-      get("devices", { limit: 0 }),
-      get("gateways", { limit: GATEWAYS_SHOWN, sort: WORST_FIRST }),
+      // A gateway that is too busy to count its devices can still show its incidents.
+      get("devices", { limit: 0 }).catch(() => []),
+      get("gateways", { limit: GATEWAYS_SHOWN, sort: WORST_FIRST }).catch(() => []),
       get("incidents", { since: isLive ? session.state.now - TIMELINE_S : null, limit: TIMELINE_INCIDENTS }),
       get("incidents", { open: false, limit: ENDED_SHOWN }),
     ]);
