@@ -34,6 +34,7 @@ def test_a_mute_takes_an_id_a_name_a_tag_or_a_gateway_and_nothing_else(serve, tr
         assert find_target(components, text) == target
     for text, origin, cause in (
         ("no-such-thing", "", "No device, gateway or tag"),
+        ("-", "", "No device, gateway or tag"),
         ("pump", "", "No device, gateway or tag"),
         ("Pump 1", "barn", "No device, gateway or tag"),
         ("twin", "", "Several are called"),

@@ -239,6 +239,13 @@ def test_a_setting_that_would_spoil_alerts_is_refused(tmp_path, top, output, cau
         check(read_site(tmp_path / "site.toml"))
 
 
+def test_an_output_of_one_feed_also_hears_of_those_merged_into_it():
+    main = FeedSettings(name="main", model="lorawan", url="webhook")
+    part = FeedSettings(name="part", model="lorawan", url="webhook", merge_into="main")
+    output = open_output(OutputSettings(url="-", feeds=("main",)), Site(feed=(main, part)))
+    assert output.subscription().feeds == ("main", "part")
+
+
 def test_the_container_s_site_file_is_sound(monkeypatch):
     monkeypatch.setenv("ALERT_URL", "ntfys://ntfy.example/topic")
     check(site := read_site(ROOT / "examples/docker/edgewarden.toml"))

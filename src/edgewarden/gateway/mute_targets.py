@@ -27,8 +27,8 @@ def find_target(components: Components, text: str, origin: str = "") -> Target:
     for where, kind, noun, table in _known(components, text):
         if origin not in {"", where}:
             continue
-        keys = [_key(text), _key(text).removeprefix(noun)]  # as in "mote 3"
-        for id, name, _ in table.filter(_keyed("id").is_in(keys)).iter_rows():
+        keys = {_key(text), _key(text).removeprefix(noun)} - {""}  # as in "mote 3"
+        for id, name, _ in table.filter(_keyed("id").is_in(list(keys))).iter_rows():
             by_id.append(Target(kind, id, name or "", origin))
         for id, name, _ in table.filter(_keyed("name") == _key(text)).iter_rows():
             by_name[where, id] = Target(kind, id, name, where)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from edgewarden.detectors import DETECTORS, describe
 from edgewarden.errors import InputError
 from edgewarden.gateway.broker import SCHEMES
@@ -17,6 +19,9 @@ def open_output(settings: OutputSettings, site: Site, running: RunningSite | Non
     """Without `running`, an output sends the events that it is given and nothing else."""
     if settings.home_assistant and not (settings.scheme in SCHEMES and settings.format == "json"):
         raise InputError(f"Output {settings.name}: home_assistant needs an MQTT url, and JSON.")
+    # The faults of a merged feed concern whoever follows the feed that it is part of.
+    merged = [feed.name for feed in site.feed if feed.merge_into in settings.feeds]
+    settings = replace(settings, feeds=(*settings.feeds, *merged))
     if settings.scheme in {"", "file"}:
         return LinesOutput(settings)
     if settings.scheme in SCHEMES:
@@ -30,7 +35,7 @@ def check_routes(site: Site, models: Sequence[Model | None]) -> None:
     """Refuse a mistyped threat or feed, for which an output would wait in vain."""
     threats = {threat.name for name in DETECTORS for threat in describe(name).threats}
     threats.update(OWN_THREATS, *(model.classes for model in models if model))
-    feeds = {feed.name for feed in site.feed}
+    feeds = {feed.name for feed in site.feed if not feed.merge_into}
     has_other_sites = any(feed.model == INCIDENTS for feed in site.feed)
     for output in site.output:
         for noun, chosen, known in (
