@@ -1,8 +1,8 @@
 """The photo network on sources that were never trained on.
 
-    python benchmarks/drone_photos_accuracy.py default.held-out.ewm [validation|test]
+    python benchmarks/drone_photos_accuracy.py default.test.ewm [test|validation]
 
-The model is the one that `edgewarden.detectors.drone.default_model` saves half-way.
+The model is the one that `edgewarden.detectors.drone.default_model` saves for that part.
 """
 
 import sys

@@ -1,8 +1,8 @@
 """Incidents in clips from sources that were never trained on.
 
-    python benchmarks/drone_video_accuracy.py default.held-out.ewm [validation|test]
+    python benchmarks/drone_video_accuracy.py default.test.ewm [test|validation]
 
-The model is the one that `edgewarden.detectors.drone.default_model` saves half-way. The
+The model is the one that `edgewarden.detectors.drone.default_model` saves for that part. The
 detector's thresholds were chosen on the validation sources.
 """
 

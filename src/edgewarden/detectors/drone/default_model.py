@@ -2,14 +2,16 @@
 
 python -m edgewarden.detectors.drone.default_model "$EDGEWARDEN_DATA/drone" default.ewm
 
-Both networks are first trained without the held-out sources, and saved as NAME.held-out.ewm for
-the benchmarks. Then their training goes on, over every source.
+Training goes on in stages, each of which adds sources. The benchmarks need the networks as they
+were before that: NAME.validation.ewm has seen neither held-out part, and NAME.test.ewm no test
+source.
 """
 
 import hashlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +20,7 @@ from PIL import Image
 from edgewarden.detectors.drone.class_names import KNOWN, NOTHING
 from edgewarden.detectors.drone.photos.images import PREPROCESSING, resize
 from edgewarden.detectors.drone.training import collection
-from edgewarden.detectors.drone.training.photos import mobilenet
+from edgewarden.detectors.drone.training.photos import mobilenet, negatives
 from edgewarden.detectors.drone.training.photos.networks import as_graph
 from edgewarden.detectors.drone.training.samples import Sample, drawn_samples
 from edgewarden.detectors.drone.training.video import network as crop_network
@@ -36,10 +38,6 @@ from edgewarden.training.torch_models import Batch
 
 CLASSES = tuple(sorted(KNOWN))
 SEED = 42
-# Without the held-out sources, and then with them.
-PHOTO_EPOCHS = (12, 8)
-CROP_EPOCHS = (crop_network.EPOCHS, 8)
-RATE_SHARES = (1, 0.5)
 DRAWINGS_PER_CLASS = 1200
 MIN_OBJECT_PX = 10  # a smaller one has no shape for the photo network to learn
 CARD = (
@@ -55,33 +53,52 @@ CARD = (
 )
 
 
+class Stage(NamedTuple):
+    sides: tuple[collection.Side, ...]
+    photo_epochs: int
+    crop_epochs: int
+    rate_share: float
+    seed: int
+
+
+STAGES = (
+    Stage(("train",), 12, crop_network.EPOCHS, 1, SEED),
+    Stage(("train", "validation"), 7, 5, 0.6, SEED + 1),
+    Stage(("train", "validation", "test"), 4, 5, 0.3, SEED + 2),
+)
+
+
 def fit_photo_network(
-    student: torch.nn.Sequential, samples: Sequence[Sample], validation: Batch, stage: int
+    student: torch.nn.Sequential, samples: Sequence[Sample], validation: Batch, stage: Stage
 ) -> OnnxModel:
-    shown = [
+    real = [
         sample
         for sample in samples
         if sample.kind != "crop" or sample.label == NOTHING or sample.spots[0].size >= MIN_OBJECT_PX
     ]
-    shown += list(drawn_samples(DRAWINGS_PER_CLASS, shown, SEED + stage))
+    shown = [*real, *drawn_samples(DRAWINGS_PER_CLASS, real, stage.seed)]
+    if stage is not STAGES[0]:
+        so_far = as_graph(student, mobilenet.SIDE)
+        shown += negatives.hard_negatives(so_far, CLASSES.index("drone"), real, stage.seed)
+        shown += negatives.backgrounds(real, stage.seed)
     mobilenet.fit_student(
         student,
         shown,
         Targets(np.array([CLASSES.index(sample.label) for sample in shown])),
         validation,
-        epochs=PHOTO_EPOCHS[stage],
-        learning_rate=RATE_SHARES[stage] * mobilenet.LEARNING_RATE,
-        seed=SEED + stage,
+        epochs=stage.photo_epochs,
+        learning_rate=stage.rate_share * mobilenet.LEARNING_RATE,
+        seed=stage.seed,
     )
     return with_int8_weights(as_graph(student, mobilenet.SIDE))
 
 
 def fit_crops(
-    network: crop_network.CropNetwork, samples: Sequence[Sample], stage: int
+    network: crop_network.CropNetwork, samples: Sequence[Sample], stage: Stage
 ) -> OnnxModel:
-    rate = RATE_SHARES[stage] * crop_network.LEARNING_RATE
+    rate = stage.rate_share * crop_network.LEARNING_RATE
     return crop_network.fit_crop_network(
-        network, samples, epochs=CROP_EPOCHS[stage], learning_rate=rate, seed=SEED + stage
+        network, samples, epochs=stage.crop_epochs, learning_rate=rate, seed=stage.seed
     )
 
 
@@ -98,7 +115,7 @@ def origin_of(photo_network: OnnxModel, test: Batch, folder: Path) -> Origin:
         seed=SEED,
         test=measure(test.labels, photo_network.scores(test.inputs), CLASSES),
         card=f"{CARD} {collection.source_credits(folder)}",
-        training={"epochs": PHOTO_EPOCHS, "video": {"epochs": CROP_EPOCHS}},
+        training={"stages": [stage._asdict() for stage in STAGES]},
     )
 
 
@@ -123,14 +140,16 @@ def rebuild(folder: Path, output: Path) -> None:
     torch.manual_seed(SEED)
     small, student = crop_network.CropNetwork(), mobilenet.new_student(len(CLASSES))
 
-    seen = [one for source, one in photos + crops if collection.part_of(source) == "train"]
-    networks = fit_photo_network(student, seen, validation, 0), fit_crops(small, seen, 0)
-    origin = origin_of(networks[0], as_batch(held_out["test"]), folder)
-    save_model(combine(*networks, origin), output.with_suffix(".held-out.ewm"))
+    def train(stage: Stage) -> tuple[OnnxModel, OnnxModel]:
+        seen = [one for source, one in photos + crops if collection.part_of(source) in stage.sides]
+        return fit_photo_network(student, seen, validation, stage), fit_crops(small, seen, stage)
 
-    seen = [one for _, one in photos + crops]
-    networks = fit_photo_network(student, seen, validation, 1), fit_crops(small, seen, 1)
-    save_model(combine(*networks, origin), output)
+    first, second, last = STAGES
+    save_model(combine(*train(first), Origin()), output.with_suffix(".validation.ewm"))
+    networks = train(second)
+    origin = origin_of(networks[0], as_batch(held_out["test"]), folder)
+    save_model(combine(*networks, origin), output.with_suffix(".test.ewm"))
+    save_model(combine(*train(last), origin), output)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from edgewarden.detectors.drone.simulation.drawings import DRAWN_CLASSES, draw
 from edgewarden.detectors.drone.video.finder import Pixels, Spot
 
 # A crop is the surroundings of one spot in a clip, and a frame is all of an empty one.
-SampleKind = Literal["photo", "crop", "frame", "drawing"]
+SampleKind = Literal["photo", "crop", "frame", "drawing", "background", "hard"]
 
 GROUP_POWER = 0.7  # a group counts by this power of its size, so that no scene dominates
 

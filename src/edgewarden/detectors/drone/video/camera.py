@@ -20,6 +20,7 @@ from edgewarden.models.model import Floats, Predictor
 # These bound the verifier's work, whatever the view shows.
 VERIFY_GAP_S = 0.12
 TRACKS_PER_VERIFICATION = 2
+UNPROMISING_GAP_S = 0.25  # most large things that move are cars and people
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,24 +96,51 @@ class Camera:
 
         self._verify(flying, verify, now)
         drones = [_sighting(track) for track in flying if track.is_drone]
-        if not drones:  # a large view of a known drone adds nothing
-            self.close.search(grey, now, lambda spot: watches(spot) and not is_quiet(spot), verify)
-            if self.close.spot and self.close.is_drone and self.close.searched_s == now:
-                score = 1 / (1 + math.exp(-self.close.log_odds))
-                drones.append(Sighting(self.close.spot, self.close.first_s, score))
+        if drones:  # a large view of a known drone adds nothing
+            self.close = CloseSearch()
+        else:
+            drones = self._close_drones(grey, now, lambda s: watches(s) and not is_quiet(s), verify)
         return _distinct(drones)
 
     def _verify(self, tracks: list[Track], verify: Callable[[Spot], float], now: float) -> None:
         due = [track for track in tracks if track.needs_verifying(now)]
-        if due and not 0 <= now - self.verified_s < VERIFY_GAP_S:
+        if promising := [track for track in due if track.is_promising]:
+            due, most, gap_s = promising, TRACKS_PER_VERIFICATION, VERIFY_GAP_S
+        else:
+            most, gap_s = 1, UNPROMISING_GAP_S
+        if due and not 0 <= now - self.verified_s < gap_s:
             self.verified_s = now
-            due.sort(key=lambda track: (track.is_drone, -track.evidence, track.verified_s))
-            for track in due[:TRACKS_PER_VERIFICATION]:
+            due.sort(key=lambda track: (track.verified_s, -track.evidence))
+            for track in due[:most]:
                 track.note_verifier(verify(track.spot), now)
+
+    def _close_drones(
+        self,
+        grey: Pixels,
+        now: float,
+        watches: Callable[[Spot], bool],
+        verify: Callable[[Spot], float],
+    ) -> list[Sighting]:
+        def unless_scenery(spot: Spot) -> float:
+            log_odds = verify(spot)
+            # Trees move in the wind. Of a view that is changing, no large part can be compared.
+            if log_odds > 0 and not self.scenery.is_changing and self.scenery.shows(grey, spot):
+                return 0.0
+            return log_odds
+
+        close = self.close
+        close.search(grey, now, watches, unless_scenery)
+        if close.spot is None or not close.is_drone:
+            return []
+        return [Sighting(close.spot, close.first_s, _probability(close.log_odds))]
+
+
+def _probability(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))
 
 
 def _sighting(track: Track) -> Sighting:
-    verified = 1 / (1 + math.exp(-track.verifier_log_odds)) if track.verifications else 0
+    verified = _probability(track.verifier_log_odds) if track.verifications else 0
     return Sighting(track.spot, track.first_s, max(float(track.shares[DRONE]), verified))
 
 

@@ -16,6 +16,7 @@ from edgewarden.detectors.drone.video.verifier import CONTEXT
 
 SEARCH_GAP_S = 0.25
 COARSE_PX = 192  # the small copy's longer side
+MIN_SIZE_PX = 40
 MIN_SIZE_SHARE = 0.06  # of the frame's longer side
 MOTION_LEVELS = 14
 MIN_MOTION_SHARE = 0.02  # of a candidate's box
@@ -23,11 +24,12 @@ MIN_MOTION_SHARE = 0.02  # of a candidate's box
 # shares of the frame's shorter side, and how many of them lie along it.
 TILES = ((1.0, 1), (0.55, 2))
 TURNING_SHARE = 0.05  # of the frame's pixels
-VIEWS_PER_SEARCH = 3
+VIEWS_PER_SEARCH = 2  # beside the one that is followed
+MAX_BLOBS = 3
 # Evidence is log-odds above the bar, summed over searches. One search decides nothing.
-BAR_LOG_ODDS = 2.0
+BAR_LOG_ODDS = 3.0
 MAX_STEP = 1.5
-DRONE_EVIDENCE = 4.0
+DRONE_EVIDENCE = 4.4
 MAX_EVIDENCE = 6.0
 
 _JOIN = np.ones((7, 7), np.uint8)
@@ -66,13 +68,13 @@ class CloseSearch:
 
         def usable(spots: list[Spot]) -> list[Spot]:
             moving = [_scaled(spot, scale) for spot in spots if _moves(motion, spot)]
-            return [spot for spot in moving if watches(spot)]
+            return [spot for spot in moving if spot.size >= MIN_SIZE_PX and watches(spot)]
 
         followed = usable([_scaled(self.spot, 1 / scale)] if self.spot else [])
         candidates = usable(_candidates(self.before, motion))
         if followed:  # what lies within it may frame the drone better
             candidates = [spot for spot in candidates if spot.touches(followed[0])]
-        count = min(VIEWS_PER_SEARCH - len(followed), len(candidates))
+        count = min(VIEWS_PER_SEARCH, len(candidates))
         chosen = [candidates[(self.turn + k) % len(candidates)] for k in range(count)]
         self.turn += count
         self._weigh([(verify(spot), spot) for spot in followed + chosen], now)
@@ -99,7 +101,7 @@ def _candidates(coarse: Pixels, motion: Pixels) -> list[Spot]:
         Spot(left + width / 2, top + height / 2, width - trim, height - trim, 0)
         for left, top, width, height, _ in boxes[1:].tolist()
     ]
-    spots = [*islands(coarse), *sorted(blobs, key=lambda blob: -blob.size)[:VIEWS_PER_SEARCH]]
+    spots = [*islands(coarse), *sorted(blobs, key=lambda blob: -blob.size)[:MAX_BLOBS]]
     if motion.mean() > TURNING_SHARE:
         spots += _tiles(*coarse.shape)
     return [spot for spot in spots if spot.size >= MIN_SIZE_SHARE * COARSE_PX]

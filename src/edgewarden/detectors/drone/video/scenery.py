@@ -30,6 +30,7 @@ class Scenery:
     picture: Pixels | None = None
     offset: tuple[float, float] = (0.0, 0.0)  # how far the scene has moved from the picture
     learned_s: float = -math.inf
+    is_changing: bool = False  # whether it last had to be taken afresh
 
     def learn(self, grey: Pixels, shift: tuple[float, float], now: float) -> None:
         """Takes each searched frame, and how far the scene has moved since the last."""
@@ -38,7 +39,10 @@ class Scenery:
         if fits and 0 <= now - self.learned_s < LEARN_GAP_S:
             return
         self.learned_s = now
-        if self.picture is None or not fits or self._is_another_view(self.picture, grey):
+        self.is_changing = self.picture is not None and (
+            not fits or self._is_another_view(self.picture, grey)
+        )
+        if self.picture is None or self.is_changing:
             self.picture, self.offset = grey.copy(), (0.0, 0.0)
         else:
             step = np.full_like(grey, LEARN_STEP)

@@ -53,7 +53,7 @@ LARGE_PX = 28
 MIN_LARGE_LOOKS = 4
 VETO_LOG_ODDS = 0.0
 MIN_VERIFICATIONS = 2
-ALONE_LOG_ODDS = 3.0
+ALONE_LOG_ODDS = 4.0
 MIN_VERIFICATIONS_ALONE = 4
 VERIFIER_MEMORY = 4  # answers
 MAX_ANSWER = 5.0  # log-odds
@@ -92,6 +92,10 @@ class Track:
     @property
     def is_large(self) -> bool:
         return self.spot.size >= LARGE_PX and self.looks >= MIN_LARGE_LOOKS
+
+    @property
+    def is_promising(self) -> bool:
+        return self.evidence > 0 or self.verifier_log_odds > 0
 
     @property
     def is_candidate(self) -> bool:

@@ -27,7 +27,14 @@ MAX_EPOCH_ROWS = 9600
 LEARNING_RATE = 6e-4
 HEAD_RATE_FACTOR = 4
 DROPOUT = 0.2
-KIND_WEIGHTS: dict[SampleKind, float] = {"photo": 1, "crop": 0.45, "frame": 0.2, "drawing": 0.17}
+KIND_WEIGHTS: dict[SampleKind, float] = {
+    "photo": 1,
+    "crop": 0.45,
+    "frame": 0.2,
+    "drawing": 0.17,
+    "background": 0.12,
+    "hard": 0.25,
+}
 # Most of what a camera sees is nothing, and there are few pictures of the last two.
 CLASS_WEIGHTS = {NOTHING: 2, "drone": 1.5, "helicopter": 0.45, "balloon": 0.25}
 

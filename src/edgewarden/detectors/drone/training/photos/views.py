@@ -58,6 +58,8 @@ class Views(Augmentation):
         photo = Image.fromarray(sample.pixels)
         if sample.kind in ("crop", "drawing"):
             return self._around(photo, sample.spots[0], side)
+        if sample.kind in ("background", "hard"):
+            return self._part(photo, 0.75, side), 1
         if self._chance(PASTED_SHARE) and (cutout := self._cutout(row, photo)):
             return self._paste(cutout, side)
         if sample.spots and self._chance(AROUND_SPOT_SHARE):
