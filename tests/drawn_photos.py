@@ -1,5 +1,7 @@
 """Seeded pictures of three shapes in a sky, which stand in for photos in tests."""
 
+import shutil
+
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -34,3 +36,23 @@ def write_class_folders(folder, each=20):
         for number in range(each):
             drawn_photo(name, 1000 * k + number).save(folder / name / f"{number}.png")
     return folder
+
+
+def write_public_collection(folder, clips):
+    """The layout that the default model is rebuilt from, with sources on each side of its split."""
+    write_class_folders(folder / "photos", each=6)
+    rows = [f"{name}/{n}.png,{name},kaggle,{n}" for name in CLASSES for n in range(6)]
+    (folder / "photos.csv").write_text("\n".join(["file,label,source,split_group", *rows]))
+    (folder / "photos_more").mkdir()
+    rows = []
+    for n, owner in enumerate(("devclo", "BenVN123", "mosjel")):
+        scenery(n).save(folder / "photos_more" / f"{n}.png")
+        rows.append(f"{n}.png,nothing,{n},{owner}/photos,,CC0")
+    header = "file,label,group,source,boxes_xywh,licence"
+    (folder / "photos_more.csv").write_text("\n".join([header, *rows]))
+    shutil.copytree(clips, folder / "video")
+    for name in ("video_ordinary", "video_other"):
+        (folder / name).mkdir()
+        for suffix in (".mp4", ".csv"):
+            shutil.copy(clips / f"0{suffix}", folder / name / f"{name}{suffix}")
+        (folder / f"{name}.csv").write_text(f"file,source,licence\n{name}.mp4,devclo/clips,CC0")

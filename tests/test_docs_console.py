@@ -18,7 +18,7 @@ import httpx
 import msgspec
 import psycopg
 import pytest
-from drawn_photos import drawn_photo, write_class_folders
+from drawn_photos import drawn_photo, write_class_folders, write_public_collection
 from gateway_rig import Page, attacked_traffic
 from manual import PAGES, ROOT, blocks, command_lines, quoted_commands
 from servers import PATIENCE_S, Mosquitto, camera, free_port, https_sink, self_signed, until
@@ -26,7 +26,8 @@ from servers import PATIENCE_S, Mosquitto, camera, free_port, https_sink, self_s
 pytest.importorskip("torch")
 
 import edgewarden
-from edgewarden.detectors.drone.training.photos import teacher
+from edgewarden.detectors.drone.training import stages
+from edgewarden.detectors.drone.training.photos import negatives, teacher
 from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
 from edgewarden.detectors.drone.training.photos.networks import pretrained
 from edgewarden.detectors.drone.training.video import network
@@ -65,6 +66,10 @@ def shortened(monkeypatch):
 
         monkeypatch.setattr(options, "__post_init__", shorten)
     monkeypatch.setattr(network, "BATCHES_PER_EPOCH", 2)
+    monkeypatch.setattr(negatives, "MINED_VIEWS", 4)
+    monkeypatch.setattr(stages, "DRAWINGS_PER_CLASS", 2)
+    brief = [stage._replace(photo_epochs=1, crop_epochs=1) for stage in stages.STAGES]
+    monkeypatch.setattr(stages, "STAGES", brief)
     monkeypatch.setattr(teacher, "pretrained", lambda _: pretrained(BACKBONE))
     monkeypatch.setattr(dataset, "NETWORKS", 8)
     monkeypatch.setattr(experiments, "fit_student", partial(dataset.fit_student, networks=8))
@@ -105,11 +110,12 @@ def files(tmp_path_factory, traffic):
     copy(root / "mote-logs", "data/sleep/cooja")
 
     drawn_photo("drone", 0).save(root / "photo.jpg")
-    copy(write_class_folders(root / "photos", each=6), "holiday", "labelled", "data/drone/photos")
+    copy(write_class_folders(root / "photos", each=6), "holiday", "labelled")
     for scene in range(3):
         edgewarden.simulate("drone", root / f"clips/{scene}.mp4", duration_s=1, seed=scene)
     (root / "clips/scenes.csv").write_text("file,scene\n0.mp4,a\n1.mp4,b\n2.mp4,c\n")
-    copy(root / "clips", "more-clips", "data/drone/video")
+    copy(root / "clips", "more-clips")
+    write_public_collection(root / "data/drone", root / "clips")
     copy(root / "clips/0.mp4", "sky.mp4")
     return root
 
