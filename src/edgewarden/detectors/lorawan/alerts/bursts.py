@@ -95,8 +95,8 @@ class Bursts:
         events = counted(burst.count, rule.noun)
         if latest > burst.start:
             events += f" in {format_duration(latest - burst.start)}"
-        before = burst.start - rule.quiet_s, 0
-        times, counts = np.array([before, (burst.start - 1, 0), *burst.curve]).T
+        before, now = (burst.start - rule.quiet_s, 0), self._network.now
+        times, counts = np.array([before, (burst.start - 1, 0), *burst.curve, (now, burst.count)]).T
         severity: Severity = "medium" if burst.count >= rule.medium_at else "low"
         return Finding(
             threat=rule.threat,

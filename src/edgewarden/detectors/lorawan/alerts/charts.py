@@ -34,9 +34,10 @@ def sf_chart(device: Record, usual: float) -> Chart:
     return chart("Spreading factor", _times(device), _history(device, "history_sf"), usual)
 
 
-def battery_chart(battery: Record) -> Chart:
+def battery_chart(battery: Record, now: float) -> Chart:
     quantity = "Battery (%)" if battery["in_percent"] else "Battery (V)"
-    times, levels = [battery["mean_at"], battery["at"]], [battery["mean"], battery["level"]]
+    times = [battery["mean_at"], battery["at"], now]
+    levels = [battery["mean"], battery["level"], battery["level"]]
     return chart(quantity, np.array(times), np.array(levels), battery["mean"])
 
 

@@ -121,7 +121,7 @@ def note_rollback(device: Record) -> None:
 @device_function
 def _is_one_device(device: Record) -> bool:
     """Under an address, only one steady counter shows that no other device has it too."""
-    alone = not (device.takeovers or device.disordered) and device.fcnt >= STUCK_COUNTER
+    alone = device.takeovers == 0 and device.late_at == 0 and device.fcnt >= STUCK_COUNTER
     paced = device.uplinks > link.SETTLING_UPLINKS and device.jitter < link.REGULAR_JITTER
     return bool(not device.addressed or (alone and paced))
 

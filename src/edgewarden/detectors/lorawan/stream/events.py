@@ -23,6 +23,8 @@ class Trigger(IntEnum):
     JAMMING_PASSED = auto()
     DEPLETION_SUSPECTED = auto()
     DEPLETION_PASSED = auto()
+    SLOWDOWN_SUSPECTED = auto()
+    SLOWDOWN_PASSED = auto()
     LOSSY = auto()  # detail: whether its neighbours lose much too
     LOSS_RECOVERED = auto()
     UNACKNOWLEDGED = auto()

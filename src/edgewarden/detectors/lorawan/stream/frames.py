@@ -79,7 +79,7 @@ def _receive_uplink(
         link.note_airtime(device, row, now)
     elif reception == Reception.LATE:
         device.missed &= ~(1 << (device.fcnt - fcnt) % COUNTER)
-        device.disordered = True
+        device.late_at = now
         link.retract_loss(device)
     elif reception == Reception.REPEAT:
         _note_repeat(device, False, now)

@@ -134,7 +134,7 @@ def note_device_frame(gateway: Record, device: Record, lost: int) -> None:
     if device.uplinks >= LEARNING_UPLINKS:
         usual = min(delivery(device), 1 - LOSS_FLOOR)
         nats = lost * math.log((1 - THINNED * usual) / (1 - usual)) if lost else 0.0
-        if device.mild_loss.level < HOLD_NATS and not device.disordered:  # or it has its own cause
+        if device.mild_loss.level < HOLD_NATS and device.late_at == 0:  # or it has its own cause
             level = gateway.loss_level + min(nats, GAP_NATS) + math.log(THINNED)
             gateway.loss_level = min(max(level, 0.0), LOSS_CEILING_NATS)
         surplus = (lost > 0) - device.gap_rate

@@ -59,8 +59,7 @@ def _remember_nonce(device: Record, nonce: int) -> bool:
 def count_join(clock: Record, device: Record, gateway: int, row: Record) -> None:
     """Count a join towards a flood. `device` is blank where the log does not tell it."""
     joins, now = clock.joins, clock.now
-    starting = row.accepted and joins.windows * WINDOW_S < START_UP_S
-    if starting or clock.untimed or (device.joined_at and device.joined_at >= joins.window_at):
+    if clock.untimed or (device.joined_at and device.joined_at >= joins.window_at):
         return  # each device counts once in a window
     if not joins.flooding and not joins.weight:
         joins.start, joins.total, joins.known = now, 0, 0
@@ -68,7 +67,8 @@ def count_join(clock: Record, device: Record, gateway: int, row: Record) -> None
     joins.history[joins.windows % JOIN_HISTORY] += 1
     joins.total += 1
     joins.known += device.uplinks > 0
-    if not joins.flooding and joins.weight >= _flood_bar(joins):
+    starting = row.accepted > 0 and joins.windows * WINDOW_S < START_UP_S
+    if not (joins.flooding or starting) and joins.weight >= _flood_bar(joins):
         joins.flooding, joins.latest = True, now
         joins.gateway = gateway if gateway else device.primary
         report(clock, Trigger.JOIN_FLOOD, joins.gateway, 0)

@@ -31,6 +31,7 @@ RATE_FACTOR = 3.0  # the alternative to the usual rate
 JUMP_FRAMES = 4  # a longer jump of the counter is weaker evidence than as many frames heard
 MAX_EXTRAS, MAX_PERIODS = 8.0, 4  # the most that one frame pulls on the baselines of rate
 SLOW_STEPS = 1.5  # of spreading factor above the usual; each doubles the airtime
+SLOW_MARGIN_DB = 6.0  # at the usual data rate; with less, a slower one is called for
 SLOW_FRAME_NATS, FAST_FRAME_NATS = 1.5, -2.0  # for nine frames in ten slow, against two
 ABSORBED_FRAMES = 30.0  # the weight of a baseline that is taken from an excursion
 STRONG_MARGIN_DB = 10.0  # the margin that adaptive data rate aims for
@@ -161,7 +162,7 @@ def _retract(cusum: Record) -> None:
 def note_transmission(device: Record, frames: int, now: float, suspect: bool) -> None:
     """Test a transmission, and the frames lost before it, against the usual rate."""
     elapsed_s = now - device.active
-    if device.uplinks >= LEARNING_UPLINKS and device.period_s > 0:
+    if device.uplinks >= LEARNING_UPLINKS and device.period_s > 0 and elapsed_s >= 0:
         expected = elapsed_s * (1 + device.usual_extras) / device.period_s
         step = suspect * frames * math.log(RATE_FACTOR) - (RATE_FACTOR - 1) * expected
         advance(device.rate, step * min(1.0, JUMP_FRAMES / frames), float(frames), device.active)
@@ -206,8 +207,10 @@ def note_airtime(device: Record, row: Record, now: float) -> None:
     device.history_sf[(device.transmissions - 1) % DEVICE_HISTORY] = sf
     device.recent_airtime_s += (seconds - device.recent_airtime_s) / min(seen, RECENT_UPLINKS)
     if device.uplinks >= LEARNING_UPLINKS and not device.in_setup:
-        has_margin = margin_db(device) + min(device.snr_shift, 0.0) > FRAIL_MARGIN_DB
-        slow = sf >= device.sf + SLOW_STEPS and has_margin
+        # This reception may be a far gateway's, so the best of the frame before counts too.
+        snr = row.snr_db if row.snr_db > device.best_snr else device.best_snr
+        spare_db = margin_db(device) if math.isnan(snr) else snr - snr_floor_db(device.sf)
+        slow = sf >= device.sf + SLOW_STEPS and spare_db > SLOW_MARGIN_DB
         advance(cusum, SLOW_FRAME_NATS if slow else FAST_FRAME_NATS, 1.0 if slow else 0.0, now)
     cusum.volatility *= 1 - 1 / VOLATILITY_UPLINKS
     if cusum.level < HOLD_NATS:

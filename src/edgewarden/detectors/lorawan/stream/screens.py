@@ -12,6 +12,7 @@ from edgewarden.detectors.lorawan.stream.link import (
     margin_db,
 )
 from edgewarden.detectors.lorawan.stream.signal import NO_LINK, link_of
+from edgewarden.detectors.lorawan.stream.state import SEEN_FRAMES
 from edgewarden.jit import device_function
 
 # Each screen is well below what deserves an incident.
@@ -22,6 +23,7 @@ BATTERY_FALL = 0.1
 EVERY_SAMPLE = 32  # the model is asked this often in a row, and then ever more rarely
 
 FADE_DB, FADE_SPREADS = 4.0, 2.0  # a mean fall in RSSI beyond this, and chance, is fading
+DOUBT_NATS = 2.0  # one frame that only other gateways heard, where that is rare
 BYPASS_NATS = 6.0  # three frames in a row that only other gateways heard, or more if they often do
 
 HEALTHY_SHARE, LOSSY_SHARE = 0.25, 0.3  # of the frames sent
@@ -37,7 +39,15 @@ def screen(
 ) -> bool:
     """Report the threats about which this transmission is worth the model's opinion, if any."""
     jamming = _screen_jamming(clock, device, primary, slot, lost)
-    return _screen_depletion(clock, device, slot, drained) or jamming
+    depletion = _screen_depletion(clock, device, slot, drained)
+    if device.slow.level == 0 and _dismiss(device.slowdown):
+        report(clock, Trigger.SLOWDOWN_PASSED, slot, 0)
+    slowed = SLOW_NATS < device.slow.level == device.slow.peak and _sample(
+        device.slowdown, clock.now
+    )
+    if slowed:
+        report(clock, Trigger.SLOWDOWN_SUSPECTED, slot, 0)
+    return bool(jamming or depletion or slowed)
 
 
 @device_function
@@ -48,6 +58,9 @@ def _screen_jamming(clock: Record, device: Record, primary: Record, slot: int, l
     if losing and _has_weakened(device):
         accept_loss(device)
         device.faded_at, losing = clock.now, False
+    # Its latest gaps may yet be filled by late frames, or turn out to be its gateway's.
+    reordered = device.late_at > 0 and clock.now - device.late_at < SEEN_FRAMES * device.period_s
+    losing &= not reordered and device.bypass_nats < DOUBT_NATS
     noisy = device.snr_shift < -SNR_FALL_DB and primary.peer_snr_shift < -SNR_FALL_DB / 3
     noisy &= device.rssi_shift - device.snr_shift > SNR_FALL_DB / 2
     if noisy or 0 < mild.level == mild.peak:
@@ -79,10 +92,9 @@ def _has_weakened(device: Record) -> bool:
 def _screen_depletion(clock: Record, device: Record, slot: int, drained: bool) -> bool:
     rate, falling = device.rate, battery_fall(device.battery) > BATTERY_FALL
     rising = rate.level > RATE_NATS and rate.level == rate.peak and not clock.untimed
-    rising |= device.slow.level > SLOW_NATS and device.slow.level == device.slow.peak
     if rising:
-        _mark(device.energy_peak, device)
-    if rate.level == 0 and device.slow.level == 0 and not falling and _dismiss(device.depletion):
+        _mark(device.rate_peak, device)
+    if rate.level == 0 and not falling and _dismiss(device.depletion):
         report(clock, Trigger.DEPLETION_PASSED, slot, 0)
     notable = (rising or (drained and falling)) and _sample(device.depletion, clock.now)
     if notable:

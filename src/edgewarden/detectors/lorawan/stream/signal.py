@@ -24,7 +24,7 @@ SPARE_SHARE = 0.2  # a link that hears less than this gives way to another gatew
 PRIMARY_VOTES = 16
 LEAST_MISSED = 0.1  # of the frames that others hear, by any gateway
 
-# Fading moves a frame by 20 dB, a walk to the next room by 45, and a collision raises RSSI but spoils SNR.
+# Fading moves a frame by 20 dB and a walk indoors by 45. A collision raises RSSI, but spoils SNR.
 LEAP_DB, LEAP_SPREADS, CLEAN_SNR_DB = 50.0, 8.0, 5.0
 LEAP_AFTER_FRAMES = 2
 MOVED_LEAPS = 16  # this many in a row mean that the device is somewhere else now

@@ -15,7 +15,7 @@ from edgewarden.detectors.lorawan.alerts.findings import (
 from edgewarden.detectors.lorawan.radio import HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.layout import Record
-from edgewarden.detectors.lorawan.stream.screens import RATE_NATS, SLOW_NATS
+from edgewarden.detectors.lorawan.stream.screens import RATE_NATS
 from edgewarden.detectors.lorawan.threats import Context
 from edgewarden.incidents import Chart, Severity, Verdict, format_duration
 
@@ -41,7 +41,7 @@ JOIN_STORM = BurstRule(
         "Check the join server, and that the gateway sends its join accepts.",
     ),
 )
-RATE, SLOW, DRAIN = "rate", "slow", "drain"  # the causes that the model judges
+RATE, SLOW, DRAIN = "rate", "slow", "drain"  # the first two are also the names of their CUSUMs
 SEVERE_FACTOR = 10  # times the usual rate: a year's battery goes in weeks
 NOTABLE_AIRTIME = 1.5  # times the usual
 STEADY_UPLINKS, STEADY_RATIO = (
@@ -55,27 +55,52 @@ def _suspected(context: Context, slot: int, _: int) -> list[Verdict]:
     opinion = context.student.test(THREAT, device["depletion"], context.network.features)
     if opinion is None:
         return []
+    ended = _end(context, slot, SLOW)  # which this is worse than
     known = context.groups.episode(THREAT, slot)
-    episode = known if known and known.marks else _onset(device)
+    cause = RATE if device["rate"]["level"] > RATE_NATS else DRAIN
+    episode = known if known and known.marks else _onset(device, cause)
     sent, span_s = _sent_since(device, episode, ended=False)
-    severe = (
-        episode.cause == RATE and HOUR_S * sent / span_s > SEVERE_FACTOR * episode.marks["rate"]
-    )
-    severity: Severity = "high" if severe else "medium" if opinion.firm else "low"
+    is_rate, rate = episode.cause == RATE, HOUR_S * sent / span_s
+    severe = is_rate and rate > SEVERE_FACTOR * episode.marks["rate"]
+    severity: Severity = "high" if severe else "medium"
     if known and not known.is_outranked_by(severity):
         return []
-    finding = describe_device(context, slot, episode, ended=False)
-    interval_s = _new_interval_s(device) if episode.cause == RATE else 0.0
-    finding = replace(finding, severity=severity, score=opinion.score, interval_s=interval_s)
+    finding = replace(
+        describe_device(context, slot, episode, ended=False),
+        severity=severity,
+        score=opinion.score,
+        interval_s=_new_interval_s(device) if is_rate else 0.0,
+    )
+    return ended + context.groups.raise_device(slot, finding, GROUPING)
+
+
+def _slowdown_suspected(context: Context, slot: int, _: int) -> list[Verdict]:
+    device = context.network.devices[slot]
+    opinion = context.student.test(THREAT, device["slowdown"], context.network.features)
+    if opinion is None or context.groups.episode(THREAT, slot) or device["depletion"]["samples"]:
+        return []
+    finding = describe_device(context, slot, _onset(device, SLOW), ended=False)
+    finding = replace(finding, severity="medium", score=opinion.score)
     return context.groups.raise_device(slot, finding, GROUPING)
 
 
 def _passed(context: Context, slot: int, _: int) -> list[Verdict]:
-    device, episode = context.network.devices[slot], context.groups.episode(THREAT, slot)
-    if episode and episode.cause == JOIN_STORM.cause:
+    if context.groups.episode(THREAT, slot) is None:  # 0.1.0 kept none for its incidents
+        return context.groups.clear_device(THREAT, slot)
+    return _end(context, slot, RATE) + _end(context, slot, DRAIN)
+
+
+def _slowdown_passed(context: Context, slot: int, _: int) -> list[Verdict]:
+    return _end(context, slot, SLOW)
+
+
+def _end(context: Context, slot: int, cause: str) -> list[Verdict]:
+    """End the device's episode if it has this cause."""
+    episode = context.groups.episode(THREAT, slot)
+    if episode is None or episode.cause != cause:
         return []
-    final = episode and describe_device(context, slot, episode, ended=True)
-    accepted = device["slow" if episode and episode.cause == SLOW else "rate"]["accepted"]
+    accepted = cause != DRAIN and context.network.devices[slot][cause]["accepted"]
+    final = describe_device(context, slot, episode, ended=True)
     return context.groups.clear_device(THREAT, slot, ACCEPTED if accepted else "", final)
 
 
@@ -83,15 +108,13 @@ def _joining(context: Context, slot: int, joins: int) -> list[Verdict]:
     return context.bursts.add(JOIN_STORM, slot, joins)
 
 
-def _onset(device: Record) -> Episode:
-    """When and how it began, with the device's counts and baselines as they were then."""
-    rate, slow = device["rate"], device["slow"]
-    if rate["level"] > RATE_NATS:
-        cause, start, count = RATE, rate["start"], rate["total"]
-    elif slow["level"] > SLOW_NATS:
-        cause, start, count = SLOW, slow["start"], slow["steps"]
-    else:
-        cause, start, count = DRAIN, device["depletion"]["since"], 0
+def _onset(device: Record, cause: str) -> Episode:
+    """When it began, with the device's counts and baselines as they were then."""
+    start, count = {
+        RATE: (device["rate"]["start"], device["rate"]["total"]),
+        SLOW: (device["slow"]["start"], device["slow"]["steps"]),
+        DRAIN: (device["depletion"]["since"], 0),
+    }[cause]
     marks = {
         "sent": device["sent"] - count,
         "rate": HOUR_S * (1 + device["usual_extras"]) / max(device["period_s"], 1e-3),
@@ -105,7 +128,7 @@ def _onset(device: Record) -> Episode:
 
 def _sent_since(device: Record, episode: Episode, ended: bool) -> tuple[float, float]:
     """The transmissions of an episode, and the seconds that they took."""
-    peak = device["energy_peak"]  # those after it were its recovery
+    peak = device["rate_peak"]  # those after it were its recovery
     sent, until = (peak["sent"], peak["at"]) if ended else (device["sent"], device["active"])
     return float(sent - episode.marks["sent"]), max(float(until) - episode.start, 1.0)
 
@@ -161,7 +184,7 @@ def _faster(device: Record, episode: Episode, ended: bool) -> tuple[str, str, Ch
 
 
 def _slower(device: Record, episode: Episode, ended: bool) -> tuple[str, str, Chart]:
-    (sent, span_s), usual_s = _sent_since(device, episode, ended), episode.marks["airtime_s"]
+    (sent, span_s), usual_s = _sent_since(device, episode, False), episode.marks["airtime_s"]
     slow_s = max(device["recent_airtime_s"], episode.marks["recent_airtime_s"])
     span = format_duration(span_s)
     evidence = (
@@ -180,12 +203,14 @@ def _drained(device: Record, episode: Episode, ended: bool) -> tuple[str, str, C
         f"Its battery fell step by step from about {before} to {battery_level(battery)}, "
         "with no more uplinks than usual."
     )
-    return evidence, CHECK_DOWNLINKS, charts.battery_chart(battery)
+    return evidence, CHECK_DOWNLINKS, charts.battery_chart(battery, device["heard"])
 
 
 BURSTS = (JOIN_STORM,)
 HANDLERS = {
     Trigger.DEPLETION_SUSPECTED: _suspected,
     Trigger.DEPLETION_PASSED: _passed,
+    Trigger.SLOWDOWN_SUSPECTED: _slowdown_suspected,
+    Trigger.SLOWDOWN_PASSED: _slowdown_passed,
     Trigger.JOINING: _joining,
 }

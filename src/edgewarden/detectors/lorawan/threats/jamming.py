@@ -25,6 +25,7 @@ GROUPING = Grouping(
 )
 NOTABLE_DB = 3.0  # a smaller shift is ordinary fading, and is not mentioned
 FIRM_FRAMES = 16  # fewer lost frames are not worth waking someone for, whatever took them
+HOLE_SHARE = 0.9  # nor is what was nearly all lost in one gap, which is a silence
 SEVERE_SHARE, SEVERE_FRAMES = 0.7, 50  # most of its data is gone, and not just for a moment
 
 
@@ -37,7 +38,8 @@ def _suspected(context: Context, slot: int, _: int) -> list[Verdict]:
     episode = known or _onset(device)
     lost, sent = _loss_since(device, episode)
     severe = lost > SEVERE_SHARE * sent and lost >= SEVERE_FRAMES
-    firm = opinion.firm and lost >= FIRM_FRAMES
+    one_hole = device["mild_loss"]["worst"] > HOLE_SHARE * lost
+    firm = opinion.firm and lost >= FIRM_FRAMES and not one_hole
     severity: Severity = "high" if firm and severe else "medium" if firm else "low"
     if known and not known.is_outranked_by(severity):
         return []

@@ -59,7 +59,7 @@ def describe_device(context: Context, slot: int, episode: Episode, ended: bool) 
         advice="If it was not replaced, the cold may have pulled it down."
         if ended
         else "Replace it.",
-        chart=charts.battery_chart(battery) if battery["weight"] else flag,
+        chart=charts.battery_chart(battery, now) if battery["weight"] else flag,
     )
 
 
