@@ -195,7 +195,7 @@ def test_a_low_battery_is_one_low_incident(columns, said):
     (found,) = settled(detector.feed(device(1, hours=144, **columns)))
     assert (found.threat, found.severity, found.end) == ("low_battery", "low", None)
     assert said in detector.refresh()[0].evidence
-    assert detector.devices()["warning"].to_list() == ["battery is low"]
+    assert detector.devices()["warning"].item().endswith(" low")
 
 
 def test_a_new_battery_ends_the_incident():

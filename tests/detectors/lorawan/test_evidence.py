@@ -61,7 +61,7 @@ def test_an_open_incident_follows_the_data_and_an_ended_one_tells_it_all():
     assert " has lost 54 of 68 frames (79%)" in current.evidence
     assert current.chart.times[-1] > at(29.5)
     (ended,) = settled(verdicts + detector.feed(records.filter(between(30))))
-    assert "It lost 96 of 120 frames (80%) in 10.0 h" in ended.evidence
+    assert "It lost 96 of 121 frames (79%) in 10.1 h" in ended.evidence
 
 
 def test_an_incident_has_current_names_tags_and_a_place():

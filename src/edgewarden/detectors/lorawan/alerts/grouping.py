@@ -257,7 +257,10 @@ class AlertGroups:
             return replace(finding, evidence=f"{finding.evidence} {finding.advice}")
         if group.about_gateway or group.scope == "channel" or not group.grouping:
             # The gateway's own finding says more than any one of its victims.
-            return replace(finding, evidence=group.evidence, start=group.start, chart=None)
+            severity = _severity(group, finding) if group.grouping else finding.severity
+            return replace(
+                finding, evidence=group.evidence, start=group.start, chart=None, severity=severity
+            )
         network, did, advice = self._network, group.grouping.did, group.grouping.advice
         if group.interval_s:
             did = "changed to the same rate, as in a rollout of new settings"
@@ -318,7 +321,7 @@ def _severity(group: AlertGroup, finding: Finding) -> Severity:
     assert group.grouping
     if group.grouping.chronic or group.interval_s:
         return finding.severity
-    if group.firm >= CROWD or (group.grouping.corroborating and group.victims >= 2 * CROWD):
+    if group.firm >= CROWD:
         return "high"
     corroborated = group.grouping.corroborating and group.victims >= CROWD
     return "medium" if corroborated and finding.severity == "low" else finding.severity

@@ -38,7 +38,7 @@ _FIELDS = (
     *("status", "primary", "period_s", "usual_extras", "joins", "loss", "recent_lost"),
     *("rssi", "rssi_shift", "snr", "snr_shift", "has_snr"),
 )
-_BATTERY_FIELDS = ("level", "weight", "in_percent", "low")
+_BATTERY_FIELDS = ("level", "weight", "in_percent", "low", "flagged")
 
 
 def device_table(network: NetworkState) -> pl.DataFrame:
@@ -96,6 +96,7 @@ def _warning(joins: pl.Expr, now: float) -> pl.Expr:
     soon = (col("in_percent") & (col("level") <= SOON_PERCENT)) | (col("days_left") <= SOON_DAYS)
     learned = col("uplinks") >= LEARNING_UPLINKS
     reasons = {
+        "flags its battery as low": col("flagged"),
         "battery is low": col("low"),
         "battery is running down": soon,
         "keeps joining": joins >= JOIN_LOOP,

@@ -103,6 +103,9 @@ def forced_uplinks(
     shifts = sent - sent // factor  # what the counter has gained by each real frame
     added = frames[before].with_columns(
         time=np.interp(extra, sent, times).round(3),
+        frequency_hz=records["frequency_hz"]
+        .filter(records["kind"] == Kind.UPLINK)
+        .sample(len(extra), with_replacement=True, seed=int(rng.integers(1 << 32))),
         fcnt=pl.col("fcnt") + pl.Series(shifts[before] + extra - sent[before]),
     )
     latest = np.searchsorted(times, records["time"].to_numpy(), side="right")

@@ -48,7 +48,7 @@ FALSE_ALARMS_PER_DEVICE_DAY = 1 / 600
 _SURER = (0.8, 0.9, 0.95, 0.98, 0.995, 0.999, 0.9999)
 CANDIDATES = {DEPLETION: _SURER, JAMMING: (0.1, 0.2, 0.3, 0.4, 0.5, 0.65, *_SURER)}
 # Of the false alarms, the share that may be jamming worth waking someone for.
-FIRM_SHARE, FIRM_CANDIDATES = 0.15, (0.5, 0.65, 0.8, 0.85, 0.9, 0.93, *_SURER[2:])
+FIRM_SHARE, FIRM_CANDIDATES = 0.05, (0.5, 0.65, 0.8, 0.85, 0.9, 0.93, *_SURER[2:])
 NEVER = 1 - 1e-9
 LEARNED_ATTACKS = (
     "channel",
