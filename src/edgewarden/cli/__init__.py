@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Commands import their work late, to keep `--help` quick."""
 
+import gc
 import os
 import sys
 
@@ -11,6 +12,7 @@ from edgewarden.errors import InputError
 from edgewarden.progress import shown_on
 
 BAD_INPUT = 2
+GC_THRESHOLD = 50_000
 
 app = typer.Typer(
     help="Tells the people who run IoT sites when they are under attack.",
@@ -39,6 +41,8 @@ for command in (
 
 
 def main() -> None:
+    # Imports and compiling make objects that last, which the default of 700 scans again and again.
+    gc.set_threshold(GC_THRESHOLD)
     try:
         with shown_on(errors):
             app(prog_name="edgewarden")
@@ -49,3 +53,5 @@ def main() -> None:
         place = f"{os.fsdecode(error.filename)}: " if error.filename else ""
         complain(f"{place}{error.strerror or error}.")
         sys.exit(BAD_INPUT)
+    finally:
+        gc.freeze()  # or the interpreter scans them all once more as it exits

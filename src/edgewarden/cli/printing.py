@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
+from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from edgewarden.text import printable
@@ -96,7 +97,9 @@ def print_incident(one: "Incident", where: str = "") -> None:
         more = len(one.devices) - DEVICES_SHOWN
         names = ", ".join(one.names.get(each, each) for each in one.devices[:DEVICES_SHOWN])
         rows.append(("  who", names + (f" and {more} more" if more > 0 else "")))
-    print_table(None, rows)
+    width = _console(stderr=False).width
+    for key, text in rows:  # a table takes ten times as long, and a log may have thousands
+        print(fill(printable(text), width, initial_indent=f"{key:8}", subsequent_indent=" " * 8))
 
 
 def print_metrics(metrics: "Metrics") -> None:
