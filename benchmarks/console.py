@@ -77,7 +77,7 @@ def add_incidents(folder: Path, now: float) -> None:
 
 def fill_history(path: Path) -> None:
     """Repeat the fullest step of each series over the month before it."""
-    with closing(sqlite3.connect(path)) as database, database:
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
         for (series,) in database.execute("SELECT DISTINCT series FROM blocks").fetchall():
             fullest = (
                 "SELECT time FROM blocks WHERE series = ? GROUP BY 1 ORDER BY sum(length(block))"

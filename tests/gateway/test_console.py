@@ -11,6 +11,7 @@ from servers import until
 from uplinks import device, eui, network
 
 from edgewarden.gateway.storage.store import Finding
+from edgewarden.incidents import Chart
 
 TOKEN = "0123456789abcdef"
 PUMP = eui(1)
@@ -52,7 +53,8 @@ def marks(site):
 
 
 def test_every_view_has_an_address_and_is_accessible(site, tab, jamming, incident):
-    site.add(jamming, incident("a2", title=MARKUP, evidence=MARKUP, names={"70b3": MARKUP}))
+    odd = {"names": {"70b3": MARKUP}, "chart": Chart(MARKUP, (1.7e9, 1e300, 1.8e9), (1.0, 2.0))}
+    site.add(jamming, incident("a2", title=MARKUP, evidence=MARKUP, **odd))
     for path, heading in {
         "": "2 open incidents",
         "incidents": "Incidents",

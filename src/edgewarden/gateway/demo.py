@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -95,15 +95,10 @@ def _farm_uplinks(table: Path) -> pl.DataFrame:
 
 
 def _write_names(uplinks: pl.DataFrame, path: Path) -> None:
-    sensors = [(f"{sensor}, {place}", place) for place in PLACES for sensor in SENSORS]
-    labels = {"device": sensors, "gateway": [(mast, None) for mast in MASTS]}
-    rows = [
-        (id, *label)
-        for column in labels
-        for id, label in zip(
-            uplinks[column].drop_nulls().unique().sort(), labels[column], strict=False
-        )
-    ]
+    devices, gateways = (uplinks[ids].drop_nulls().unique().sort() for ids in ("device", "gateway"))
+    sensors = zip(devices, product(PLACES, SENSORS), strict=False)
+    rows = [(id, f"{sensor}, {place}", place) for id, (place, sensor) in sensors]
+    rows += [(id, mast, "") for id, mast in zip(gateways, MASTS, strict=False)]
     pl.DataFrame(rows, ["id", "name", "tags"], orient="row").write_csv(path)
 
 

@@ -113,7 +113,7 @@ class Fleet:
         table = self._with_state(troubled)
         # Only row numbers are filtered and sorted, to spare copies of a large table.
         matches = table.with_columns(matches=self._condition(query))["matches"].fill_null(False)
-        page = self._in_order(table, matches, query) if query.limit else []
+        page = table[self._in_order(table, matches, query)].to_dicts() if query.limit else []
         severities = table["severity"].drop_nulls()
         return {
             "noun": self.noun,
@@ -124,7 +124,7 @@ class Fleet:
             "worst": max(severities.unique(), key=SEVERITIES.index, default=None),
             "warned": table["warning"].count(),
             "matching": matches.sum(),
-            f"{self.kind}s": table[page].to_dicts() if len(page) else [],
+            f"{self.kind}s": page,
         }
 
     def _condition(self, query: FleetQuery) -> pl.Expr:

@@ -128,9 +128,9 @@ export async function start(source) {
   document.addEventListener("click", followLink);
   addEventListener("popstate", followAddress);
   region("skip").onclick = () => document.querySelector("main h1").focus();
-  await followAddress();
+  await followAddress().catch(reportError);
   while (source.isLive) {
     await new Promise((wake) => setTimeout(wake, REFRESH_MS));
-    await refresh();
+    await refresh().catch(reportError);
   }
 }

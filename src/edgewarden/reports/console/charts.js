@@ -7,6 +7,7 @@ import { SEVERITIES } from "./widgets.js";
 
 const TIME_STEPS_S = [1, 2, 5, 15, 30, 60, 300, 900, 1800, HOUR_S, 2 * HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S, ...[1, 2, 3, 4, 7, 14, 30, 90, 365].map((days) => days * DAY_S)];
 
+const LAST_TIME_S = 32503680000; // the year 3000: another site may send any number
 const LANE_PX = 20;
 const TRACK_PX = 7; // of a lane in which incidents overlap
 const MOST_TRACKS = 8;
@@ -149,7 +150,8 @@ export function timeChart({ quantity, points, from, to, usual, incidents = [], p
 /** The detector's own chart of an incident. */
 export function incidentChart(incident, size) {
   const { chart } = incident;
-  const points = (chart?.times ?? []).map((time, index) => [time, chart.values[index]]).filter((point) => !point.includes(null));
+  const points = (chart?.times ?? []).map((time, index) => [time, chart.values[index]])
+    .filter(([time, value]) => Number.isFinite(value) && Number.isFinite(time) && Math.abs(time) < LAST_TIME_S);
   if (!points.length) return null;
   const [, label, unit = ""] = chart.quantity.match(/^(.*?)(?: \(([^()]*)\))?$/s);
   const largest = Math.max(...points.map(([, value]) => Math.abs(value)));
