@@ -18,6 +18,9 @@ def test_the_demo_shows_an_open_incident_of_each_detector():
 
             until(lambda: pictured() == {"lorawan", "sleep", "drone"}, every_s=0.5)
             assert page.health()["ok"]
+            assert all(row["name"] for row in page.devices()[0]["devices"])
+            [mote] = page.http.get("/api/devices/mote 3").json()["history"]
+            assert len(mote["columns"]["power"]) == len(mote["peers"]["columns"]["power"]) > 3
         finally:
             demo.terminate()
         assert demo.wait(PATIENCE_S) == 0

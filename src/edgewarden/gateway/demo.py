@@ -19,7 +19,7 @@ import polars as pl
 from edgewarden import api, extras
 from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.simulation.chirpstack import chirpstack_events
-from edgewarden.detectors.sleep.readers.power_report import REPORT_BYTES, Reply
+from edgewarden.detectors.sleep.readers.power_report import REPORT_BYTES, Reply, Report
 from edgewarden.detectors.sleep.simulation.motes import STEP_S, ReportingMotes
 from edgewarden.detectors.sleep.simulation.network import Attack, Network
 from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
@@ -49,18 +49,19 @@ def serve(listen: str) -> bool:
             port = probe.getsockname()[1]
         uplinks = _farm_uplinks(folder / "fleet.parquet")
         _write_names(uplinks, names := folder / "names.csv")
+        motes = ReportingMotes(Network(MOTES, np.random.default_rng(1)), MOTE_PERIOD_S)
         feeds = [
             FeedSettings(name="fields", model="lorawan", url="webhook", names=str(names)),
             FeedSettings(name="greenhouse", model="sleep", url=f"udp://127.0.0.1:{port}"),
         ]
         senders: list[Callable[[Service], None]] = [
             partial(_send_uplinks, uplinks),
-            partial(_send_reports, port),
+            partial(_send_reports, port, motes, _past_reports(motes)),
         ]
         if extras.installed("camera"):
             os.mkfifo(pipe := folder / "simulated-sky")
             feeds.append(FeedSettings(name="roof", model="drone", url=str(pipe)))
-            senders.append(partial(_send_video, pipe))
+            senders.append(partial(_send_video, pipe, _sky(folder / "sky.mp4")))
 
         def start_sending(service: Service) -> None:
             if not extras.installed("camera"):
@@ -112,44 +113,52 @@ def _send_uplinks(records: pl.DataFrame, service: Service) -> None:
         feed.deliver([(event.topic, event.body)])
 
 
-def _send_reports(port: int, service: Service) -> None:
-    motes = ReportingMotes(Network(MOTES, np.random.default_rng(1)), MOTE_PERIOD_S)
-    flood, began = [Attack("udp_flood", victims=(2,), gap_s=0.25)], time.time()
+def _reports_at(second: int, motes: ReportingMotes) -> list[Report]:
+    is_flooded = (second - FLOOD_BEGAN_S) % FLOOD_EVERY_S < FLOOD_S
+    return motes.step([Attack("udp_flood", victims=(2,), gap_s=0.25)] if is_flooded else ())
+
+
+def _past_reports(motes: ReportingMotes) -> dict[int, list[Report]]:
+    steps = ((second, _reports_at(second, motes)) for second in range(-MOTE_HISTORY_S, 0, STEP_S))
+    return {second: reports for second, reports in steps if reports}
+
+
+def _send_reports(
+    port: int, motes: ReportingMotes, past: dict[int, list[Report]], service: Service
+) -> None:
+    began = time.time()
+    for second, reports in past.items():  # reports are timed by arrival, so these cannot be sent
+        messages = [("", report.pack()) for report in reports]
+        entry = Entry("greenhouse", began + second, messages, listened_s=0.0)
+        service.components.journal.append(entry)
     with socket.socket(type=socket.SOCK_DGRAM) as radio:
         radio.settimeout(0.1)
-        for second in count(-MOTE_HISTORY_S, STEP_S):
-            reports = motes.step(
-                flood if (second - FLOOD_BEGAN_S) % FLOOD_EVERY_S < FLOOD_S else ()
-            )
-            if not reports:
-                continue
-            if second < 0:  # reports are timed by their arrival, so the past cannot be sent
-                messages = [("", report.pack()) for report in reports]
-                service.components.journal.append(
-                    Entry("greenhouse", began + second, messages, listened_s=0.0)
-                )
-                continue
+        for second in count(0, STEP_S):
             if service.ending.wait(began + second - time.time()):
                 return
-            for report in reports:
+            for report in _reports_at(second, motes):
                 radio.sendto(report.pack(), ("127.0.0.1", port))
                 with suppress(TimeoutError):
                     motes.obey(report.mote, Reply.unpack(radio.recv(REPORT_BYTES)))
 
 
-def _send_video(pipe: Path, service: Service) -> None:
+def _sky(clip: Path) -> bytes:
     """A transport stream can follow itself, which makes one clip an endless camera."""
     import av
 
-    service.components.feeds["roof"].address = "a simulated camera"
-    api.simulate("drone", clip := pipe.with_suffix(".mp4"), duration_s=CLIP_S)
+    api.simulate("drone", clip, duration_s=CLIP_S)
     with av.open(clip) as source, av.open(stream := io.BytesIO(), "w", "mpegts") as target:
         video = target.add_stream_from_template(source.streams.video[0])
         for packet in source.demux():
             if packet.size:
                 packet.stream = video
                 target.mux(packet)
+    return stream.getvalue()
+
+
+def _send_video(pipe: Path, stream: bytes, service: Service) -> None:
+    service.components.feeds["roof"].address = "a simulated camera"
     while not service.ending.is_set():
         with suppress(BrokenPipeError), pipe.open("wb") as camera:
             while not service.ending.is_set():
-                camera.write(stream.getvalue())
+                camera.write(stream)

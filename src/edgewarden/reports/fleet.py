@@ -39,10 +39,6 @@ def compact(text: str) -> str:
     return re.sub(_IGNORED, "", text.lower())
 
 
-def _compact(text: pl.Expr) -> pl.Expr:
-    return text.str.to_lowercase().str.replace_all(_IGNORED, "")
-
-
 class Fleet:
     """`table` is a detector's `devices()` or `gateways()`, with a `feed` column."""
 
@@ -69,18 +65,21 @@ class Fleet:
         return labels.select("unnamed", stem.alias("stem"), length.alias("length"), label)
 
     @cached_property
-    def _keys(self) -> pl.DataFrame:
-        id, name = _compact(pl.col(self.kind)), _compact(pl.col("name"))
-        more = _compact(pl.col("tags").list.join("|")), _compact(pl.col("warning"))
-        keys = self._table.select(id=id, name=name, more=pl.concat_str(more, ignore_nulls=True))
-        words = pl.concat_str(
-            self.noun + pl.col("id"), "name", "more", separator="|", ignore_nulls=True
+    def _words(self) -> pl.Series:
+        """As in "mote|3|pump|cold store;weak link": only an id or a name is between two bars."""
+        more = pl.concat_str(
+            pl.col("tags").list.join(";"), "warning", separator=";", ignore_nulls=True
         )
-        return keys.select("id", "name", words=words)
+        words = pl.concat_str(
+            pl.lit(self.noun), self.kind, "name", more, separator="|", ignore_nulls=True
+        )
+        return self._table.select(
+            words.str.to_lowercase().str.replace_all(_IGNORED, "")
+        ).to_series()
 
     def _is_called(self, text: str) -> pl.Series:
-        id, name, typed = self._keys["id"], self._keys["name"], compact(text)
-        return (id == typed) | (id == typed.removeprefix(self.noun)) | name.eq_missing(typed)
+        typed = compact(text)
+        return self._words.str.contains_any([f"|{typed}|", f"|{typed.removeprefix(self.noun)}|"])
 
     def ids_called(self, text: str) -> list[str]:
         """The id itself if it is known, else those with that name or another spelling of it."""
@@ -138,7 +137,7 @@ class Fleet:
             has_gateways = "gateway" in self._table.columns
             wanted &= pl.col("gateway") == query.gateway if has_gateways else pl.lit(False)
         for word in query.search.split():
-            wanted &= self._keys["words"].str.contains(compact(word), literal=True)
+            wanted &= self._words.str.contains(compact(word), literal=True)
         return wanted
 
     def _in_order(self, table: pl.DataFrame, matches: pl.Series, query: FleetQuery) -> pl.Series:

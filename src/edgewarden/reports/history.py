@@ -13,36 +13,46 @@ from edgewarden.detectors.display import Measure, Series
 
 PEERS = ""  # the id of the mean of all devices
 # Records are rolled up in bulk, since Polars takes as long for one as for a thousand.
-WAITING_ROWS, WAITING_BATCHES = 50_000, 500
+PIECE_ROWS, WAITING_BATCHES = 15_000, 500
 ACTIVITY_BARS = 48
 
 
 class Rollups:
+    """Keeps each series in pieces, since merging a large table takes several times its memory."""
+
     def __init__(self, series: Sequence[Series]) -> None:
         self.steps = {each: each.step_s for each in series}
-        self._tables: dict[Series, pl.DataFrame] = {}
+        self._pieces: dict[Series, list[pl.DataFrame]] = {each: [] for each in series}
         self._waiting: list[pl.DataFrame] = []
         self._waiting_rows = 0
 
     def add(self, measurements: pl.DataFrame) -> None:
         self._waiting.append(measurements)
         self._waiting_rows += len(measurements)
-        if self._waiting_rows > WAITING_ROWS or len(self._waiting) > WAITING_BATCHES:
-            self.tables()
+        if self._waiting_rows > PIECE_ROWS or len(self._waiting) > WAITING_BATCHES:
+            self.pieces()
+
+    def pieces(self) -> dict[Series, list[pl.DataFrame]]:
+        """One id and step may have a row in several of them."""
+        waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
+        records = pl.concat(waiting, how="diagonal_relaxed") if waiting else pl.DataFrame()
+        for some in records.iter_slices(2 * PIECE_ROWS):
+            for series, pieces in self._pieces.items():
+                small = [pieces.pop()] if pieces and len(pieces[-1]) < PIECE_ROWS else []
+                rows = [*small, *_measured(series, some.lazy())]
+                pieces.append(merge(series, rows, self.steps[series]))
+        return self._pieces
 
     def tables(self) -> dict[Series, pl.DataFrame]:
-        waiting, self._waiting, self._waiting_rows = self._waiting, [], 0
-        if waiting:
-            measurements = pl.concat(waiting, how="diagonal_relaxed", rechunk=True).lazy()
-            for series, step_s in self.steps.items():
-                before = [self._tables[series].lazy()] if series in self._tables else []
-                rows = [*before, *_measured(series, measurements)]
-                self._tables[series] = merge(series, rows, step_s)
-        return self._tables
+        """Each series that has any records, as one table."""
+        for series, pieces in self.pieces().items():
+            if pieces:
+                pieces[:] = [merge(series, pieces, self.steps[series])]
+        return {series: pieces[0] for series, pieces in self._pieces.items() if pieces}
 
     @property
     def size(self) -> int:
-        return sum(map(len, self._tables.values()))
+        return sum(len(piece) for pieces in self._pieces.values() for piece in pieces)
 
 
 def _weight(measure: Measure) -> str:
@@ -74,7 +84,9 @@ def _measured(series: Series, measurements: pl.LazyFrame) -> list[pl.LazyFrame]:
     return [rows, rows.with_columns(id=pl.lit(PEERS))] if series.peers else [rows]
 
 
-def merge(series: Series, tables: Iterable[pl.LazyFrame], step_s: int) -> pl.DataFrame:
+def merge(
+    series: Series, tables: Iterable[pl.DataFrame | pl.LazyFrame], step_s: int
+) -> pl.DataFrame:
     """One row for each id, part and step."""
     sums, means = [], []
     for measure in series.measures:
@@ -86,10 +98,12 @@ def merge(series: Series, tables: Iterable[pl.LazyFrame], step_s: int) -> pl.Dat
             sums += [(value * weight).fill_nan(None).sum(), (weight * value.is_finite()).sum()]
             means.append((value / weight).fill_nan(None))
     return (
-        pl.concat(tables, how="diagonal_relaxed")
+        pl.concat((table.lazy() for table in tables), how="diagonal_relaxed")
+        .cast({pl.Float32: pl.Float64})
         .group_by("id", "part", (pl.col("time") // step_s * step_s).cast(pl.Int64))
         .agg(sums)
         .with_columns(means)
+        .cast({pl.Float64: pl.Float32})
         .collect()
     )
 
@@ -113,7 +127,7 @@ def _members_json(series: Series, table: pl.DataFrame, step_s: int) -> dict[str,
     columns = [((pl.col("time") - pl.col("first")) // step_s).alias("step")]
     columns += [pl.col("part")] if series.parts else []
     for measure in series.measures:
-        value = pl.col(measure.quantity.column).round(measure.quantity.digits)
+        value = pl.col(measure.quantity.column).cast(pl.Float64).round(measure.quantity.digits)
         is_whole = measure.value is None or not measure.quantity.digits
         columns.append(value.cast(pl.Int64, strict=False) if is_whole else value)
     rows = table.sort("time", "part").with_columns(first=pl.col("time").min().over("id"))

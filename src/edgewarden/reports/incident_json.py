@@ -12,7 +12,7 @@ def summary_json(incident: Incident) -> dict[str, Any]:
     keys = ("id", "title", "threat", "severity", "is_about_devices")
     words = {key: getattr(incident, key) for key in keys}
     times = {key: json_time(getattr(incident, key)) for key in ("start", "end", "as_of")}
-    return words | times | {"device_count": len(incident.devices)}
+    return words | times
 
 
 def full_json(incident: Incident) -> dict[str, Any]:

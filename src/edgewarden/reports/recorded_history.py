@@ -16,6 +16,7 @@ ROLLUP_ROWS = 150_000  # of one series; with more, its step grows
 class RecordedHistory:
     def __init__(self, series: Sequence[Series]) -> None:
         self.period: tuple[float, float] | None = None
+        self._merge_at = 4 * ROLLUP_ROWS
         self._rollups = history.Rollups(series)
         self._rollups.steps |= {each: min(STEPS_S) for each in series if each.step_s <= 3600}
 
@@ -33,17 +34,18 @@ class RecordedHistory:
         needed_s = next((s for s, most in STEPS_S.items() if span_s <= s * most), max(STEPS_S))
         steps |= {series: max(step_s, needed_s) for series, step_s in steps.items()}
         self._rollups.add(measurements)
-        if self._rollups.size > 10 * ROLLUP_ROWS:
+        if self._rollups.size > self._merge_at:
             self._tables()
+            self._merge_at = max(self._merge_at, 2 * self._rollups.size)
 
     def _tables(self) -> dict[Series, pl.DataFrame]:
-        steps, tables = self._rollups.steps, self._rollups.tables()
-        for series in tables:
-            for step_s in STEPS_S:
-                if step_s > steps[series] and len(tables[series]) > ROLLUP_ROWS:
-                    steps[series] = step_s
-                    tables[series] = history.merge(series, [tables[series].lazy()], step_s)
-        return tables
+        steps = self._rollups.steps
+        while True:
+            tables = self._rollups.tables()
+            large = [s for s in tables if len(tables[s]) > ROLLUP_ROWS and steps[s] < max(STEPS_S)]
+            if not large:
+                return tables
+            steps |= {s: min(step_s for step_s in STEPS_S if step_s > steps[s]) for s in large}
 
     def as_json(self) -> dict[str, Any]:
         steps = self._rollups.steps
@@ -56,6 +58,6 @@ class RecordedHistory:
             if series.kind == "gateway" and not series.parts and self.period:
                 (first, last), step_s = self.period, self._rollups.steps[series]
                 bar_s = step_s * (int((last - first) / step_s / (history.ACTIVITY_BARS - 1)) + 1)
-                bars = history.merge(series, [table.lazy()], bar_s)
+                bars = history.merge(series, [table], bar_s)
                 return history.activity_json(series, bars, last, bar_s)
         return {}

@@ -33,7 +33,8 @@ MIGRATIONS = (
 )
 KEPT_S = 31 * 86_400
 SHARDS = 256
-UNSAVED_ROWS = 500_000  # only old logs bring this many between two checkpoints
+SHARDS_AT_ONCE = 32  # which bounds the memory that a save takes
+UNSAVED_ROWS = 400_000  # only old logs bring this many between two checkpoints
 _UNKNOWN = np.array(np.nan, "<f4").tobytes()
 
 
@@ -64,24 +65,28 @@ class History:
             unsaved, self._unsaved = self._unsaved, {}
             with suppress(sqlite3.OperationalError):  # a full disk, which the database logs
                 for feed, rollups in unsaved.items():
-                    for series, table in rollups.tables().items():
-                        self._write(feed, series, table)
+                    for series, pieces in rollups.pieces().items():
+                        if pieces:
+                            self._write(feed, series, pl.concat(pieces))
 
-    def _write(self, feed: str, series: Series, table: pl.DataFrame) -> None:
+    def _write(self, feed: str, series: Series, rows: pl.DataFrame) -> None:
         """Merge roll-ups into those stored, and drop the oldest steps."""
-        times = msgspec.json.encode(table["time"].unique().to_list()).decode()
-        ours = "feed = ?1 AND series = ?2"
+        times = msgspec.json.encode(rows["time"].unique().to_list()).decode()
+        shards, ours = _shards(rows["id"]), "feed = ?1 AND series = ?2"
         with self.database.transaction() as connection:
-            stored = connection.execute(
-                f"SELECT time, block FROM blocks WHERE {ours}"
-                " AND time IN (SELECT value FROM json_each(?3))",
-                (feed, series.name, times),
-            )
-            merged = merge(series, [_unpack(series, stored), table.lazy()], series.step_s)
-            connection.executemany(
-                "REPLACE INTO blocks VALUES (?, ?, ?, ?, ?)",
-                ((feed, series.name, *block) for block in _pack(series, merged)),
-            )
+            for first in (shards // SHARDS_AT_ONCE * SHARDS_AT_ONCE).unique():
+                last = first + SHARDS_AT_ONCE - 1
+                stored = connection.execute(
+                    f"SELECT time, block FROM blocks WHERE {ours} AND shard BETWEEN ?3 AND ?4"
+                    " AND time IN (SELECT value FROM json_each(?5))",
+                    (feed, series.name, first, last, times),
+                )
+                both = _unpack(series, stored), rows.filter(shards.is_between(first, last))
+                blocks = _pack(series, merge(series, both, series.step_s))
+                connection.executemany(
+                    "REPLACE INTO blocks VALUES (?, ?, ?, ?, ?)",
+                    ((feed, series.name, *block) for block in blocks),
+                )
             # By count and not by age, so that a clock that leaps ahead wipes nothing.
             connection.execute(
                 f"DELETE FROM blocks WHERE {ours} AND time <= (SELECT time FROM blocks WHERE {ours}"
@@ -99,10 +104,10 @@ class History:
             stored = {
                 id: self.database.rows(query, feed, series.name, _shard(id), since) for id in ids
             }
-            unsaved = self._unsaved[feed].tables().get(series) if feed in self._unsaved else None
+            unsaved = [*self._unsaved[feed].pieces()[series]] if feed in self._unsaved else []
         tables = [_unpack(series, blocks, only=id) for id, blocks in stored.items()]
-        if unsaved is not None:
-            tables.append(unsaved.lazy().filter(pl.col("id").is_in(ids), pl.col("time") >= since))
+        wanted = pl.col("id").is_in(ids), pl.col("time") >= since
+        tables += [piece.filter(wanted) for piece in unsaved]
         return merge(series, [_unpack(series, ()), *tables], series.step_s)
 
 
@@ -110,13 +115,17 @@ def _shard(id: str) -> int:
     return isal_zlib.crc32(id.encode()) % SHARDS
 
 
+def _shards(ids: pl.Series) -> pl.Series:
+    return pl.Series(np.fromiter(map(_shard, ids), np.int64, len(ids)))
+
+
 def _pack(series: Series, table: pl.DataFrame) -> Iterator[tuple[int, int, bytes]]:
     """The time, shard and bytes of each block."""
-    ids = table["id"].unique()
-    shard = pl.col("id").replace_strict(ids, [_shard(id) for id in ids], return_dtype=pl.Int64)
     # Digits that nobody sees would take most of the room.
     shown = (pl.col(m.quantity.column).round(m.quantity.digits + 1) for m in series.measures)
-    table = table.with_columns(*shown, shard=shard).sort("time", "shard", "id", "part")
+    table = table.with_columns(*shown, shard=_shards(table["id"])).sort(
+        "time", "shard", "id", "part"
+    )
     names, parts = table["id"].to_list(), table["part"].to_list() if series.parts else []
     cells = {name: table[name].to_numpy().astype("<f4") for name in columns_of(series)}
     end = 0
@@ -129,7 +138,7 @@ def _pack(series: Series, table: pl.DataFrame) -> Iterator[tuple[int, int, bytes
 
 def _unpack(
     series: Series, blocks: Iterable[tuple[int, bytes]], only: str | None = None
-) -> pl.LazyFrame:
+) -> pl.DataFrame:
     """A measure that a block lacks, since an earlier release wrote it, is unknown."""
     times, ids, parts = [], [], []
     cells = {name: bytearray() for name in columns_of(series)}
@@ -149,4 +158,4 @@ def _unpack(
     schema = {"time": pl.Int64, "id": pl.String, "part": pl.String}
     keys = pl.DataFrame({"time": times, "id": ids, "part": parts}, schema)
     numbers = (pl.Series(name, np.frombuffer(column, "<f4")) for name, column in cells.items())
-    return keys.with_columns(each.cast(pl.Float64).fill_nan(None) for each in numbers).lazy()
+    return keys.with_columns(each.fill_nan(None) for each in numbers)

@@ -40,7 +40,6 @@ export function incidentTable(incidents) {
     { label: "Severity", role: "state", cell: severityBadge },
     { label: "Incident", role: "name", cell: (each) => [link(each.title, pathOf("incidents", each.id)), h("small", {}, originOf(each))] },
     { label: "State", cell: state },
-    { label: "Devices", role: "number", cell: (each) => number(each.device_count) },
     { label: "Began", role: "number", cell: (each) => moment(each.start) },
     { label: "Lasted", role: "number", cell: lasted },
   ], incidents, (each) => each.id);
@@ -108,7 +107,7 @@ function incidentFacts(incident) {
 /** The gateway or the device whose history explains the incident. */
 function subjectPath({ scope, subject, devices, gateways, site, is_about_devices: isAboutDevices }) {
   const gateway = !isAboutDevices && (scope === "gateway" ? subject : gateways[0]);
-  const device = scope === "device" ? subject : devices[0];
+  const device = scope === "device" ? subject : scope !== "camera" && devices[0];
   if (site || !(gateway || device)) return null;
   return gateway ? pathOf("gateways", gateway) : pathOf("devices", device);
 }
