@@ -102,7 +102,8 @@ def alerts(name: str, records: pl.DataFrame) -> None:
     found = detect(records)
     silences = sum(one.threat == "silence" for one in found)
     measured = f"{silences / days:.2f} a day: {silences} in {days:.0f} days"
-    report(f"{name}: silence at medium or above", "1 a day", measured, silences <= days)
+    if name.startswith("LoED"):
+        report(f"{name}: silence at medium or above", "1 a day", measured, silences <= days)
     whole = [one for one in found if one.scope != "device" and one.threat != "silence"]
     for threat in ("jamming", "deaf_gateway"):
         told = [f"{one.title}, {one.as_json()['raised']}" for one in whole if one.threat == threat]

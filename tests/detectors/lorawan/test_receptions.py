@@ -44,8 +44,12 @@ def events(kind, times, gateway="gw1", **columns):
     return pl.DataFrame({"time": times, "kind": kind, "gateway": gateway, **columns})
 
 
-def statistics(gateway="gw1", hours=10):
-    return events("stats", np.arange(at(0), at(hours), 30.0), gateway, heard=0, heard_ok=0)
+def statistics(gateway="gw1", usual=0, in_fault=0):
+    """A report every 30 s, of so many frames on average."""
+    times = np.arange(at(0), at(10), 30.0)
+    means = np.where((times > FAULT.start) & (times <= FAULT.end), in_fault, usual)
+    counts = np.random.default_rng(0).poisson(means)
+    return events("stats", times, gateway, heard=counts, heard_ok=counts)
 
 
 @pytest.mark.parametrize(
@@ -74,8 +78,8 @@ def test_an_open_incident_has_the_figures_of_now():
 
 def test_noise_that_costs_nothing_is_only_noted():
     strong = site().with_columns(sf=12)
-    (found,) = incidents(attacks.noise_jammer(strong, FAULT, "gw1", 9.0))
-    assert (found.threat, found.scope) == ("jamming", "gateway")
+    (found,) = incidents(attacks.noise_jammer(strong, FAULT, "gw1", 8.0))
+    assert (found.threat, found.scope, found.severity) == ("jamming", "gateway", "low")
     assert found.evidence.startswith("The noise at the gateway rose")
 
 
@@ -84,6 +88,31 @@ def test_online_but_hearing_nothing_is_told_from_offline_and_no_later():
     (offline,), (deaf,) = incidents(records), incidents(together(records, statistics()))
     assert (offline.threat, deaf.threat) == ("silence", "deaf_gateway")
     assert deaf.raised <= offline.raised <= FAULT.start + 5 * MINUTE
+
+
+def test_a_very_busy_gateway_is_found_too():
+    during = Interval(at(2), at(3))
+    (found,) = incidents(attacks.antenna_fault(site(1000, 2.2), during, "gw1", 34.0))
+    assert (found.threat, found.raised < during.start + 4 * MINUTE) == ("deaf_gateway", True)
+
+
+def test_statistics_show_the_loss_of_other_peoples_frames():
+    (found,) = incidents(together(site(2), statistics(usual=6, in_fault=1.2)))
+    assert (found.threat, found.raised < FAULT.start + 5 * MINUTE) == ("deaf_gateway", True)
+    assert FAULT.end < found.end < FAULT.end + 10 * MINUTE
+
+
+def test_frames_that_it_counts_but_does_not_pass_on_point_to_its_forwarder():
+    detector = start()
+    records = together(site().filter(~FAULT.inside), statistics(usual=6, in_fault=6))
+    (found,) = settled(detector.feed(records.filter(between(0, 8.5))))
+    assert (found.threat, "packet forwarder" in found.evidence) == ("deaf_gateway", True)
+
+
+def test_small_gateways_that_stop_together_are_the_server_too():
+    records = together(*(site(2, first=10 * n, gateway=f"gw{n}") for n in range(5)))
+    (found,) = incidents(records.filter(~FAULT.inside))
+    assert found.subject == "network server"
 
 
 def test_frames_that_only_a_neighbour_heard_are_evidence():

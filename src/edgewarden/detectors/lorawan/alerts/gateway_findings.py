@@ -5,32 +5,45 @@ import numpy as np
 from edgewarden.detectors.lorawan.radio import HOUR_S
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, Record
 from edgewarden.detectors.lorawan.stream.network import NetworkState
+from edgewarden.detectors.lorawan.stream.receptions import NOTABLE_NATS
 from edgewarden.incidents import Severity, format_duration
 
 WIDESPREAD_AN_HOUR = 60  # receptions lost
 NOTABLE_FRAMES, NOTABLE_RATIO = 3, 2.0  # less than this beyond the usual is not worth a sentence
 
 
+def shown_drop(gateway: Record) -> Record | None:
+    """The test of its receptions that tells of the trouble, or has only just stopped doing so."""
+    tests = gateway["drop"], gateway["reported"]
+    alerting = next((drop for drop in tests if drop["alerting"]), None)
+    return (
+        next((drop for drop in tests if drop["level"] < 0), None) if alerting is None else alerting
+    )
+
+
 def loss_onset(gateway: Record) -> float:
-    return float(gateway["drop"]["start"] if has_drop(gateway) else gateway["deaf_since"])
-
-
-def has_drop(gateway: Record) -> bool:
-    """Whether its count of receptions tells of the trouble, or has only just stopped doing so."""
-    return bool(gateway["drop"]["alerting"] or gateway["drop"]["level"] < 0)
+    return float(gateway["deaf_since"] if (drop := shown_drop(gateway)) is None else drop["start"])
 
 
 def loss_severity(gateway: Record) -> Severity:
-    busy = HOUR_S * gateway["drop"]["rate_hz"] >= WIDESPREAD_AN_HOUR
-    return "high" if (busy if has_drop(gateway) else gateway["intact"]) else "medium"
+    if (drop := shown_drop(gateway)) is None:
+        return "high" if gateway["intact"] else "medium"
+    return "high" if HOUR_S * drop["rate_hz"] >= WIDESPREAD_AN_HOUR else "medium"
+
+
+def is_lost_after_radio(gateway: Record) -> bool:
+    """Whether its own statistics go on counting frames that no longer reach us."""
+    own, passed = gateway["reported"], gateway["drop"]
+    usual_hz = passed["usual"]["frames"] / (passed["usual"]["span_s"] + 1)
+    counting = own["counted_at"] > passed["start"] and own["level"] < NOTABLE_NATS
+    return bool(passed["alerting"] and counting and own["rate_hz"] > usual_hz / 2)
 
 
 def loss_evidence(gateway: Record, now: float, start: float) -> str:
     """Its receptions against those that were due, and then whatever bears that out."""
-    if not has_drop(gateway):
+    if (drop := shown_drop(gateway)) is None:
         past = "" if gateway["intact"] else ", and none ever has"
         return f"For {format_duration(now - start)}, almost nothing passed CRC{past}."
-    drop = gateway["drop"]
     usual, recent = drop["usual"], drop["recent"]
     span_s = recent["span_s"] + now - drop["counted_at"]
     due = span_s * drop["rate_hz"] * usual["frames"] / max(usual["counted"], 1)

@@ -5,6 +5,7 @@ import math
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.stream import receptions
 from edgewarden.detectors.lorawan.stream.bits import bit, count_bits
+from edgewarden.detectors.lorawan.stream.drops import pass_time
 from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.gateway_state import (
     DAMAGED,
@@ -21,7 +22,7 @@ from edgewarden.detectors.lorawan.stream.link import (
     delivery,
     margin_db,
 )
-from edgewarden.detectors.lorawan.stream.noise import note_noise, review_noise
+from edgewarden.detectors.lorawan.stream.noise import note_noise
 from edgewarden.detectors.lorawan.stream.rows import BAD_CRC, OFFLINE, ONLINE, STATS
 from edgewarden.jit import device_function
 
@@ -29,9 +30,7 @@ SWEEP_S = 15.0
 CROWD = 3  # with fewer devices, a gateway's or a channel's silence may be their own doing
 INTERVAL_RECEPTIONS = 500.0
 SILENT_INTERVALS = 20.0  # Poisson traffic pauses this long once in 500 million receptions
-GATEWAY_PATIENCE_S = (
-    4 * MINUTE_S
-)  # the least wait before a silence is reported: a reboot is quicker
+GATEWAY_PATIENCE_S = 4 * MINUTE_S  # the least wait before a silence is reported: past a reboot
 SETTLED_S = HOUR_S  # what stops sooner than this was a test, and is not missed
 PAUSE_MARGIN = 1.5
 PAUSE_MEMORY_S = 7 * DAY_S
@@ -59,52 +58,42 @@ def hear(
 
     Devices that are not `familiar` count as one, so that a flood of invented ids sets no baseline.
     """
-    now, drop = clock.now, gateway.drop
+    now = clock.now
     if row.kind == OFFLINE:
         gateway.offline_since = gateway.offline_since if gateway.offline_since else now
         sweep_by(clock, now + GATEWAY_PATIENCE_S)
         return
     gateway.offline_since = 0.0
     gateway.nameless += not device_slot
-    sender = device_slot if familiar else NOBODY
-    is_report = row.kind in (STATS, ONLINE)
-    watched = _note_rhythm(clock, gateway, REPORT if is_report else NO_CHANNEL)
-    watched = watched and drop.counted_at > 0
-    receptions.pass_time(drop, now, watched)
-    if drop.alerting and not watched:
-        drop.counted_at = now
-    elif not watched or (drop.level < 0 and not drop.alerting):
-        receptions.restart(drop, now)
+    mark = REPORT if row.kind in (STATS, ONLINE) else DAMAGED if row.kind == BAD_CRC else NO_CHANNEL
+    watched = pass_time(gateway.drop, now, _note_rhythm(clock, gateway, mark))
     intact, damaged = _crc_counts(row)
     _note_crc(gateway, intact, damaged, now)
-    gateway.reports |= row.kind == STATS
-    if row.kind == BAD_CRC:
-        gateway.history_mark[(gateway.receptions - 1) % GATEWAY_HISTORY] = DAMAGED
-        drop.recent.damaged += 1
-    elif not is_report:
+    sender, telling = device_slot if familiar else NOBODY, mark == DAMAGED
+    if mark == DAMAGED:
+        gateway.drop.recent.damaged += 1
+    elif mark == NO_CHANNEL:
         gateway.frames += 1
         gateway.senders |= bit(sender)
-    if row.kind == BAD_CRC or (
-        watched and not is_report and receptions.note_frame(gateway, sender, now)
-    ):
-        note_noise(gateway, row, sender, now)
-    if drop.alerting:
-        receptions.review_alert(drop, now)
-    noisy = gateway.noise.level > 0 or gateway.noise.alerting
-    if noisy and review_noise(gateway, now):
+        telling = watched and receptions.note_frame(gateway, sender, now)
+    elif row.kind == STATS:
+        gateway.reports = True
+        receptions.note_report(clock, gateway, intact, watched)
+    if telling and note_noise(gateway, row, sender, now):
         report(clock, Trigger.JAMMING_CHANGED, slot, 0)
     set_status(clock, gateway, slot, online_status(gateway))
-    sweep_by(clock, min(now + GATEWAY_PATIENCE_S, receptions.notable_at(drop)))
+    sweep_by(clock, min(now + GATEWAY_PATIENCE_S, receptions.notable_at(gateway.drop)))
 
 
 @device_function
 def online_status(gateway: Record) -> int:
-    if not (gateway.drop.alerting or gateway.failing_crc):
+    dropped = gateway.drop.alerting or gateway.reported.alerting
+    if not (dropped or gateway.failing_crc):
         return GatewayStatus.UP.value
     noise, jammed = gateway.noise, gateway.noise.alerting
-    if gateway.drop.alerting and gateway.status == GatewayStatus.DEAF:
+    if dropped and gateway.status == GatewayStatus.DEAF:
         jammed |= noise.level >= RECLASSIFY_NATS
-    elif gateway.drop.alerting:
+    elif dropped:
         plain = noise.level > 0 and noise.raised_dbm - noise.floor_dbm > PLAIN_RISE_DB
         jammed |= plain or noise.level >= JAMMED_NATS or gateway.status == GatewayStatus.JAMMED
     return GatewayStatus.JAMMED.value if jammed else GatewayStatus.DEAF.value

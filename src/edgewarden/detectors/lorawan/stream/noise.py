@@ -18,11 +18,12 @@ COSTLY_SHARE, COSTLY_SIGMAS = 0.7, 4.0  # of the receptions that were due
 
 
 @device_function
-def note_noise(gateway: Record, row: Record, device_slot: int, now: float) -> None:
+def note_noise(gateway: Record, row: Record, device_slot: int, now: float) -> bool:
+    """Take a reception as a sample. Returns whether that began, worsened or ended an alert."""
     noise = gateway.noise
     # Faulty gateways give an RSSI of 0 or more, or an SNR that is stuck at 0.
     if not (-200 < row.rssi_dbm < 0 and 0 < abs(row.snr_db) < 40):
-        return
+        return False
     # RSSI is the power of signal and noise together, and SNR their ratio.
     dbm = row.rssi_dbm - 10 * math.log10(1 + 10 ** (row.snr_db / 10))
     if not noise.samples:
@@ -32,7 +33,7 @@ def note_noise(gateway: Record, row: Record, device_slot: int, now: float) -> No
     step = min(max(rise_db * (change_db - rise_db / 2) / sigma_db**2, -STEP_NATS), STEP_NATS)
     saturated = row.snr_db > SATURATED_DB
     if saturated and step > 0:
-        return
+        return False
     if noise.level == 0 or now < noise.start:
         noise.start, noise.devices, noise.rises = now, 0, 0.0
         noise.frames_before, noise.rate_before_hz = gateway.frames, frame_rate_hz(gateway)
@@ -49,6 +50,7 @@ def note_noise(gateway: Record, row: Record, device_slot: int, now: float) -> No
         share = 1 / min(noise.samples, FLOOR_SAMPLES)
         noise.floor_dbm += share * change_db
         noise.spread_db += share * (min(abs(change_db), 2 * sigma_db) - noise.spread_db)
+    return (noise.level >= HOLD_NATS or noise.alerting) and _review(gateway, now)
 
 
 @device_function
@@ -57,8 +59,7 @@ def frame_rate_hz(gateway: Record) -> float:
 
 
 @device_function
-def review_noise(gateway: Record, now: float) -> bool:
-    """Begin, worsen or end an alert. Returns whether it did."""
+def _review(gateway: Record, now: float) -> bool:
     noise = gateway.noise
     if noise.level >= HOLD_NATS and now - noise.start > ACCEPT_AFTER_S:
         noise.floor_dbm, noise.level = noise.raised_dbm, 0.0

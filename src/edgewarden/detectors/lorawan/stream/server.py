@@ -27,7 +27,9 @@ def note_traffic(clock: Record, row: Record) -> None:
 
 @device_function
 def has_stalled(clock: Record, gateways: Records, slot: int) -> bool:
-    """Report the server, if the others stopped along with this gateway, which is overdue."""
+    """Report the server, if the other gateways stopped along with this one or its device."""
+    if clock.stalled:
+        return True
     quiet_s = clock.now - max(clock.traffic_at, clock.outage_until)
     if quiet_s < LEAST_STALL_S or not clock.traffic_at:
         return False

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
 from edgewarden.detectors.lorawan.stream.counters import NO_COUNTER
+from edgewarden.detectors.lorawan.stream.drops import begin_alert, end_alert
 from edgewarden.detectors.lorawan.stream.events import Trigger, is_full, report
 from edgewarden.detectors.lorawan.stream.gateway import (
     PAUSE_MARGIN,
@@ -21,8 +22,6 @@ from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import Record, Records
 from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER, delivery, is_regular
 from edgewarden.detectors.lorawan.stream.receptions import (
-    begin_alert,
-    end_alert,
     has_dropped,
     notable_at,
 )
@@ -95,7 +94,7 @@ def sweep(
                 if 0 < device.due <= now:
                     if is_full(clock):
                         return
-                    device.due = _check(clock, device, slot, gateways[device.primary])
+                    device.due = _check_device(clock, device, slot, gateways)
                 if device.due:
                     earliest = min(earliest, device.due)
             deadlines[block] = earliest
@@ -120,14 +119,14 @@ def _check_gateway(clock: Record, gateways: Records, slot: int) -> float:
             begin_alert(gateway.drop, now)
             set_status(clock, gateway, slot, online_status(gateway))
         else:
-            if gateway.drop.alerting:
-                end_alert(gateway.drop)
+            end_alert(gateway.drop)
+            end_alert(gateway.reported)
             set_status(clock, gateway, slot, GatewayStatus.SILENT.value)
     return now
 
 
 @device_function
-def _check(clock: Record, device: Record, slot: int, primary: Record) -> float:
+def _check_device(clock: Record, device: Record, slot: int, gateways: Records) -> float:
     """Report a device if it is overdue. Returns when to check again, or 0."""
     if device.status == DeviceStatus.SILENT:
         report(clock, Trigger.DEVICE_SILENT, slot, 1)
@@ -136,7 +135,7 @@ def _check(clock: Record, device: Record, slot: int, primary: Record) -> float:
     span_s = device.uplinks * device.period_s / delivery(device)
     if not is_regular(device) or span_s < SETTLED_S or device.heard < clock.resumed:
         return 0.0
-    patience_s = _patience_s(device)
+    patience_s, primary = _patience_s(device), gateways[device.primary]
     due = max(device.heard + clock.outage_s - device.outage_s, primary.back_at) + patience_s
     if due > clock.now:
         return float(due)
@@ -148,6 +147,8 @@ def _check(clock: Record, device: Record, slot: int, primary: Record) -> float:
     gateway_due = silent_at(primary, clock)
     if primary.heard < device.heard + 2 * device.period_s and gateway_due < math.inf:
         return gateway_due  # nothing else has come through its gateway either
+    if device.primary and has_stalled(clock, gateways, int(device.primary)):
+        return float(clock.now + patience_s)
     device.status = DeviceStatus.SILENT.value
     report(clock, Trigger.DEVICE_SILENT, slot, 0)
     return float(clock.now + (LONG_PATIENCES - 1) * patience_s)

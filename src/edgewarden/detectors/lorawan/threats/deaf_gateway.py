@@ -3,16 +3,17 @@
 from edgewarden.detectors.lorawan.alerts import gateway_charts
 from edgewarden.detectors.lorawan.alerts.findings import ACCEPTED, SURE, Finding
 from edgewarden.detectors.lorawan.alerts.gateway_findings import (
-    has_drop,
+    is_lost_after_radio,
     loss_evidence,
     loss_onset,
     loss_severity,
     served_devices,
+    shown_drop,
 )
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
 from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
-from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, Record
+from edgewarden.detectors.lorawan.stream.layout import Record
 from edgewarden.detectors.lorawan.threats import Context
 from edgewarden.incidents import Verdict
 
@@ -21,13 +22,20 @@ THREAT = "deaf_gateway"
 
 def _finding(gateway: Record, now: float, start: float, ended: bool) -> Finding:
     state = "was online but heard" if ended else "is online but hears"
+    evidence = f"The gateway {state} little or nothing. {loss_evidence(gateway, now, start)}"
+    advice = "Check its antenna and cable, then whether the devices around it have lost power."
+    if is_lost_after_radio(gateway):
+        evidence += " Its own statistics count as many frames as usual."
+        advice = (
+            "Check its packet forwarder and filters, then whether your devices have lost power."
+        )
     return Finding(
         threat=THREAT,
         start=start,
         severity=loss_severity(gateway),
         score=SURE,
-        evidence=f"The gateway {state} little or nothing. {loss_evidence(gateway, now, start)}",
-        advice="Check its antenna and cable, then whether the devices around it have lost power.",
+        evidence=evidence,
+        advice=advice,
         chart=gateway_charts.loss_chart(gateway, now),
     )
 
@@ -40,7 +48,7 @@ def _changed(context: Context, slot: int, _: int) -> list[Verdict]:
     network, gateway = context.network, context.network.gateways[slot]
     if gateway["status"] != GatewayStatus.DEAF:
         group = context.groups.of_gateway(THREAT, slot)
-        if has_drop(gateway) and network.now - gateway["drop"]["start"] > ACCEPT_AFTER_S:
+        if (drop := shown_drop(gateway)) is not None and drop["accepted"]:
             return context.groups.clear_gateway(THREAT, slot, ACCEPTED)
         final = group and describe_gateway(context, slot, group, ended=True)
         return context.groups.clear_gateway(THREAT, slot, final=final)

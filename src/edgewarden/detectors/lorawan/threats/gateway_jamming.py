@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from edgewarden.detectors.lorawan.alerts import gateway_charts
 from edgewarden.detectors.lorawan.alerts.findings import ACCEPTED, SURE, Finding
 from edgewarden.detectors.lorawan.alerts.gateway_findings import (
-    has_drop,
     loss_evidence,
     loss_onset,
     loss_severity,
     served_devices,
+    shown_drop,
 )
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
 from edgewarden.detectors.lorawan.stream.channels import HOLD_NATS
@@ -23,6 +23,7 @@ from edgewarden.detectors.lorawan.threats import Context
 from edgewarden.incidents import Severity, Verdict, format_duration
 
 THREAT = "jamming"
+STRONG_RISE_DB = 10.0  # this takes all the margin that adaptive data rate leaves a device
 SCORE_NATS = 3  # the evidence that takes a score most of the way to 1
 
 
@@ -61,8 +62,9 @@ def describe_gateway(context: Context, slot: int, group: AlertGroup, ended: bool
 
 def _noise_finding(gateway: Record, now: float) -> Finding:
     noise, start = gateway["noise"], float(gateway["noise"]["start"])
-    severity: Severity = "medium" if noise["costly"] else "low"
-    if has_drop(gateway) or gateway["failing_crc"]:
+    strong = noise["raised_dbm"] - noise["floor_dbm"] >= STRONG_RISE_DB
+    severity: Severity = "medium" if strong or noise["costly"] else "low"
+    if shown_drop(gateway) is not None or gateway["failing_crc"]:
         start, severity = loss_onset(gateway), loss_severity(gateway)
         effect = loss_evidence(gateway, now, start)
     else:
