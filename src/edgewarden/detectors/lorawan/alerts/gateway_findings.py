@@ -42,8 +42,10 @@ def is_lost_after_radio(gateway: Record) -> bool:
 def loss_evidence(gateway: Record, now: float, start: float) -> str:
     """Its receptions against those that were due, and then whatever bears that out."""
     if (drop := shown_drop(gateway)) is None:
-        past = "" if gateway["intact"] else ", and none ever has"
-        return f"For {format_duration(now - start)}, almost nothing passed CRC{past}."
+        span = format_duration(now - start)
+        if gateway["intact"]:
+            return f"For {span}, almost nothing passed CRC."
+        return f"None of its {gateway['damaged']:,} receptions in {span} passed CRC."
     usual, recent = drop["usual"], drop["recent"]
     span_s = recent["span_s"] + now - drop["counted_at"]
     due = span_s * drop["rate_hz"] * usual["frames"] / max(usual["counted"], 1)

@@ -22,7 +22,7 @@ DEVICE_ATTACKS = (
     *("replay", "join_replay", "spoofing", "wormhole", "low_battery"),
 )
 ATTACKS = (*GATEWAY_ATTACKS, *dict.fromkeys(DEVICE_ATTACKS))
-MIX = ("channel", "noise", "reactive", "uplinks", "retransmissions", "rejoins", "drain")
+MIX = tuple(kind for kind in ATTACKS if kind != "join_flood")  # which invents devices
 
 PAST_UPLINKS = 30  # a victim has at least this many before its first episode, and as many after
 UPLINKS_PER_EPISODE = 600

@@ -36,7 +36,9 @@ def _device_silent(context: Context, slot: int, for_long: int) -> list[Verdict]:
     network, device = context.network, context.network.devices[slot]
     if device["addressed"] and _has_rejoined(network, device):
         device["status"] = DeviceStatus.REJOINED
-        return context.groups.clear_device(THREAT, slot, REJOINED)
+        episode = context.groups.episode(THREAT, slot)
+        final = episode and describe_device(context, slot, episode, ended=True)
+        return context.groups.clear_device(THREAT, slot, REJOINED, final)
     severity = _severity(device, bool(for_long))
     if for_long and severity == _severity(device, False):
         return []
