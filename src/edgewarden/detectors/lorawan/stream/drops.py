@@ -20,7 +20,7 @@ HABIT_MEMORY_S, FLAPPING_S = 7 * DAY_S, 2 * HOUR_S
 @device_function
 def count(drop: Record, frames: float, now: float, settled: bool) -> None:
     """Add the frames since the last count."""
-    drop.profile[int(now // HOUR_S) % PROFILE_HOURS] += frames
+    drop.profile[drop.minute // 60 % PROFILE_HOURS] += frames
     gap_s = _add_gap(drop, now)
     drop.level += frames * math.log(KEPT)
     drop.recent.counted += frames
@@ -37,10 +37,10 @@ def count(drop: Record, frames: float, now: float, settled: bool) -> None:
 @device_function
 def pass_time(drop: Record, now: float, watched: bool) -> bool:
     """Bring the test up to now. Time that was not `watched`, as returned, proves nothing."""
-    minute = int(now // MINUTE_S)
+    minute = int(now / MINUTE_S)
     watched = watched and 0 < drop.counted_at <= now and minute >= drop.minute
     if minute != drop.minute or not watched:
-        _turn_rings(drop, minute, watched)
+        turn_rings(drop, minute, watched)
     if drop.alerting and not watched:
         drop.counted_at = now
     elif not watched or drop.level < 0:
@@ -106,21 +106,13 @@ def _restart(drop: Record, now: float) -> None:
     drop.level = drop.peak = drop.worst = drop.evidence = drop.rate_hz = 0.0
     _blend(drop.recent, 0.0, drop.usual, 0.0)
     if drop.usual.counted >= LEARNING_UPLINKS:
-        yesterday, before = _profile_hz(drop, now - DAY_S), _profile_hz(drop, now - 2 * DAY_S)
+        yesterday, before = drop.earlier_hz[0], drop.earlier_hz[1]
         daily_hz = min(yesterday, before) if yesterday < math.inf else 0.0
         drop.rate_hz = min(
             drop.usual.counted / (drop.usual.span_s + 1),
             max(SURGE_MARGIN * drop.lasting_hz, daily_hz),
             DAILY_MARGIN * max(yesterday, before),
         )
-
-
-@device_function
-def _profile_hz(drop: Record, time: float) -> float:
-    """The rate in that hour or the next, whichever is lower."""
-    hour = int(time // HOUR_S)
-    counts = drop.profile[hour % PROFILE_HOURS], drop.profile[(hour + 1) % PROFILE_HOURS]
-    return float(min(counts) / HOUR_S)
 
 
 @device_function
@@ -136,7 +128,7 @@ def _blend(tally: Record, keep: float, other: Record, add: float) -> None:
 
 
 @device_function
-def _turn_rings(drop: Record, minute: int, watched: bool) -> None:
+def turn_rings(drop: Record, minute: int, watched: bool) -> None:
     """Count the frames that have become overdue, and begin each new hour of the profile."""
     passed = minute - drop.minute if watched else DUE_MINUTES
     for back in range(min(passed, DUE_MINUTES)):
@@ -150,4 +142,8 @@ def _turn_rings(drop: Record, minute: int, watched: bool) -> None:
     if not watched:
         for back in range(min(hour - int(drop.counted_at // HOUR_S) + 1, PROFILE_HOURS)):
             drop.profile[(hour - back) % PROFILE_HOURS] = math.inf
+    for day in range(2):  # the rate at this hour or the next, whichever was lower
+        then = hour - 24 * (day + 1)
+        least = min(drop.profile[then % PROFILE_HOURS], drop.profile[(then + 1) % PROFILE_HOURS])
+        drop.earlier_hz[day] = least / HOUR_S
     drop.minute = minute

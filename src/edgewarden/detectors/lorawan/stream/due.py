@@ -47,7 +47,7 @@ def _expect_next(drop: Record, slot: int, device: Record, now: float) -> None:
     steady = device.jitter < STEADY_JITTER and device.loss < STEADY_LOSS
     if device.primary == slot and steady and device.uplinks >= LEARNING_UPLINKS:
         late = now + device.period_s * (1 + LATE_JITTERS * device.jitter) + LATE_S
-        minute = int(late // MINUTE_S) + 1
+        minute = int(late / MINUTE_S) + 1
         if minute - drop.minute < DUE_MINUTES:
             device.owes, device.owed_minute = slot, minute
             drop.due[minute % DUE_MINUTES] += 1

@@ -55,6 +55,7 @@ DROP = record(
     usual=TALLY,  # fading
     recent=TALLY,  # since `start`
     lasting_hz="f8",  # the usual rate, without what a surge has lately added
+    earlier_hz=("f4", 2),  # at this time yesterday, and the day before
     rate_hz="f4",  # of counted receptions, as expected since `start`
     level="f4",
     peak="f4",

@@ -78,7 +78,7 @@ def notable_at(drop: Record) -> float:
 @device_function
 def has_dropped(gateway: Record, now: float) -> bool:
     drop, noise = gateway.drop, gateway.noise
-    drops.pass_time(drop, now, True)
+    drops.turn_rings(drop, int(now / MINUTE_S), now >= drop.counted_at)
     idle_s = now - drop.counted_at
     step = (1 - KEPT) * drop.rate_hz * idle_s
     level, worst = drop.level + step, max(drop.worst, step)
