@@ -13,7 +13,6 @@ from edgewarden.detectors.lorawan.stream.gateway_state import (
     CHANNEL_PLACES,
     CHANNEL_WORDS,
     GATEWAY_HISTORY,
-    NO_CHANNEL,
 )
 from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, LEARNING_UPLINKS, Record
 from edgewarden.detectors.lorawan.stream.link import is_regular
@@ -51,18 +50,14 @@ def note_uplink(
     if gateway.frame == frame:  # a second antenna, or a ghost on the next channel
         return
     gateway.frame = frame
-    was_blocked = _is_any_blocked(gateway)
-    blocked = _test_channels(gateway, device, slot, place, clock.now)
+    blocked = gateway.blocked_channels
+    before = blocked[0], blocked[1]
+    _test_channels(gateway, device, slot, place, clock.now)
     _note_hop(device, place)
-    if blocked != NO_CHANNEL:
-        gateway.blocked_channels[blocked >> 6] |= bit(blocked)
-        gateway.blocked_since = clock.now
+    if blocked[0] | blocked[1] and clock.now - gateway.blocked_since > ACCEPT_AFTER_S:
+        _accept(gateway)
+    if (blocked[0], blocked[1]) != before:
         report(clock, Trigger.JAMMING_CHANGED, gateway_slot, 0)
-    elif was_blocked:
-        if clock.now - gateway.blocked_since > ACCEPT_AFTER_S:
-            _accept(gateway)
-        if not _is_any_blocked(gateway):
-            report(clock, Trigger.JAMMING_CHANGED, gateway_slot, 0)
 
 
 @device_function
@@ -78,11 +73,6 @@ def _note_hop(device: Record, place: int) -> None:
 
 
 @device_function
-def _is_any_blocked(gateway: Record) -> bool:
-    return bool(gateway.blocked_channels[0] | gateway.blocked_channels[1])
-
-
-@device_function
 def _place_of(clock: Record, hz: float) -> int:
     """A channel's place in the network's hash table. If that is full, it shares a place."""
     key = max(round(hz / CHANNEL_STEP_HZ), 1)
@@ -95,13 +85,13 @@ def _place_of(clock: Record, hz: float) -> int:
 
 
 @device_function
-def _test_channels(gateway: Record, device: Record, slot: int, place: int, now: float) -> int:
+def _test_channels(gateway: Record, device: Record, slot: int, place: int, now: float) -> None:
     """Test each channel that the device uses on whether this uplink came by it.
 
     The chance of that follows from how many channels this device hops over, so a change in the
-    mix of devices blocks nothing. Returns the place of a newly blocked channel, or NO_CHANNEL.
+    mix of devices blocks nothing.
     """
-    blocked, worst, choices = NO_CHANNEL, 0.0, 0
+    worst, choices = 0.0, 0
     for word in range(CHANNEL_WORDS):
         choices += count_bits(device.hops[word] | device.older_hops[word])
     hops = choices > 1 and device.transmissions >= PLAN_UPLINKS
@@ -119,10 +109,11 @@ def _test_channels(gateway: Record, device: Record, slot: int, place: int, now: 
             worst = max(worst, channel.level)
             if channel.level == 0:
                 gateway.blocked_channels[word] &= ~lowest
-            elif channel.level >= HOLD_NATS and not gateway.blocked_channels[word] & lowest:
-                blocked = at if _is_blocked(gateway, channel, now) else blocked
+            elif channel.level >= HOLD_NATS and _is_blocked(gateway, channel, now):
+                if not gateway.blocked_channels[word] & lowest:
+                    gateway.blocked_since = now
+                gateway.blocked_channels[word] |= lowest
     gateway.channel_evidence = worst if hops else gateway.channel_evidence
-    return blocked
 
 
 @device_function

@@ -26,7 +26,7 @@ def note_traffic(clock: Record, row: Record) -> None:
 
 
 @device_function
-def has_stalled(clock: Record, gateways: Records, slot: int | np.int64) -> bool:
+def has_stalled(clock: Record, gateways: Records, slot: int) -> bool:
     """Report the server, if the other gateways stopped along with this one or its device."""
     if clock.stalled:
         return True

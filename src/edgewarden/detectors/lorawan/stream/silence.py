@@ -147,7 +147,7 @@ def _check_device(clock: Record, device: Record, slot: int, gateways: Records) -
     gateway_due = silent_at(primary, clock)
     if primary.heard < device.heard + 2 * device.period_s and gateway_due < math.inf:
         return gateway_due  # nothing else has come through its gateway either
-    if device.primary and has_stalled(clock, gateways, np.int64(device.primary)):
+    if device.primary and has_stalled(clock, gateways, device.primary):
         return float(clock.now + patience_s)
     device.status = DeviceStatus.SILENT.value
     report(clock, Trigger.DEVICE_SILENT, slot, 0)

@@ -15,7 +15,6 @@ from edgewarden.detectors.lorawan.alerts.gateway_findings import (
     shown_drop,
 )
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
-from edgewarden.detectors.lorawan.stream.channels import HOLD_NATS
 from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import ACCEPT_AFTER_S, Record
@@ -54,9 +53,9 @@ def describe_gateway(context: Context, slot: int, group: AlertGroup, ended: bool
     if group.scope != "channel":
         return _noise_finding(gateway, context.network.now)
     places = _blocked_places(gateway)
-    if ended:  # of the channels that were blocked, only the last to recover still has its counts
-        tests = gateway["channel_tests"]
-        places = np.flatnonzero((tests["expected"] > HOLD_NATS) & (tests["start"] <= group.raised))
+    if ended:  # the last channel to recover, which is the subject, still has its counts
+        named = [group.subject.startswith(_mhz(channel)) for channel in gateway["channel_tests"]]
+        places = np.flatnonzero(named)
     return _channel_finding(gateway, places) if len(places) else None
 
 
