@@ -56,6 +56,28 @@ def test_a_regular_device_that_stops_is_missed_in_time(period_s):
     assert found.raised < at(30) + max(10 * period_s, HOUR)
 
 
+@pytest.mark.parametrize(
+    ("loss", "addressed", "severity"),
+    [(0.03, False, "medium"), (0.03, True, "medium"), (0.7, False, "medium"), (0.7, True, "low")],
+)
+def test_a_lasting_silence_wakes_someone_unless_its_link_and_address_explain_it(
+    loss, addressed, severity
+):
+    rows = device(
+        1, hours=30, loss=loss, link_db=-4.0, address=pl.lit(eui(1) if addressed else None)
+    )
+    (found,) = incidents(network(rows, hours=60))
+    assert (found.threat, found.severity) == ("silence", severity)
+
+
+def test_a_fringe_device_that_keeps_coming_back_is_one_low_incident():
+    rows = device(1, hours=150, period_s=60.0, loss=0.85, link_db=-10.0)
+    away = between(30, 38) | between(50, 70) | between(90, 130)
+    (found,) = incidents(network(rows.filter(~away), hours=150))
+    assert (found.threat, found.severity) == ("silence", "low")
+    assert found.evidence.startswith("It was not heard for 8.")
+
+
 def test_an_irregular_device_may_stop():
     rows = device(1, loss=0)[:200]
     gaps_s = np.random.default_rng(0).lognormal(5, 1.5, 200)

@@ -96,6 +96,12 @@ def test_a_very_busy_gateway_is_found_too():
     assert (found.threat, found.raised < during.start + 4 * MINUTE) == ("deaf_gateway", True)
 
 
+def test_a_burst_of_frames_does_not_end_a_drop():
+    bursts = site(20, 4, first=5000, spread=0.01)
+    (found,) = incidents(together(site(500, 2), bursts, site(2, 4, first=6000)))
+    assert (found.threat, found.end, len(found.devices)) == ("deaf_gateway", None, 522)
+
+
 def test_statistics_show_the_loss_of_other_peoples_frames():
     (found,) = incidents(together(site(2), statistics(usual=6, in_fault=1.2)))
     assert (found.threat, found.raised < FAULT.start + 5 * MINUTE) == ("deaf_gateway", True)

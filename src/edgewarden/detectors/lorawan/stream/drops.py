@@ -13,7 +13,9 @@ SURGE_MARGIN, SURGE_S = 1.2, 6 * HOUR_S  # what is due takes this long to grow b
 DAILY_MARGIN = 2.0  # no more is due than this many times what this hour brought on recent days
 # A fall that has raised no alert after this many frames were due, and this long, is a mild one.
 UNDECIDED_FRAMES, UNDECIDED_S = 150.0, 10 * MINUTE_S
-CEILING_NATS = 15.0  # during an alert, so that it ends soon after the fault does
+# An alert keeps only this much evidence, so that it ends soon after the fault. It keeps more after
+# a long gap, so that the burst of frames which often follows does not end it.
+CEILING_NATS, RECOVERY_S = 15.0, 5 * MINUTE_S
 HABIT_MEMORY_S, FLAPPING_S = 7 * DAY_S, 2 * HOUR_S
 
 
@@ -64,7 +66,8 @@ def end_alert(drop: Record) -> None:
 @device_function
 def _review_alert(drop: Record, now: float) -> None:
     """End an alert if receptions are back, or have been this few for long enough to be usual."""
-    drop.level = min(drop.level, CEILING_NATS)
+    longest_gap = min(drop.worst, (1 - KEPT) * drop.rate_hz * RECOVERY_S)
+    drop.level = min(drop.level, max(CEILING_NATS, longest_gap))
     lasted = now - drop.start > ACCEPT_AFTER_S and drop.recent.counted > MEMORY_FRAMES
     drop.accepted = lasted and drop.level > 0
     if drop.accepted:
