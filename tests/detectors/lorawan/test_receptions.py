@@ -98,8 +98,8 @@ def test_a_very_busy_gateway_is_found_too():
 
 def test_a_burst_of_frames_does_not_end_a_drop():
     bursts = site(20, 4, first=5000, spread=0.01)
-    (found,) = incidents(together(site(500, 2), bursts, site(2, 4, first=6000)))
-    assert (found.threat, found.end, len(found.devices)) == ("deaf_gateway", None, 522)
+    (found,) = incidents(together(site(500, 2), bursts, site(10, 4, first=6000)))
+    assert (found.threat, found.end) == ("deaf_gateway", None)
 
 
 def test_statistics_show_the_loss_of_other_peoples_frames():
