@@ -76,11 +76,12 @@ def test_an_open_incident_has_the_figures_of_now():
     assert gateway["noise_dbm"] - gateway["usual_noise_dbm"] > 25
 
 
-def test_noise_that_costs_nothing_is_only_noted():
-    strong = site().with_columns(sf=12)
-    (found,) = incidents(attacks.noise_jammer(strong, FAULT, "gw1", 8.0))
-    assert (found.threat, found.scope, found.severity) == ("jamming", "gateway", "low")
-    assert found.evidence.startswith("The noise at the gateway rose")
+@pytest.mark.parametrize(("rise_db", "severity"), [(7.0, "low"), (14.0, "medium")])
+def test_noise_that_costs_few_frames_is_raised_by_its_strength(rise_db, severity):
+    records = attacks.noise_jammer(site().with_columns(sf=12), FAULT, "gw1", rise_db)
+    first, *_ = start().feed(records)
+    assert (first.threat, first.scope, first.severity) == ("jamming", "gateway", severity)
+    assert first.evidence.startswith("The noise at the gateway rose")
 
 
 def test_online_but_hearing_nothing_is_told_from_offline_and_no_later():
