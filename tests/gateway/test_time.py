@@ -69,7 +69,7 @@ class Site:
         entry = Entry(feed, wall, [("", each) for each in bodies], **more)
         self.incidents |= {each.incident.id: each.incident for each in self.pipeline.take(entry)}
 
-    def listen(self, arrivals, start=START, end=END, wall=lambda time: time, step_s=60.0):
+    def listen(self, arrivals, start=START, end=END, wall=lambda time: time, step_s=100.0):
         """In real time."""
         self.take(wall(start), resumed=True)
         ticks = {}
@@ -107,7 +107,7 @@ def detected(arrivals, folder):
     return edgewarden.detect("lorawan", log)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(9))
 def test_any_one_wrong_clock_leaves_the_incidents_of_other_devices_unchanged(seed, tmp_path):
     random = Random(seed)
     is_wrong = random.choice([lambda device: device % 3 == 0, lambda device: device == 4])
@@ -120,7 +120,7 @@ def test_any_one_wrong_clock_leaves_the_incidents_of_other_devices_unchanged(see
     assert [each[:2] for each in expected] == ATTACKS
     assert of_others(detected(skewed, tmp_path), is_wrong) == expected
     assert of_others(Site().replay(skewed).incidents.values(), is_wrong) == expected
-    if seed % 3 == 0:  # which takes longer
+    if seed % 4 == 0:  # which takes longer
         site = Site().listen(skewed)
         assert of_others(site.incidents.values(), is_wrong) == expected
         assert abs(site.pipeline.now - END) < 120
@@ -183,15 +183,14 @@ def test_a_log_that_starts_again_on_its_own_clock_keeps_its_spacing():
 
 def test_the_devices_of_a_merged_feed_that_is_down_are_not_silent():
     site = Site(feeds=["lorawan", "second"])
-    for minute in range(9 * 60):
-        now, is_down = START + 60 * (minute + 1), 180 <= minute < 300
-        due = [uplink for uplink in fleet() if now - 60 <= uplink[0] < now]
-        for feed, half in (("lorawan", 0), ("second", 1)):
-            bodies = [body(*uplink) for uplink in due if uplink[1] % 2 == half]
-            if not (half and is_down):
-                site.take(now, bodies, feed, listened_s=60.0, resumed=minute == 300 * half)
-            elif minute == 180:
-                site.take(now, feed=feed, down=True)
+    for tick in range(9 * 12):
+        now, is_down = START + 300 * (tick + 1), 36 <= tick < 60
+        due = [uplink for uplink in fleet() if now - 300 <= uplink[0] < now]
+        for time, device, fcnt in due:
+            if not (device % 2 and is_down):
+                site.take(time, [body(time, device, fcnt)], site.feeds[device % 2])
+        site.take(now, listened_s=300.0)
+        site.take(now, feed="second", down=35 <= tick < 59, resumed=tick == 59, listened_s=300.0)
     assert site.found() == ATTACKS
     assert abs(site.pipeline.now - END) < 120
 

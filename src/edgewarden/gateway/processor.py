@@ -166,6 +166,7 @@ class Processor:
         self._store.checkpoint(
             [saved(pipeline) for pipeline in self.pipelines.values()], self._read
         )
+        memory.trim_heap()  # so that the two large writes do not add up
         self._history.save()
         self._unsaved_bytes, self._saved_at = 0, time.monotonic()
         memory.trim_heap()
