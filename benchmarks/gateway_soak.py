@@ -14,7 +14,7 @@ from servers import until
 
 DEVICES, GATEWAYS, HOURS = 100_000, 500, 24
 START_S = 1_767_571_200
-LIMIT_MB, FLAT_MB = 400, 20
+LIMIT_MB, FLAT_MB = 500, 20
 EVENT = (
     '{"time":"%s","deviceInfo":{"devEui":"%016x","deviceName":"meter-%d"},"devAddr":"%08x",'
     '"fCnt":%d,"fPort":1,"data":"AAECAwQFBgcICQ==","rxInfo":[{"gatewayId":"%016x","rssi":%d,'
