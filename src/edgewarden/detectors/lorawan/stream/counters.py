@@ -99,7 +99,8 @@ def is_old_frame(device: Record, primary: Record, fcnt: int, gateway: int, now: 
     if min(fcnt, device.fcnt) < 0 or not 0 < behind < COUNTER / 4 or at == NO_LINK:
         return False
     if behind < SEEN_FRAMES:
-        return bool(device.links[at].seen >> behind & 1)
+        overtaken = behind <= RESUMED_FRAMES and now - device.last < LATE_S  # a slow retransmission
+        return bool(device.links[at].seen >> behind & 1 and not overtaken)
     # Under an address, any counter that this device has not had is another device's.
     its_own = not device.addressed or behind <= device.received + device.lost
     in_step = device.links[at].seen & IN_STEP_BITS and now - primary.back_at > BACKLOG_S
@@ -133,10 +134,11 @@ def resume(device: Record, fcnt: int, now: float) -> int:
     due = (now - rollback.at) / rollback.period_s
     ahead = (fcnt - rollback.fcnt) % COUNTER
     fits = (ahead >= due / RESUMED_PACE - RESUMED_FRAMES) & _is_within(ahead, due)
-    known = link.is_regular(device) and not device.last > rollback.at
-    fits &= ahead <= (ROLLBACK_FRAMES if known or not device.addressed else RESUMED_FRAMES)
     followed = device.last > rollback.at
-    if followed:  # and then it must not also fit the counter that was followed
+    doubtful = device.addressed and (followed or not link.is_regular(device))
+    fits &= ahead <= (RESUMED_FRAMES if doubtful else ROLLBACK_FRAMES)
+    if followed:  # then a leap back to where it was is enough, if the lower counter cannot make it
+        fits |= not device.addressed and ahead <= SPARE_FRAMES
         due = (now - device.last) / rollback.period_s
         fits &= not _is_within((fcnt - device.fcnt) % COUNTER, due)
     frames = rollback.frames if fits and not device.joined else 0

@@ -38,7 +38,7 @@ from edgewarden.training.splits import split_by_group
 
 EPISODES = 4000  # enough attacks to learn from
 MIN_PASSES, MAX_PASSES = 5, 20  # attacked copies of the logs; a few devices soon teach all they can
-FLEET_DEVICES, FLEET_DAYS = 100, 5.0  # the simulated fleet that fills out any real one
+FLEET_DEVICES, FLEET_DAYS = 70, 4.0  # a new simulated fleet in each pass fills out the real one
 QUIET_SHARE = 0.015  # of the uplinks that no screen noticed, which are all much alike
 EPISODE_ROWS = 15  # past this many notable uplinks in a day, a device's are kept ever more rarely
 MARKED_COPIES = 5  # an operator's verdict on an incident counts this many times
@@ -48,7 +48,7 @@ FALSE_ALARMS_PER_DEVICE_DAY = 1 / 600
 _SURER = (0.8, 0.9, 0.95, 0.98, 0.995, 0.999, 0.9999)
 CANDIDATES = {DEPLETION: _SURER, JAMMING: (0.1, 0.2, 0.3, 0.4, 0.5, 0.65, *_SURER)}
 # Of the false alarms, the share that may be jamming worth waking someone for.
-FIRM_SHARE, FIRM_CANDIDATES = 0.05, (0.5, 0.65, 0.8, 0.85, 0.9, 0.93, *_SURER[2:])
+FIRM_SHARE, FIRM_CANDIDATES = 0.1, (0.5, 0.65, 0.8, 0.85, 0.9, 0.93, *_SURER[2:])
 NEVER = 1 - 1e-9
 LEARNED_ATTACKS = (
     "channel",
@@ -100,14 +100,10 @@ def _injected(
             f"No device in the logs has {2 * campaign.PAST_UPLINKS} timed uplinks on one counter, "
             "so there is nothing to learn from. Give longer logs, or use the default model."
         )
-    fleet = simulate_fleet(
-        max(FLEET_DEVICES - devices, FLEET_DEVICES // 3),
-        FLEET_DAYS,
-        seed=int(rng.integers(1 << 32)),
-    )
     parts = [_training_rows(records, rng, thin=False, notable_only=True)] * (MARKED_COPIES * marked)
     episodes = 0
     for _ in track(range(min(max(devices // 8, MIN_PASSES), MAX_PASSES)), "Injecting attacks"):
+        fleet = simulate_fleet(FLEET_DEVICES, FLEET_DAYS, seed=int(rng.integers(1 << 32)))
         for network in (records, fleet):
             attacked, counts = campaign.attack(with_mishaps(network, rng), rng, LEARNED_ATTACKS)
             parts.append(_training_rows(attacked, rng, thin=True))
