@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 import numpy as np
 import polars as pl
 import pytest
-from uplinks import at, between, device, eui, network
+from uplinks import at, between, device, eui, incidents, network
 
 import edgewarden
 from edgewarden import Intake
-from edgewarden.detectors.lorawan.simulation import attacks
+from edgewarden.detectors.lorawan.simulation import attacks, campaign
 from edgewarden.detectors.lorawan.simulation.episodes import Interval
+from edgewarden.detectors.lorawan.simulation.fleet import simulate_fleet
 from edgewarden.detectors.lorawan.training import recipe
 from edgewarden.errors import InputError
 from edgewarden.tables import write_table
@@ -32,13 +33,17 @@ def small_training(monkeypatch):
     monkeypatch.setattr(recipe, "MIN_PASSES", 3)
 
 
-@pytest.mark.parametrize("name", ["reactive", "uplinks", "retransmissions", "rejoins"])
-def test_the_default_model_names_most_victims_and_few_others(name, tmp_path):
-    path = tmp_path / "fleet.parquet"
-    edgewarden.simulate("lorawan", path, recipe=name)
-    victims = set(pl.read_parquet(path).filter(pl.col("label") != "normal")["device"])
-    found = [one for one in edgewarden.detect("lorawan", path) if one.threat in ATTACKS]
-    named = {victim for one in found for victim in one.devices}
+@pytest.fixture(scope="module")
+def fleet():
+    return simulate_fleet(devices=40, days=3, seed=3)
+
+
+@pytest.mark.parametrize("name", sorted(set(campaign.DEVICE_ATTACKS) - {"drain"}))
+def test_the_default_model_names_most_victims_and_few_others(name, fleet):
+    records, _ = campaign.attack(fleet, np.random.default_rng(0), [name])
+    attacked = records.filter(pl.col("label") != "normal")
+    victims, threat = set(attacked["device"]), attacked["label"][0]
+    named = {id for one in incidents(records) if one.threat == threat for id in one.devices}
     assert len(named & victims) >= 0.75 * len(victims) > 0
     assert len(named - victims) <= 2
 

@@ -103,8 +103,8 @@ class AlertGroups:
                 gateway, subject, finding
             )
             group.members.add(THE_GATEWAY)
-            group.about_gateway = True
             self._of_gateway[finding.threat, gateway] = group
+        group.about_gateway = True
         group.scope, group.subject = "channel" if channel else "gateway", subject
         finding = self._for_group(group, THE_GATEWAY, finding)
         group.evidence = finding.evidence

@@ -78,7 +78,9 @@ def classify(device: Record, fcnt: int, gateway: int, now: float) -> Reception:
     behind = COUNTER - ahead
     if behind < SEEN_FRAMES and device.missed >> behind & 1:
         return Reception.LATE
-    if fcnt >= FRESH_COUNTER and behind <= LATE_FRAMES and (elsewhere or elapsed_s < LATE_S):
+    its_own = behind < SEEN_FRAMES and not device.addressed
+    lagging = behind <= LATE_FRAMES and (elsewhere or elapsed_s < LATE_S)
+    if fcnt >= FRESH_COUNTER and (its_own or lagging):
         return Reception.STRAY
     # Follow one counter among old frames or under a shared address, until it has clearly stopped.
     device.strays += 1
