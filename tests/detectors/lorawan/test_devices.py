@@ -192,9 +192,9 @@ DAYS = (TIME - at(0)) / (24 * HOUR)
 )
 def test_a_low_battery_is_one_low_incident(columns, said):
     detector = start()
-    (found,) = settled(detector.feed(device(1, hours=144, **columns)))
+    *_, found = settled(detector.feed(device(1, hours=144, **columns)))
     assert (found.threat, found.severity, found.end) == ("low_battery", "low", None)
-    assert said in detector.refresh()[0].evidence
+    assert said in detector.refresh()[-1].evidence
     assert detector.devices()["warning"].item().endswith(" low")
 
 

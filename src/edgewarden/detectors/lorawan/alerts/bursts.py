@@ -88,7 +88,7 @@ class Bursts:
 
     def describe(self, cause: str, slot: int) -> Finding | None:
         burst = self._bursts.get((cause, slot))
-        return burst and self._finding(burst)
+        return self._finding(burst) if burst else None
 
     def _finding(self, burst: Burst) -> Finding:
         rule, (latest, _) = self._rules[burst.cause], burst.curve[-1]

@@ -185,6 +185,8 @@ class AlertGroups:
             return own
         groups = self._at_gateway.get((finding.threat, gateway), {}).values()
         for group in islice(reversed(groups), RECENT_GROUPS):
+            if group.about_gateway and grouping.corroborating:
+                return group  # the gateway has recovered, but not yet all of its devices
             of_gateway = group.about_gateway or THE_GATEWAY in group.members
             if of_gateway or (group.grouping or grouping).did != grouping.did:
                 continue
@@ -281,7 +283,8 @@ class AlertGroups:
         devices = {slot: network.device_id(slot) for slot in slots}
         at = {group.gateway, *(int(network.devices[slot]["primary"]) for slot in devices)}
         gateways = {slot: name for slot in sorted(at) if (name := network.gateway_slots.ids[slot])}
-        names, tags = {}, {}
+        names: dict[str, str] = {}
+        tags: dict[str, tuple[str, ...]] = {}
         for ids, plates in ((devices, network.device_plates), (gateways, network.gateway_plates)):
             names |= {ids[slot]: plates.names[slot] for slot in ids if slot in plates.names}
             tags |= {

@@ -52,7 +52,7 @@ def _suspected(context: Context, slot: int, _: int) -> list[Verdict]:
 
 def _passed(context: Context, slot: int, _: int) -> list[Verdict]:
     episode = context.groups.episode(THREAT, slot)
-    final = episode and describe_device(context, slot, episode, ended=True)
+    final = describe_device(context, slot, episode, ended=True) if episode else None
     accepted = context.network.devices[slot]["mild_loss"]["accepted"]
     return context.groups.clear_device(THREAT, slot, ACCEPTED if accepted else "", final)
 
@@ -90,6 +90,8 @@ def describe_device(context: Context, slot: int, episode: Episode, ended: bool) 
         f"It {'lost' if ended else 'has lost'} {lost:,.0f} of {sent:,.0f} frames "
         f"({lost / max(sent, 1):.0%}) in {span}; its usual loss is {marks['loss']:.0%}."
     )
+    if not lost:
+        evidence = "It lost no frame."
     snr_shift, rssi_shift = device["snr_shift"], device["rssi_shift"]
     if snr_shift <= -NOTABLE_DB and not ended:
         signal = f"Its SNR fell by {-snr_shift:.0f} dB while RSSI moved {rssi_shift:+z.0f} dB"

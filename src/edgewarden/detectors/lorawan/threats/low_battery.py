@@ -28,7 +28,7 @@ def _low(context: Context, slot: int, _: int) -> list[Verdict]:
 
 def _recovered(context: Context, slot: int, _: int) -> list[Verdict]:
     episode = context.groups.episode(THREAT, slot)
-    final = episode and describe_device(context, slot, episode, ended=True)
+    final = describe_device(context, slot, episode, ended=True) if episode else None
     return context.groups.clear_device(THREAT, slot, final=final)
 
 

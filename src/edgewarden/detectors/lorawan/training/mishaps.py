@@ -24,10 +24,7 @@ def with_mishaps(records: pl.DataFrame, rng: np.random.Generator) -> pl.DataFram
             "fade_db": rng.uniform(*FADE_DB, devices.height).round(),
         }
     )
-    in_hole, in_fade = (
-        pl.col("time").is_between(*(pl.col(name).struct[edge] for edge in ("start", "end")))
-        for name in ("hole", "fade")
-    )
+    in_hole, in_fade = _during("hole"), _during("fade")
     fade_db, snr = pl.when(in_fade).then("fade_db").otherwise(0), pl.col("snr_db")
     saturated = snr > SNR_CEILING_DB - 4  # then the true SNR is higher, and a fade does not show
     floor_db = pl.col("sf").replace_strict(_FLOORS_DB, default=None)
@@ -41,11 +38,16 @@ def with_mishaps(records: pl.DataFrame, rng: np.random.Generator) -> pl.DataFram
     )
 
 
+def _during(span: str) -> pl.Expr:
+    return pl.col("time").is_between(pl.col(span).struct["start"], pl.col(span).struct["end"])
+
+
 def _spans(devices: pl.DataFrame, periods: tuple[int, int], rng: np.random.Generator) -> pl.Series:
     """For each device, a span of so many of its periods. Most are empty."""
     starts = np.array([rng.choice(times.to_numpy()) for times in devices["times"]], np.float64)
     lengths_s = (
-        np.exp(rng.uniform(*np.log(periods), devices.height)) * devices["period_s"].to_numpy()
+        np.exp(rng.uniform(np.log(periods[0]), np.log(periods[1]), devices.height))
+        * devices["period_s"].to_numpy()
     )
     ends = np.where(rng.random(devices.height) < SHARE, starts + lengths_s, -np.inf)
     return pl.DataFrame({"start": starts, "end": ends}).to_struct()
