@@ -25,6 +25,13 @@ from edgewarden.sources import Intake, find_sources
 MODEL = edgewarden.load("lorawan")
 LOST, BUSY_AN_HOUR, DEADLINE_S = 0.8, 500, 5 * MINUTE_S
 HISTORY_S, FAULT_S = 8 * HOUR_S, 15 * MINUTE_S
+KNOWN_STOPS = {  # the day of July, and the gateway
+    "ten devices vanish": (3, "2804"),
+    "gateway 1914 stops": (7, "1914"),
+    "gateway 1794 stops": (23, "1794"),
+    "gateway 1914 stops again": (28, "1914"),
+    "gateway 1793 stops": (28, "1793"),
+}
 Fault = Callable[[pl.DataFrame, Interval, str, float], pl.DataFrame]  # of so many dB
 
 
@@ -104,6 +111,13 @@ def alerts(name: str, records: pl.DataFrame) -> None:
     measured = f"{silences / days:.2f} a day: {silences} in {days:.0f} days"
     if name.startswith("LoED"):
         report(f"{name}: silence at medium or above", "1 a day", measured, silences <= days)
+    for what, (day, gateway) in KNOWN_STOPS.items():
+        start = datetime(2020, 7, day, tzinfo=UTC).timestamp()
+        if records["time"][0] < start + HOUR_S < records["time"][-1]:
+            stops = (i for i in found if i.threat == "silence" and 0 <= i.start - start < DAY_S)
+            told = [i for i in stops if any(one.endswith(gateway) for one in i.gateways)]
+            after = "; ".join(f"after {format_duration(i.as_of - i.start)}" for i in told)
+            report(f"{name}: {what}", "medium or above", after or "missed", bool(told))
     whole = [one for one in found if one.scope != "device" and one.threat != "silence"]
     for threat in ("jamming", "deaf_gateway"):
         told = [f"{one.title}, {one.as_json()['raised']}" for one in whole if one.threat == threat]

@@ -89,6 +89,14 @@ class PaperDetector(Detector):
     def outage(self, start: float, end: float) -> None:
         """Nothing here is inferred from a gap."""
 
+    def rewind(self, now: float) -> None:
+        """Nor from the time between records."""
+
+    def refresh(self) -> list[Verdict]:
+        newest = float(self._devices["recent_times"][: len(self._ids)].max(initial=0))
+        alerting = np.argwhere(self._cusums["alerting"][: len(self._ids)]).tolist()
+        return [self._verdict(self._ids[slot] or "", n, newest, "") for slot, n in alerting]
+
     def forget(self, device: str, now: float) -> list[Verdict]:
         if (slot := self._slots.get(device)) is None:
             return []
@@ -142,7 +150,8 @@ class PaperDetector(Detector):
         recent = np.arange(max(records - RECENT, 0), records) % RECENT
         scores, ongoing = cusum["recent_scores"][recent], bool(cusum["alerting"])
         words = threat.label.lower()
-        now = f"the newest has {readings}" if ongoing else "it has since looked normal"
+        newest = f"; the newest has {readings}" if readings else ""
+        now = newest if ongoing else "; it has since looked normal"
         return Verdict(
             case=f"{threat.name} {device}",
             time=float(time),
@@ -155,7 +164,7 @@ class PaperDetector(Detector):
             severity="medium",
             score=float(scores.max()),
             evidence=f"{cusum['flagged']} of {cusum['records']} uplinks looked like {words} to "
-            f"the model; {now}. {threat.advice}",
+            f"the model{now}. {threat.advice}",
             chart=Chart(
                 f"Score for {words}",
                 tuple(self._devices[slot]["recent_times"][recent].tolist()),

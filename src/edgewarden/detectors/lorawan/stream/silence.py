@@ -122,7 +122,7 @@ def _check_gateway(clock: Record, gateways: Records, slot: int) -> float:
             end_alert(gateway.drop)
             end_alert(gateway.reported)
             set_status(clock, gateway, slot, GatewayStatus.SILENT.value)
-    return now
+    return float(now)
 
 
 @device_function

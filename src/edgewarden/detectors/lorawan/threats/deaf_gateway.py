@@ -50,7 +50,7 @@ def _changed(context: Context, slot: int, _: int) -> list[Verdict]:
         group = context.groups.of_gateway(THREAT, slot)
         if (drop := shown_drop(gateway)) is not None and drop["accepted"]:
             return context.groups.clear_gateway(THREAT, slot, ACCEPTED)
-        final = group and describe_gateway(context, slot, group, ended=True)
+        final = describe_gateway(context, slot, group, ended=True) if group else None
         return context.groups.clear_gateway(THREAT, slot, final=final)
     finding = _finding(gateway, network.now, loss_onset(gateway), False)
     served = map(network.device_id, served_devices(network, slot, finding.start))

@@ -92,7 +92,7 @@ def _blocked_places(gateway: Record) -> NDArray[np.intp]:
         gateway["blocked_channels"].astype("<u8").view(np.uint8), bitorder="little"
     )
     places = np.flatnonzero(bits)
-    return places[gateway["channel_tests"]["start"][places].argsort(kind="stable")]
+    return places.take(np.argsort(gateway["channel_tests"]["start"][places], kind="stable"))
 
 
 def _channel_finding(gateway: Record, places: NDArray[np.intp]) -> Finding:

@@ -37,7 +37,7 @@ def _device_silent(context: Context, slot: int, for_long: int) -> list[Verdict]:
     if device["addressed"] and _has_rejoined(network, device):
         device["status"] = DeviceStatus.REJOINED
         episode = context.groups.episode(THREAT, slot)
-        final = episode and describe_device(context, slot, episode, ended=True)
+        final = describe_device(context, slot, episode, ended=True) if episode else None
         return context.groups.clear_device(THREAT, slot, REJOINED, final)
     severity = _severity(device, bool(for_long))
     if for_long and severity == _severity(device, False):
@@ -109,7 +109,7 @@ def _device_cut_off(context: Context, slot: int, gateway: int) -> list[Verdict]:
 
 def _device_heard(context: Context, slot: int, _: int) -> list[Verdict]:
     episode = context.groups.episode(THREAT, slot)
-    final = episode and describe_device(context, slot, episode, ended=True)
+    final = describe_device(context, slot, episode, ended=True) if episode else None
     return context.groups.clear_device(THREAT, slot, final=final)
 
 
@@ -117,7 +117,7 @@ def _gateway_changed(context: Context, slot: int, _: int) -> list[Verdict]:
     gateway = context.network.gateways[slot]
     if gateway["status"] != GatewayStatus.SILENT:
         group = context.groups.of_gateway(THREAT, slot)
-        final = group and describe_gateway(context, slot, group, ended=True)
+        final = describe_gateway(context, slot, group, ended=True) if group else None
         return context.groups.clear_gateway(THREAT, slot, final=final)
     start = float(gateway["offline_since"] or gateway["heard"])
     return context.groups.raise_gateway(slot, _gateway_finding(gateway, context.network.now, start))
