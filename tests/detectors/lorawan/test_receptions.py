@@ -213,3 +213,11 @@ def test_a_clock_that_steps_back_raises_nothing_and_blinds_nothing():
     detector.rewind(at(5))
     (found,) = settled(verdicts + detector.feed(records.filter(between(5))))
     assert (found.threat, found.raised < FAULT.start + 5 * MINUTE) == ("deaf_gateway", True)
+
+
+def test_a_backlog_that_comes_after_idle_ticks_keeps_its_own_pace():
+    records, detector = together(site(), site(first=100, gateway="gw2")), start()
+    verdicts = detector.feed(records.filter(between(0, 8))) + detector.tick(at(8) + 40 * MINUTE)
+    detector.rewind(at(8))
+    (found,) = settled(verdicts + detector.feed(records.filter(between(8))))
+    assert (found.subject, found.end is not None) == ("network server", True)
