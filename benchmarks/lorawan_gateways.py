@@ -43,7 +43,8 @@ def detect(records: pl.DataFrame) -> list[Incident]:
     """Each incident as it was when it first became worth waking someone for."""
     verdicts = lorawan.start(MODEL, Intake()).feed(records)
     waking: dict[str, Incident] = {}
-    for change in IncidentTracker(describe("lorawan")).apply(verdicts):
+    tracker = IncidentTracker(describe("lorawan"))
+    for change in (change for verdict in verdicts for change in tracker.apply([verdict])):
         if change.incident.severity != "low":
             waking.setdefault(change.incident.id, change.incident)
     return list(waking.values())
