@@ -22,8 +22,7 @@ CUSUM = np.dtype(
         ("flagged", "i8"),
         ("alerting", "?"),
         ("recent_scores", "f4", RECENT),
-    ],
-    align=True,
+    ]
 )
 
 
