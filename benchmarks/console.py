@@ -23,7 +23,7 @@ from gateway_rig import Watch
 DEVICES, GATEWAYS, INCIDENTS, OPEN_INCIDENTS = 100_000, 200, 20_000, 2_000
 UPLINKS, PERIOD_S, DAYS = 36, 300, 30
 HOUR_S, DAY_S = 3600, 86_400
-IDLE_S = 20  # after which the gateway has to make its table of devices again
+IDLE_S = 11  # after which the gateway has to make its table of devices again
 
 
 def eui(number: int) -> str:
@@ -86,7 +86,7 @@ def fill_history(path: Path) -> None:
             step_s = DAY_S if series == "links" else HOUR_S
             database.executemany(
                 "INSERT OR IGNORE INTO blocks SELECT feed, series, time - ?, shard, block"
-                " FROM blocks WHERE series = ? AND time = ?",
+                " FROM blocks WHERE feed = 'lorawan' AND series = ? AND time = ?",
                 ((back_s, series, model) for back_s in range(step_s, DAYS * DAY_S, step_s)),
             )
 

@@ -41,7 +41,7 @@ class Series:
     # A series may be split into parts. Its first measure then counts each part's records.
     parts: Literal["", "gateway", "channel"] = ""
     part: pl.Expr = field(default_factory=lambda: pl.lit(""))
-    peers: str = ""  # if given, the label of the mean of them all, which is kept too
+    peers: str = ""  # the word for one, if each is to be charted beside the median of them
 
 
 @dataclass(frozen=True)

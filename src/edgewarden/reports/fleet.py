@@ -86,6 +86,10 @@ class Fleet:
         ids = self._table[self.kind]
         return [text] if (ids == text).any() else ids.filter(self._is_called(text)).to_list()
 
+    def sample(self, count: int) -> list[str]:
+        """The same few ids each time."""
+        return self._table[self.kind].sample(min(count, len(self)), seed=0).to_list()
+
     def names(self) -> dict[str, str]:
         return dict(self._table.select(self.kind, "name").drop_nulls().iter_rows())
 

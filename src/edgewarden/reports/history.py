@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from edgewarden.detectors.display import Measure, Series
+from edgewarden.text import counted
 
-PEERS = ""  # the id of the mean of all devices
 # Records are rolled up in bulk, since Polars takes as long for one as for a thousand.
 PIECE_ROWS, WAITING_BATCHES = 15_000, 500
 ACTIVITY_BARS = 48
@@ -39,7 +39,7 @@ class Rollups:
         for some in records.iter_slices(2 * PIECE_ROWS):
             for series, pieces in self._pieces.items():
                 small = [pieces.pop()] if pieces and len(pieces[-1]) < PIECE_ROWS else []
-                rows = [*small, *_measured(series, some.lazy())]
+                rows = [*small, _measured(series, some.lazy())]
                 pieces.append(merge(series, rows, self.steps[series]))
         return self._pieces
 
@@ -64,7 +64,7 @@ def columns_of(series: Series) -> list[str]:
     return [*(measure.quantity.column for measure in series.measures), *means]
 
 
-def _measured(series: Series, measurements: pl.LazyFrame) -> list[pl.LazyFrame]:
+def _measured(series: Series, measurements: pl.LazyFrame) -> pl.LazyFrame:
     """Each record as a roll-up of one."""
     columns = {}
     for measure in series.measures:
@@ -76,12 +76,11 @@ def _measured(series: Series, measurements: pl.LazyFrame) -> list[pl.LazyFrame]:
             columns[_weight(measure)] = weight
     counts = pl.any_horizontal(measure.weight.cast(pl.Float64) > 0 for measure in series.measures)
     rows = measurements.select("time", id=series.kind, part=series.part, counts=counts, **columns)
-    rows = (
+    return (
         rows.filter("counts", pl.col("time").abs() < 2**53)
         .drop("counts")
         .drop_nulls(["id", "part"])
     )
-    return [rows, rows.with_columns(id=pl.lit(PEERS))] if series.peers else [rows]
 
 
 def merge(
@@ -109,16 +108,20 @@ def merge(
 
 
 def series_json(series: Series, table: pl.DataFrame, step_s: int) -> dict[str, Any]:
-    members = _members_json(series, table, step_s)
-    peers = members.pop(PEERS, None) if series.peers else None
+    peers = None
+    if series.peers and len(table):
+        medians = table.group_by("time").agg(pl.col(columns_of(series)).median())
+        one = medians.with_columns(id=pl.lit(""), part=pl.lit(""))
+        label = f"Median of {counted(table['id'].n_unique(), series.peers)}"
+        peers = _members_json(series, one, step_s)[""] | {"label": label, "step_s": step_s}
     return {
         "kind": series.kind,
         "label": series.label,
         "parts": series.parts,
         "step_s": step_s,
         "measures": [{"quantity": m.quantity, "is_rate": m.value is None} for m in series.measures],
-        "peers": peers and peers | {"label": series.peers, "step_s": step_s},
-        "members": members,
+        "peers": peers,
+        "members": _members_json(series, table, step_s),
     }
 
 

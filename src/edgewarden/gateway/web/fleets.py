@@ -19,6 +19,7 @@ from edgewarden.reports.fleet import Fleet, FleetQuery
 # A table is used again for a second for each so many rows: no time to speak of for a small fleet,
 # and ten seconds for the largest. So open pages take little of the processor's time.
 ROWS_A_SECOND = 10_000
+PEERS = 7  # whose history is read for a median; all would take too long
 PATIENCE_S = 2.0  # for a busy or stuck processor, after which the last table has to do
 
 
@@ -130,7 +131,7 @@ class Fleets:
 
     def _history(self, table: _Table, id: str) -> Iterator[dict[str, Any]]:
         for series in table.series:
-            ids = [id, history.PEERS] if series.peers else [id]
+            ids = [*{id, *table.fleet.sample(PEERS)}] if series.peers else [id]
             rollups = self._components.history.read(table.feed, series, ids, -math.inf)
             shown = history.series_json(series, rollups, series.step_s)
             if own := shown.pop("members").get(id):

@@ -17,6 +17,6 @@ HISTORY = (
             ),
             Measure(Quantity("listen", "Listening", "%", 2), _PERIOD_S, 100 * pl.col("rx_duty")),
         ),
-        peers="Mean of all motes",
+        peers="mote",
     ),
 )
