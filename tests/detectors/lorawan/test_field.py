@@ -144,3 +144,10 @@ def test_two_real_weeks_give_few_incidents_and_the_known_faults(data):
 def test_real_loss_and_an_ageing_battery_are_no_attack(data, log):
     found = edgewarden.detect("lorawan", data / "lorawan" / log)
     assert {one.subject for one in found if one.threat in ATTACKS} <= {"7894e80000054e0c"}
+
+
+def test_the_real_purdue_jammer(data):
+    found = edgewarden.detect("lorawan", data / "lorawan/jammer_purdue/indoor_2022-11-17.csv.gz")
+    (jamming,) = (one for one in found if one.threat == "jamming")
+    assert jamming.severity != "low"
+    assert 0 < jamming.raised - datetime(2022, 11, 17, 20, 37, tzinfo=UTC).timestamp() < 265

@@ -78,7 +78,8 @@ def classify(device: Record, fcnt: int, gateway: int, now: float) -> Reception:
     behind = COUNTER - ahead
     if behind < SEEN_FRAMES and device.missed >> behind & 1:
         return Reception.LATE
-    its_own = behind < SEEN_FRAMES and not device.addressed
+    sending = elapsed_s < SPARE_PACE * device.period_s  # or it may have restarted since
+    its_own = behind < SEEN_FRAMES and sending and not device.addressed
     lagging = behind <= LATE_FRAMES and (elsewhere or elapsed_s < LATE_S)
     if fcnt >= FRESH_COUNTER and (its_own or lagging):
         return Reception.STRAY
