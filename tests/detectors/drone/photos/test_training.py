@@ -87,6 +87,8 @@ def test_the_default_models_sources_are_each_on_one_side_and_on_its_card(data):
         .all()
     )
     assert set(photos.filter(parts == "test")["label"]) == set(photos["label"])
+    card = edgewarden.load("drone").origin.card
+    assert all(name in card for name in {*photos["source"], *photos["licence"]})
 
 
 def test_the_teachers_outputs_are_cached_by_content(tmp_path):

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import av
@@ -13,6 +13,7 @@ from edgewarden.detectors import describe
 from edgewarden.detectors.drone.simulation.flight import fly_bird, fly_drone
 from edgewarden.detectors.drone.video.alerts import HOLD_S
 from edgewarden.detectors.drone.video.detector import DroneDetector
+from edgewarden.detectors.drone.video.frames import read_frames
 from edgewarden.detectors.drone.video.regions import Regions
 from edgewarden.errors import InputError
 from edgewarden.incidents import IncidentTracker
@@ -111,6 +112,13 @@ def test_zones_and_masks(model, flight, zones, masks, expected):
 def test_a_region_that_is_none_is_refused(text):
     with pytest.raises(InputError, match="is no region"):
         Regions(masks=[text])
+
+
+def test_a_close_drone_is_found(detector, data):
+    """Only real footage has the detail that a close drone is known by."""
+    with av.open(data / "drone" / "video_other" / "ynsource_278.mp4") as container:
+        (incident,) = incidents(detector.feed(list(islice(read_frames(container, "gate"), 60))))
+    assert max(incident.details["box"][2:]) > 130
 
 
 def test_falling_snow_raises_nothing(detector, film):

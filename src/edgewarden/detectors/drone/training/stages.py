@@ -33,8 +33,8 @@ class Stage(NamedTuple):
 
 STAGES = (
     Stage(("train",), 12, crop_network.EPOCHS, 1, SEED),
-    Stage(("train", "validation"), 7, 5, 0.6, SEED + 1),
-    Stage(("train", "validation", "test"), 4, 5, 0.3, SEED + 2),
+    Stage(("train", "validation"), 7, 8, 0.6, SEED + 1),
+    Stage(("train", "validation", "test"), 4, 8, 0.3, SEED + 2),
 )
 
 

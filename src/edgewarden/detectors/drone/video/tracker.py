@@ -31,9 +31,9 @@ MAX_LOOK_S = 0.2
 FIRST_LOOK_S = 1 / 15
 # An aircraft seen from ahead can look just like a drone, but it holds its course. So a track that
 # has not swerved must clear this higher bar, as a cruising drone in plain view does.
-STEADY_BAR_LOG_ODDS = 4.0
+STEADY_BAR_LOG_ODDS = 3.0
 # No airplane hovers, but a lamp seems to.
-HOVER_BAR_LOG_ODDS = 1.5
+HOVER_BAR_LOG_ODDS = 1.0
 # The floor lets a drone that began as a speck be recognised once it is nearer.
 MIN_EVIDENCE = -2.0
 DRONE_EVIDENCE = 1.0
@@ -51,11 +51,11 @@ MIN_DEPARTURES = 2
 # The verifier has a veto over the crop network. Of an object this large, it may decide alone.
 LARGE_PX = 28
 MIN_LARGE_LOOKS = 4
-VETO_LOG_ODDS = 0.0
+VETO_LOG_ODDS = 0.7
 MIN_VERIFICATIONS = 2
 ALONE_LOG_ODDS = 4.0
 MIN_VERIFICATIONS_ALONE = 4
-VERIFIER_MEMORY = 4  # answers
+VERIFIER_MEMORY = 6  # answers
 MAX_ANSWER = 5.0  # log-odds
 # A track that the verifier has settled, either way, is shown to it only this often.
 SETTLED_GAP_S = 1.0

@@ -21,6 +21,7 @@ CONTEXT = 2.2
 MIN_SIDE_PX = 48
 # Of anything smaller it can tell only whether it flies. What it is, the crop network knows better.
 SPECK_PX = 20
+SPECK_DOUBT = 5.0  # the odds that it must give, as a mark or a moth is also just a speck
 MIN_PROBABILITY = 1e-4
 
 
@@ -33,7 +34,7 @@ class Verifier:
         """That the spot is a drone; or for a speck, that it is a drone rather than nothing."""
         scores = self._network.scores(self._view(rgb, spot)[None])[0].tolist()
         drone = scores[self._drone]
-        other = scores[self._nothing] if spot.size < SPECK_PX else 1 - drone
+        other = SPECK_DOUBT * scores[self._nothing] if spot.size < SPECK_PX else 1 - drone
         return math.log(max(drone, MIN_PROBABILITY) / max(other, MIN_PROBABILITY))
 
     def _view(self, rgb: Pixels, spot: Spot) -> Pixels:
