@@ -53,6 +53,9 @@ LARGE_PX = 28
 MIN_LARGE_LOOKS = 4
 VETO_LOG_ODDS = 0.7
 MIN_VERIFICATIONS = 2
+# What appears and stays where it is, is more often a drop on the lens or a lamp switched on.
+STILL_LENGTHS = 0.3
+STILL_LOG_ODDS = 2.5
 ALONE_LOG_ODDS = 4.0
 MIN_VERIFICATIONS_ALONE = 4
 VERIFIER_MEMORY = 6  # answers
@@ -110,7 +113,8 @@ class Track:
     @property
     def is_drone(self) -> bool:
         if self.looks_like_drone:
-            answers, bar = MIN_VERIFICATIONS, VETO_LOG_ODDS
+            has_moved = self.spot.distance(self.origin) > STILL_LENGTHS * self.spot.size
+            answers, bar = MIN_VERIFICATIONS, VETO_LOG_ODDS if has_moved else STILL_LOG_ODDS
         elif self.is_large:
             answers, bar = MIN_VERIFICATIONS_ALONE, ALONE_LOG_ODDS
         else:
