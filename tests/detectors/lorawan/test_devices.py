@@ -192,9 +192,10 @@ DAYS = (TIME - at(0)) / (24 * HOUR)
 )
 def test_a_low_battery_is_one_low_incident(columns, said):
     detector = start()
-    *_, found = settled(detector.feed(device(1, hours=144, **columns)))
-    assert (found.threat, found.severity, found.end) == ("low_battery", "low", None)
-    assert said in detector.refresh()[-1].evidence
+    verdicts = detector.feed(device(1, hours=144, **columns))
+    (found,) = (one for one in settled(verdicts) if one.threat == "low_battery")
+    assert (found.severity, found.end) == ("low", None)
+    assert any(said in one.evidence for one in detector.refresh())
     assert detector.devices()["warning"].item().endswith(" low")
 
 
