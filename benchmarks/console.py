@@ -127,8 +127,8 @@ def large_site(folder: Path) -> None:
     fill_history(history := watch.folder / FILE_NAME)
     cost = f"{history.stat().st_size / DEVICES / 1000:.1f} KB"
     report(f"History on disk, for each device over {DAYS} days", "", cost)
-    watch.start()
     try:
+        watch.start()
         add_incidents(watch.folder, now)  # a start would close those that no detector holds
 
         def timed(paths: list[str]) -> float:
