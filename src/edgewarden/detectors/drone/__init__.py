@@ -104,7 +104,7 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
         model = replace(
             model,
             auxiliary={**default.auxiliary, VERIFIER: default.predictor},
-            settings={**default.settings, **model.settings},
+            settings={**model.settings, VERIFIER: default.classes},
         )
     if not footage:
         intake.note("No clips were given, so the networks for video are the default model's.")

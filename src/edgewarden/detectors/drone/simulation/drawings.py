@@ -71,7 +71,7 @@ def draw(label: str, scenery: Sequence[Pixels], rng: Random) -> tuple[Pixels, Sp
 def _backdrop(side: int, level: float, scenery: Sequence[Pixels], rng: Random) -> Layer:
     clouds = rng.normal(level, rng.choice([0.5, 2, 6]), (5, 5)).astype(np.float32)
     if scenery and rng.random() < SCENERY_SHARE:
-        real = scenery[rng.integers(len(scenery))][..., 1].astype(np.float32)
+        real = scenery[int(rng.integers(len(scenery)))][..., 1].astype(np.float32)
         clouds = level + (real - real.mean()) * rng.uniform(3, 16) / (real.std() + 1)
     return np.asarray(cv2.resize(clouds, (side, side), interpolation=cv2.INTER_CUBIC), np.float32)
 

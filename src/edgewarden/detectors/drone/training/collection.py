@@ -83,7 +83,7 @@ def held_out_photos(photos: Sequence[tuple[str, Sample]]) -> dict[Side, list[Sam
     copies = group_near_duplicates(images, np.arange(len(images)))
     unseen = ~np.isin(copies, copies[parts == "train"])
     return {
-        part: [photos[row][1] for row in np.flatnonzero(unseen & (parts == part))]
+        part: [photos[row][1] for row in np.flatnonzero(unseen & (parts == part)).tolist()]
         for part in ("validation", "test")
     }
 

@@ -101,6 +101,9 @@ class DroneDetector(Detector):
             if camera.alert and camera.alert.ends_s > start:
                 camera.alert.ends_s = max(camera.alert.ends_s, end + HOLD_S)
 
+    def rewind(self, now: float) -> None:
+        """Each camera notices by itself, at its next frame."""
+
     def reconnect(self) -> None:
         """The streams start again. Tracks and alerts are dropped, and the scenery is kept."""
         for camera in self.cameras.values():

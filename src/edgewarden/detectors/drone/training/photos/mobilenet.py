@@ -49,7 +49,7 @@ def new_student(classes: int) -> nn.Sequential:
     head = nn.Linear(backbone.head_hidden_size, classes)
     nn.init.zeros_(head.weight)  # a random head's gradients would spoil the rest
     student = nn.Sequential(from_pixels(backbone), nn.Dropout(DROPOUT), head)
-    return student.to(memory_format=torch.channels_last)  # type: ignore[no-any-return,call-overload]
+    return student.to(memory_format=torch.channels_last)
 
 
 def fit_student(

@@ -64,7 +64,7 @@ class PhotoRecipe:
 
 def _fit_lddm(recipe: PhotoRecipe, run: TrainingRun) -> tuple[OnnxModel, list[Epoch]]:
     network = networks.lddm(len(run.dataset.classes))
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     rows = run.split.train.x
     views, steps = (
         PaperViews(run.dataset.photos_at(rows), run.seed),

@@ -97,7 +97,7 @@ def fit_crop_network(
     probe = rng.choice(len(labels), PROBE_ROWS, p=chances)
     crops = patches[probe, None, inner, inner].astype(np.float32)
     fit_network(
-        network.to(memory_format=torch.channels_last),  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last),
         batches,
         Batch(crops, labels[probe]),
         epochs=epochs,
