@@ -74,6 +74,9 @@ def watch(
     from edgewarden.gateway.config import OutputSettings
 
     _require_file_locks()
+    from edgewarden.gateway.memory import limit_allocator
+
+    limit_allocator()
     site = _completed(_site(model, url, config, warm or [], names), url, output or [])
     require("gateway", "Watching live feeds")
     from edgewarden.gateway.precompile import precompile

@@ -1,9 +1,24 @@
 """Keeps a process that runs for months from holding memory that it no longer uses."""
 
 import ctypes
+import os
+
+M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8  # see mallopt(3)
+LARGE_BYTES = 512 * 1024
+
+_c_library = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_c_library, "gnu_get_libc_version")
+
+
+def limit_allocator() -> None:
+    """Or each thread keeps a heap as large as its largest batch. Call before NumPy loads."""
+    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
+    if _IS_GLIBC:
+        _c_library.mallopt(M_ARENA_MAX, 1)
+        _c_library.mallopt(M_MMAP_THRESHOLD, LARGE_BYTES)
 
 
 def trim_heap() -> None:
-    """Return freed memory to the system, where the C library is glibc."""
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    """Return freed memory to the system."""
+    if _IS_GLIBC:
+        _c_library.malloc_trim(0)
