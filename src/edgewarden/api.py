@@ -91,6 +91,7 @@ def detect(
         intake: Reading options. Afterwards it says what was left out, and what could be judged.
     """
     model, intake = load(model), intake or Intake()
+    intake.check_options(description := describe(model.detector))
     sources = find_sources(inputs, intake)
     page = None
     if report is not None:
@@ -99,7 +100,7 @@ def detect(
         check_writable(Path(report), sources)
         page = DetectionReport(Path(report), model, sources)
     incidents: dict[str, Incident] = {}
-    description, seen, judged = describe(model.detector), 0, 0
+    seen = judged = 0
     for recording, detector in _watched(model, sources, annotate, intake):
         tracker = IncidentTracker(description, recording.name)
         for batch in recording.batches:

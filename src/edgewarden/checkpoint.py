@@ -23,6 +23,7 @@ _MAGIC = b"\xc1EWS"
 _FORMAT = b"2"
 _ARRAY, _FRAME = 1, 2
 _MAX_HEADER_BYTES = 1 << 20  # NumPy's own limit is too small for a record of many fields
+_PIECE_BYTES = 1 << 20
 _DAMAGE: Any = (
     msgspec.DecodeError,
     ValueError,
@@ -77,7 +78,7 @@ def _encode(value: Any) -> Any:
     buffer = io.BytesIO()
     if isinstance(value, np.ndarray):
         with igzip.IGzipFile(fileobj=buffer, mode="wb", compresslevel=1, mtime=0) as packed:
-            np.lib.format.write_array(packed, value, allow_pickle=False)
+            _write_array(packed, value)
         return msgspec.msgpack.Ext(_ARRAY, buffer.getbuffer())
     if isinstance(value, pl.DataFrame):
         value.write_ipc(buffer, compression="lz4")
@@ -85,6 +86,15 @@ def _encode(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     raise NotImplementedError(f"A {type(value).__name__} cannot be saved.")
+
+
+def _write_array(file: Any, array: NDArray[Any]) -> None:
+    """As `np.save` does, but without its two copies of 16 MB."""
+    header = np.lib.format.header_data_from_array_1_0(array) | {"fortran_order": False}
+    np.lib.format.write_array_header_2_0(file, header)
+    memory = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    for at in range(0, len(memory), _PIECE_BYTES):
+        file.write(memory[at : at + _PIECE_BYTES])
 
 
 def _decode(code: int, data: memoryview) -> Any:

@@ -30,6 +30,7 @@ class Description:
     threats: tuple[Threat, ...] = ()
     device_noun: str = "device"
     record_noun: str = "record"
+    options: tuple[str, ...] = ()  # those of `Intake` that only some detectors take
 
     def threat(self, name: str) -> Threat:
         """A user's model or another site's release may name a threat that is not listed."""

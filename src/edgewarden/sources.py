@@ -17,6 +17,7 @@ from typing import IO, TYPE_CHECKING, Any, Literal, cast
 from isal import igzip, isal_zlib
 
 from edgewarden.defaults import DEFAULT_PLATFORM, MAX_DEVICES
+from edgewarden.description import Description
 from edgewarden.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,6 +51,12 @@ class Intake:
     notes: list[str] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # cause -> count
     places: dict[str, list[str]] = field(default_factory=dict)  # cause -> its first places
+
+    def check_options(self, description: Description) -> None:
+        """Refuse an option that the detector would ignore."""
+        for option in ("names", "zones", "masks"):
+            if getattr(self, option) and option not in description.options:
+                raise InputError(f"The {description.name} detector takes no {option}.")
 
     def note(self, sentence: str) -> None:
         """Tell the user something that reading assumed."""

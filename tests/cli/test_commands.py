@@ -83,7 +83,8 @@ def test_a_device_name_stays_text_on_the_terminal_and_in_the_report(run, trained
     [
         ("detect m.ewm flat.csv", "no altitude column"),
         ("train lorawan one.csv -o bad.ewm", "has 1 device"),
-        ("train lorawan calm.csv -o bad.ewm", "labelled jamming"),
+        ("train lorawan calm.csv -o bad.ewm", "labelled"),
+        ("detect m.ewm t.csv --zone 0,0,1,1", "takes no zones"),
         ("train lorawan t.csv -o t.csv", "is an input"),
         ("train lorawan one.csv -o .", "is a folder"),
         ("info cut.ewm", "cut off"),

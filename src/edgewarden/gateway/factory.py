@@ -9,6 +9,7 @@ from typing import TypeVar
 import msgspec
 
 from edgewarden import api, extras
+from edgewarden.detectors import describe
 from edgewarden.detectors.live import LiveInputs, Transport, live_inputs
 from edgewarden.errors import InputError
 from edgewarden.gateway import limits
@@ -113,6 +114,7 @@ def make_feed(
         return feed, SitesPipeline(
             settings.name, journal.identity, site.name if publishes else None
         )
+    settings.intake().check_options(describe(model.detector))
     if inputs.camera and settings.scheme in _CAMERA_SCHEMES:
         extras.require("camera", "Watching a camera")
         return CameraFeed(settings, journal, model), CameraPipeline(settings.name, model.detector)

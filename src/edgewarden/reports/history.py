@@ -39,7 +39,7 @@ class Rollups:
         for some in records.iter_slices(2 * PIECE_ROWS):
             for series, pieces in self._pieces.items():
                 small = [pieces.pop()] if pieces and len(pieces[-1]) < PIECE_ROWS else []
-                rows = [*small, _measured(series, some.lazy())]
+                rows: list[pl.DataFrame | pl.LazyFrame] = [*small, _measured(series, some.lazy())]
                 pieces.append(merge(series, rows, self.steps[series]))
         return self._pieces
 

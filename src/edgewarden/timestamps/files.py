@@ -116,4 +116,4 @@ def _interpolated(stated: Times, times: Times) -> Times:
         known = np.flatnonzero(~vague)
         spread = np.interp(np.arange(len(placed)), known, placed[known], math.nan, math.nan)
         placed = np.where(is_missing | (vague & ~np.isnan(spread)), spread, placed)
-    return placed.take(messages)
+    return np.asarray(placed.take(messages))

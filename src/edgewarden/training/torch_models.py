@@ -26,7 +26,6 @@ class Batch(NamedTuple):
     inputs: NDArray[Any]
     labels: NDArray[Any]
     teacher_logits: NDArray[Any] | None = None
-    teacher_inputs: NDArray[Any] | None = None  # for an `extra_loss`
 
     def loss(
         self,
@@ -99,14 +98,12 @@ def fit_network(
     temperature: float = 1.0,
     keep_best: bool = True,
     groups: list[dict[str, Any]] | None = None,
-    extra_loss: Callable[[Batch], torch.Tensor] | None = None,
     on_epoch: Callable[[Epoch], object] | None = None,
 ) -> list[Epoch]:
     """Train in place with AdamW under a cosine schedule, and return the learning curve.
 
     `batches(epoch)` yields one epoch. `keep_best` ends on the epoch with the best validation
     accuracy, not the last. `groups` gives parts of the network their own learning rates.
-    `extra_loss` is called after each forward pass, and its result is added to the loss.
     """
     network.to(best_device())
     optimizer = torch.optim.AdamW(
@@ -117,8 +114,7 @@ def fit_network(
     )
 
     def loss(logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-        value = batch.loss(logits, alpha, temperature)
-        return value + extra_loss(batch) if extra_loss else value
+        return batch.loss(logits, alpha, temperature)
 
     def rank(point: Epoch) -> tuple[float, float]:
         return point.validation_accuracy, -point.validation_loss

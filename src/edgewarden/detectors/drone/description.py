@@ -6,5 +6,6 @@ DESCRIPTION = Description(
     "drone",
     device_noun="camera",
     record_noun="frame",
+    options=("zones", "masks"),
     threats=(Threat("drone", "Drone", "Check the snapshot, then the sky."),),
 )

@@ -7,6 +7,7 @@ ADVERSARY_IN_THE_MIDDLE = Technique("T0830", "Adversary-in-the-Middle")
 DESCRIPTION = Description(
     "lorawan",
     record_noun="message",
+    options=("names",),
     threats=(
         Threat(
             "jamming",
