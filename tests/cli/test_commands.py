@@ -37,7 +37,7 @@ def trained(run, folder):
     table = pl.read_csv(folder / "t.csv", infer_schema=False)
     table.drop("altitude").write_csv(folder / "flat.csv")
     table.with_columns(device=pl.lit("01")).write_csv(folder / "one.csv")
-    table.filter(pl.col("label") != "jamming").write_csv(folder / "calm.csv")
+    table.filter(pl.col("label") == "normal").write_csv(folder / "calm.csv")
     table.with_columns(device="x\x1b[2J<script>" + pl.col("device")).write_csv(folder / "sly.csv")
     (facts,) = json_lines(
         run("train lorawan t.csv --features rssi,altitude,battery_level -o m.ewm --json")
