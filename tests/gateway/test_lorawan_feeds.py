@@ -204,8 +204,9 @@ def test_a_flood_of_invented_ids_evicts_no_baseline(serve, broker, traffic):
 
     broker.publish([invented(number) for number in range(1, 1001)])
     until(lambda: page.records() == 1000)
+    # Records are counted when they are read, a moment before they are judged.
+    until(lambda: page.metric("dropped_total", reason="device_limit") >= 1000 - 50)
     assert page.metric("devices") == 50
-    assert page.metric("dropped_total", reason="device_limit") >= 1000 - 50
     kept = {row["device"] for row in page.devices(search="70b3d5")[0]["devices"]}
     assert learned and kept >= {row["device"] for row in learned}
 
