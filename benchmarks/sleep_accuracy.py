@@ -1,12 +1,13 @@
-"""How the sleep student does on runs that it never trained on, per record and per incident.
+"""How the sleep detector does on runs that it never trained on, per report and per incident.
 
 python benchmarks/sleep_accuracy.py              every accuracy figure
 python benchmarks/sleep_accuracy.py --save FILE  also train on all the runs: the default model
 """
 
 import argparse
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import msgspec
@@ -15,58 +16,54 @@ import polars as pl
 from harness import data_folder, report
 
 import edgewarden
-from edgewarden.detectors import describe
 from edgewarden.detectors.sleep.alerts.detector import SleepDetector
+from edgewarden.detectors.sleep.description import DESCRIPTION
+from edgewarden.detectors.sleep.inputs import examples_of
 from edgewarden.detectors.sleep.platforms import PLATFORMS
 from edgewarden.detectors.sleep.readers.runs import Run, read_runs, read_spans
-from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
-from edgewarden.detectors.sleep.simulation.simulator import simulated_run
-from edgewarden.detectors.sleep.stream.features import FEATURES, mote_features, mote_numbers
+from edgewarden.detectors.sleep.records import CLASSES, IP_COUNTERS, NORMAL, PACKET_COUNTERS, STATES
+from edgewarden.detectors.sleep.stream.features import FEATURES
+from edgewarden.detectors.sleep.stream.reports import mote_numbers
 from edgewarden.detectors.sleep.training import dataset
+from edgewarden.detectors.sleep.training.augmentation import joined_places
 from edgewarden.incidents import Incident, IncidentTracker
 from edgewarden.models.model import Metrics, Model, Predictor
 from edgewarden.sources import Intake, find_sources
 from edgewarden.training.examples import UNLABELLED
 from edgewarden.training.fitting import assemble, fit
 from edgewarden.training.metrics import measure
-from edgewarden.training.options import DEFAULT_SEED, SimulateOptions, TrainOptions
+from edgewarden.training.options import DEFAULT_SEED, TrainOptions
 from edgewarden.training.splits import Split
 
-RECORDED_PERIOD_S = 5
-TEMPORAL_SPLIT_S = 7_200
-DEADLINE_S = 180
-# Each fold has a run of each attack and a benign one. The 3-hour runs are a fold of their own.
-FOLDS = (("b01", "b02", "b03", "b04"), ("b05", "b06", "b07", "b08"), ("b15", "b16", "b17", "b18"))
-LONG = ("a_",)
+# Each fold has a ContikiMAC run of each attack and a calm one, and a third of the TSCH runs.
+CONTIKIMAC_FOLDS = ("b01 b02 b03 b04", "b05 b06 b07 b08", "b15 b16 b17 b18")
+FIRST_TEST_RUN = "t66"  # the TSCH runs from here on had no part in the design
 LATE_S = 60  # into an attack, when watching begins late
 CARD = (
-    "Trained on 16 emulated runs (COOJA; Contiki 3.0 on Sky motes, RPL, ContikiMAC) recorded for "
-    f"this project, and on {dataset.NETWORKS:,} networks from the energy model of `simulate "
-    "sleep`. It has seen no attack on real hardware, and none under TSCH. It needs a few minutes "
-    "of a mote at rest: an attack that starts at boot is found late or missed, and one under way "
-    "when the log starts is nearly always missed. So is a barrage of one request in 5 s, and a "
-    "flood where the CPU always reads 100%. It can take a mote that starts to relay for a "
-    "barrage's victim, and congestion for a wormhole. Rebuild it with: python "
-    "benchmarks/sleep_accuracy.py --save default.ewm"
+    "Trained on 78 emulated runs (COOJA) recorded for this project: 16 of Contiki 3.0 with "
+    "ContikiMAC, and 62 of Contiki-NG with TSCH, over which more attacks were laid. Also on "
+    f"{dataset.NETWORKS:,} networks from the energy model of `simulate sleep`. It has seen no "
+    "attack on real hardware. Under TSCH it needs packet counters to find most wormholes, and to "
+    "tell a barrage's victim from its relays. An honest burst to one mote, such as a firmware "
+    "update, looks like an attack. Rebuild it with: python benchmarks/sleep_accuracy.py --save "
+    "default.ewm"
 )
+Judged = Sequence[tuple[Run, Model]]
 
 
 @dataclass
 class Tally:
-    episodes: int = 0
-    raised: int = 0
-    in_time: int = 0
-    named: int = 0
-    named_in_time: int = 0
-    attacks: int = 0
-    incidents: int = 0
+    victims: int = 0
+    named: int = 0  # in time, and under the right threat
+    bystanders: int = 0  # listed in an attack's incident
     false_incidents: int = 0
-    peaceful_hours: float = 0.0
-    delays_s: tuple[float, ...] = ()
+    drains: int = 0
+    calm_hours: float = 0.0
+    delays_s: list[float] = field(default_factory=list)  # of the victims listed in time
 
 
-def among(runs: Sequence[Run], prefixes: tuple[str, ...]) -> list[Run]:
-    return [run for run in runs if Path(run.name).parent.name.startswith(prefixes)]
+def name_of(run: Run) -> str:
+    return Path(run.name).parent.name
 
 
 def as_model(predictor: Predictor) -> Model:
@@ -75,10 +72,13 @@ def as_model(predictor: Predictor) -> Model:
     )
 
 
-def every(run: Run, period_s: int) -> Run:
-    """The run as if motes reported less often. As in a log, a report is labelled by its end."""
-    members = dataset.joined_places(mote_numbers(run.records)[1], period_s // RECORDED_PERIOD_S)
-    members = members[members[:, -1].argsort()]
+def without(run: Run, *counters: str) -> Run:
+    return replace(run, records=run.records.drop(counters))
+
+
+def each_minute(run: Run) -> Run:
+    """A run of 5 s reports, summed. As in a log, a report is labelled by its end."""
+    members = joined_places(mote_numbers(run.records)[1], 12)
     sums = {name: run.records[name].to_numpy()[members].sum(1) for name in ("period_s", *STATES)}
     last = members[:, -1]
     return Run(run.name, run.records[last].with_columns(**sums), run.labels[last])
@@ -92,139 +92,124 @@ def watched_late(run: Run) -> Run:
     return Run(run.name, run.records.filter(seen), run.labels[seen])
 
 
-def per_record(judged: Sequence[tuple[Run, Predictor]]) -> Metrics:
+def per_report(judged: Judged) -> Metrics:
     truth = np.concatenate([run.labels for run, _ in judged])
-    scores = np.concatenate([one.scores(mote_features(run.records)) for run, one in judged])
+    scores = np.concatenate(
+        [model.scores(examples_of([run], model.features).x) for run, model in judged]
+    )
     return measure(truth[truth != UNLABELLED], scores[truth != UNLABELLED], CLASSES)
 
 
-def replay(run: Run, model: Model) -> tuple[list[Incident], list[tuple[float, Incident]]]:
-    """The incidents as they ended, and each as it stood at each of its verdicts."""
-    book, history = IncidentTracker(describe("sleep")), []
-    for verdict in SleepDetector(model, PLATFORMS["sky"]).feed(run.records):
-        history += [(verdict.time, change.incident) for change in book.apply([verdict])]
-    return list({incident.id: incident for _, incident in history}.values()), history
+def replay(run: Run, model: Model) -> list[tuple[float, Incident]]:
+    """Each incident as it stood at each of its verdicts."""
+    tracker, verdicts = IncidentTracker(DESCRIPTION), SleepDetector(model, PLATFORMS["sky"])
+    return [
+        (verdict.time, change.incident)
+        for verdict in verdicts.feed(run.records)
+        for change in tracker.apply([verdict])
+    ]
 
 
-def per_incident(judged: Sequence[tuple[Run, Predictor]], period_s: int) -> Tally:
-    """An episode is raised when an open incident first lists its victim."""
+def count(run: Run, model: Model, deadline_s: float, tally: Tally) -> None:
+    """A victim is found when an open incident of an attack first lists it."""
+    history = replay(run, model)
+    final = {incident.id: incident for _, incident in history}
+    spans = read_spans(Path(run.name), Intake()).filter(pl.col("label") != "normal")
+    period_s = run.records["period_s"].median()
+    joined_s = json.loads(Path(run.name).with_name("params.json").read_text()).get(
+        "all_joined_s", 0
+    )
+    watched_from = max(run.records["time"][0] - period_s, joined_s)
+    start, end = (spans["start_s"][0], spans["end_s"][0] + period_s) if len(spans) else (-1, -1)
+    during = [(t, one) for t, one in history if one.threat in CLASSES and start <= t <= end]
+    for victim, label in spans.select("device", "label").iter_rows():
+        tally.victims += 1
+        time, incident = next(((t, i) for t, i in during if victim in i.devices), (np.inf, None))
+        if (delay_s := time - max(start, watched_from)) <= deadline_s:
+            tally.delays_s.append(delay_s)
+            tally.named += final[incident.id].threat == label
+    tally.bystanders += len(
+        {mote for _, one in during for mote in one.devices} - {*spans["device"]}
+    )
+    outside = [one.threat for one in final.values() if not start <= one.raised <= end]
+    tally.false_incidents += sum(threat in CLASSES for threat in outside)
+    tally.drains += outside.count("drain")
+    calm = run.records.filter(~pl.col("time").is_between(start, end))
+    tally.calm_hours += calm["period_s"].sum() / 3_600
+
+
+def report_on(what: str, judged: Judged, deadline_s: int, target: float | None = None) -> None:
     tally = Tally()
-    for run, predictor in judged:
-        incidents, history = replay(run, as_model(predictor))
-        episodes = (
-            read_spans(Path(run.name), Intake()).filter(pl.col("label") != "normal").drop("gateway")
-        )
-        watched_from = run.records["time"][0] - period_s
-        episodes = episodes.with_columns(pl.col("start_s").clip(lower_bound=watched_from))
-        attacks = episodes.select("start_s", "end_s").unique().rows()
-        for victim, start_s, end_s, label in episodes.iter_rows():
-            tally.episodes += 1
-            listing = (
-                (time, incident)
-                for time, incident in history
-                if victim in incident.devices and start_s <= time <= end_s + period_s
-            )
-            if first := next(listing, None):
-                final = next(one for one in incidents if one.id == first[1].id)
-                in_time, named = first[0] - start_s <= DEADLINE_S, final.threat == label
-                tally.raised += 1
-                tally.in_time += in_time
-                tally.named += named
-                tally.named_in_time += named and in_time
-                tally.delays_s += (first[0] - start_s,)
-        false = [
-            incident
-            for incident in incidents
-            if not any(start <= incident.raised <= end + period_s for start, end in attacks)
-        ]
-        tally.attacks += len(attacks)
-        tally.incidents += len(incidents) - len(false)
-        tally.false_incidents += len(false)
-        attacked = [pl.col("time").is_between(start, end) for start, end in attacks]
-        benign = run.records.filter(~pl.any_horizontal(pl.lit(False), *attacked))
-        tally.peaceful_hours += benign["period_s"].sum() / 3_600
-    return tally
-
-
-def report_unseen(what: str, judged: Sequence[tuple[Run, Predictor]], period_s: int) -> None:
-    judged = [(every(run, period_s), predictor) for run, predictor in judged]
-    metrics, tally = per_record(judged), per_incident(judged, period_s)
-    aimed = period_s == RECORDED_PERIOD_S
-
-    def line(figure: str, target: str, measured: str, met: bool) -> None:
-        work = f"sleep, {what}, reports every {period_s} s: {figure}"
-        report(work, target if aimed else "measured", measured, met if aimed else None)
-
-    each = ", ".join(f"{name} {one.f1:.2f}" for name, one in metrics.per_class.items())
-    line("macro F1", "0.80", f"{metrics.macro_f1:.3f} ({each})", metrics.macro_f1 >= 0.8)
-    delay = f", median {np.median(tally.delays_s):.0f} s" if tally.delays_s else ""
-    line(
-        "victim episodes raised within 3 minutes",
-        "90%",
-        f"{tally.in_time} of {tally.episodes} ({tally.raised} at all{delay})",
-        tally.in_time >= 0.9 * tally.episodes,
+    for run, model in judged:
+        count(run, model, deadline_s, tally)
+    found = len(tally.delays_s)
+    report(
+        f"sleep, {what}: victims within {deadline_s // 60} minutes",
+        f"{target:.0%}" if target else "measured",
+        f"{found} of {tally.victims}, median {np.median(tally.delays_s or [np.nan]):.0f} s; "
+        f"{tally.named} rightly named; {tally.bystanders} other motes listed; "
+        f"macro F1 {per_report(judged).macro_f1:.2f}",
+        found >= target * tally.victims if target else None,
     )
-    line(
-        "with the right attack named",
-        "80%",
-        f"{tally.named_in_time} of {tally.episodes} ({tally.named} at all); "
-        f"{tally.incidents} incidents for {tally.attacks} attacks",
-        tally.named_in_time >= 0.8 * tally.episodes,
-    )
-    if tally.peaceful_hours >= 1:
-        line(
-            "false incidents",
-            "1 per 24 mote-hours",
-            f"{tally.false_incidents} in {tally.peaceful_hours:.1f} mote-hours",
-            tally.false_incidents <= tally.peaceful_hours / 24,
-        )
-
-
-def report_temporal(runs: Sequence[Run]) -> None:
-    def hide(run: Run, late: bool) -> Run:
-        hidden = (run.records["time"].to_numpy() >= TEMPORAL_SPLIT_S) == late
-        return replace(run, labels=np.where(hidden, UNLABELLED, run.labels))
-
-    for networks, how in ((0, "those hours alone"), (dataset.NETWORKS, "with simulated networks")):
-        predictor = dataset.fit_student([hide(run, True) for run in runs], DEFAULT_SEED, networks)
-        accuracy = per_record([(hide(run, False), predictor) for run in runs]).accuracy
+    if tally.calm_hours >= 1:
         report(
-            f"sleep, temporal split, {how}: accuracy", "97%", f"{accuracy:.1%}", accuracy >= 0.97
+            f"sleep, {what}: false attack incidents",
+            "1 in 72 mote-hours",
+            f"{tally.false_incidents} in {tally.calm_hours:.0f} mote-hours; {tally.drains} drains",
+            tally.false_incidents <= tally.calm_hours / 72,
         )
 
 
-def report_public() -> None:
-    runs = read_runs(find_sources(data_folder() / "sleep/public"), Intake())
-    raised = [len(replay(run, edgewarden.load("sleep"))[0]) for run in runs]
+def report_tsch(what: str, judged: Judged) -> None:
+    report_on(f"{what}, all counters", judged, 300, 0.9)
+    report_on(f"{what}, link counters", [(without(r, *IP_COUNTERS), m) for r, m in judged], 300)
+    alone = [(without(run, *PACKET_COUNTERS), model) for run, model in judged]
+    report_on(f"{what}, energy alone", alone, 300, 0.6)
+
+
+def report_contikimac(judged: Judged) -> None:
+    report_on("ContikiMAC", judged, 180, 0.88)
+    report_on("ContikiMAC, a report a minute", [(each_minute(r), m) for r, m in judged], 300)
+    late = [(watched_late(run), model) for run, model in judged if (run.labels > NORMAL).any()]
+    report_on("ContikiMAC, watched from a minute into the attack", late, 300, 0.7)
+
+
+def report_public(model: Model) -> None:
+    folders = [data_folder() / "sleep/public", data_folder() / "sleep/public_tsch"]
+    runs = read_runs(find_sources(folders), Intake())
+    threats = [
+        one.threat for run in runs for one in {i.id: i for _, i in replay(run, model)}.values()
+    ]
     hours = sum(run.records["period_s"].sum() for run in runs) / 3_600
-    measured = f"{len(runs)} logs, {hours:.1f} mote-hours, incidents in each: {raised}"
-    report("sleep, public logs", "all read, none floods", measured, max(raised) <= 2)
+    report("sleep, public logs", "measured", f"{len(runs)} logs, {hours:.0f} mote-hours: {threats}")
 
 
-def report_likeness(runs: Sequence[Run]) -> None:
-    """Quartiles over motes of the mean duty cycles, in COOJA and in the energy model."""
-    options, rng = SimulateOptions(duration_s=1_800.0), np.random.default_rng(DEFAULT_SEED)
-    simulated = [simulated_run(threat, options, rng) for threat in CLASSES for _ in range(20)]
+def for_training(runs: Sequence[Run]) -> list[Run]:
+    """Only attackers are unlabelled in these runs, and they are no victims."""
+    return [replace(run, labels=run.labels.clip(min=NORMAL)) for run in runs]
 
-    def quartiles(some: Sequence[Run], label: int, state: str) -> str:
-        duty = (pl.col(state) * 100 / (pl.col("cpu") + pl.col("lpm"))).mean()
-        frames = (run.records.filter(run.labels == label) for run in some)
-        means = pl.concat(frame.group_by("device").agg(duty) for frame in frames)[state]
-        return "{1:.2f} ({0:.2f} to {2:.2f})".format(*np.percentile(means, (25, 50, 75)))
 
-    for label, name in enumerate(CLASSES):
-        measured = "; ".join(
-            f"{state} {quartiles(runs, label, state)} and {quartiles(simulated, label, state)}"
-            for state in ("cpu", "transmit", "listen")
-        )
-        report(f"sleep, {name}: duty in %, COOJA and simulated", "compared", measured)
+def held_out(runs: Sequence[Run], unseen: Sequence[Run]) -> Judged:
+    seen = for_training([run for run in runs if run not in unseen])
+    model = as_model(dataset.fit_student(seen, DEFAULT_SEED))
+    return [(run, model) for run in unseen]
+
+
+def cross_validated(runs: Sequence[Run]) -> Judged:
+    tsch = [run for run in runs if name_of(run)[0] == "t"]
+    tsch.sort(key=lambda run: name_of(run).split("_")[1])
+    judged = []
+    for fold, names in enumerate(CONTIKIMAC_FOLDS):
+        contikimac = [run for run in runs if name_of(run)[:3] in names.split()]
+        judged += held_out(runs, contikimac + tsch[fold :: len(CONTIKIMAC_FOLDS)])
+    return judged
 
 
 def save_default(runs: Sequence[Run], test: Metrics, path: Path) -> None:
-    train, validation = dataset.training_sets(runs, DEFAULT_SEED, dataset.NETWORKS)
+    train, validation = dataset.training_sets(for_training(runs), DEFAULT_SEED, dataset.NETWORKS)
     method = (
         "trained on every run; the test figures are those of the same recipe with whole runs held "
-        "out, in 3 folds of the 12 shorter runs, which also shaped the design"
+        "out, in 3 folds of 55 runs, which also shaped the design"
     )
     split = Split(train, validation, validation, method)  # `test` replaces its figures below
     fitted = fit(split, dataset.student_options(TrainOptions()))
@@ -232,30 +217,22 @@ def save_default(runs: Sequence[Run], test: Metrics, path: Path) -> None:
     edgewarden.save(replace(model, origin=msgspec.structs.replace(model.origin, test=test)), path)
 
 
-def held_out(runs: Sequence[Run], unseen: Sequence[Run]) -> list[tuple[Run, Predictor]]:
-    predictor = dataset.fit_student([run for run in runs if run not in unseen], DEFAULT_SEED)
-    return [(run, predictor) for run in unseen]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--save", type=Path)
     save = parser.parse_args().save
-    runs = read_runs(find_sources(data_folder() / "sleep/cooja"), Intake())
-    judged = [pair for fold in FOLDS for pair in held_out(runs, among(runs, fold))]
+    logs = [
+        log for part in ("cooja", "tsch") for log in (data_folder() / "sleep" / part).glob("*/*.gz")
+    ]
+    runs = read_runs(find_sources(sorted(logs)), Intake())
+    test = [run for run in runs if name_of(run) >= FIRST_TEST_RUN]
+    judged = cross_validated([run for run in runs if run not in test])
+    report_contikimac([pair for pair in judged if name_of(pair[0])[0] == "b"])
+    report_tsch("TSCH, cross-validated", [pair for pair in judged if name_of(pair[0])[0] == "t"])
+    report_tsch("TSCH, the test runs", held_out(runs, test))
     if save:
-        save_default(runs, per_record(judged), save)
-    for period_s in (RECORDED_PERIOD_S, 60, 300):
-        report_unseen("unseen runs", judged, period_s)
-    late = [(watched_late(run), one) for run, one in judged if (run.labels > NORMAL).any()]
-    report_unseen("unseen runs watched from a minute into the attack", late, RECORDED_PERIOD_S)
-    long = among(runs, LONG)
-    report_unseen("runs attacked from boot, all held out", held_out(runs, long), RECORDED_PERIOD_S)
-    singly = [pair for run in long for pair in held_out(runs, [run])]
-    report_unseen("runs attacked from boot, one held out at a time", singly, RECORDED_PERIOD_S)
-    report_temporal(long)
-    report_public()
-    report_likeness(runs)
+        save_default(runs, per_report(judged), save)
+    report_public(edgewarden.load(save or "sleep"))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-# make CONTIKI=path/to/contiki-ng TARGET=zoul
-CONTIKI_PROJECT = sleep-guard
+# edgewarden export sleep --to c --int8 -o ew_sleep
+# make CONTIKI=path/to/contiki-ng TARGET=zoul BOARD=firefly
+CONTIKI_PROJECT = sensor
 all: $(CONTIKI_PROJECT)
 
-PROJECT_SOURCEFILES += ew_sleep.c
-CFLAGS += -DENERGEST_CONF_ON=1
+MAKE_MAC = MAKE_MAC_TSCH
+MODULES_REL += ew_sleep
 
 include $(CONTIKI)/Makefile.include

@@ -73,14 +73,16 @@ def test_a_strained_network_is_not_under_attack(recipe):
     assert raised <= len(SEEDS) * 10 * 0.5 / 24  # one in 24 mote-hours
 
 
-def test_a_radio_that_is_always_on_is_not_under_attack(flood):
-    awake = pl.col("cpu") + pl.col("lpm") - pl.col("transmit")
-    records = flood.records.with_columns(
-        listen=pl.when(pl.col("time") > 300).then(awake).otherwise("listen")
-    )
-    detector = fresh()
-    assert detector.feed(records) == []
-    assert detector.devices()["always_on"].all()
+def test_a_flood_that_began_before_the_watch_is_found(flood):
+    (incident,) = incidents(fresh().feed(flood.records.filter(pl.col("time") > 700)))
+    assert set(incident.devices) >= set(flood.records["device"].filter(flood.labels > 0))
+    assert "against other motes'" in incident.evidence
+
+
+def test_the_model_of_release_0_1_0_still_finds_a_flood(flood):
+    (incident,) = edgewarden.detect(Path(__file__).with_name("model_1.ewm"), flood.records)
+    assert incident.threat == "udp_flood"
+    assert set(flood.records["device"].filter(flood.labels > 0)) <= set(incident.devices)
 
 
 def test_the_extra_drain_is_what_the_counters_say(flood):
@@ -126,13 +128,6 @@ def test_any_cut_with_a_restart_gives_the_same_verdicts(flood, cuts):
         saved, detector = detector.save(), fresh()
         detector.restore(saved)
     assert verdicts == fresh().feed(flood.records) != []
-
-
-def test_silence_ends_a_case_unless_it_was_our_own_feed(mid_attack):
-    detector, _ = mid_attack
-    detector.outage(900, 5_000)
-    assert detector.tick(5_100) == []
-    assert [verdict.ongoing for verdict in detector.tick(5_700)] == [False]
 
 
 def test_forgetting_its_last_mote_ends_a_case(mid_attack):

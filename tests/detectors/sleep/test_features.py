@@ -7,8 +7,15 @@ from hypothesis import strategies as st
 import edgewarden
 from edgewarden.detectors.sleep.records import STATES
 from edgewarden.detectors.sleep.simulation.simulator import simulated_run
-from edgewarden.detectors.sleep.stream import features
-from edgewarden.detectors.sleep.stream.features import FEATURES, fresh_features, mote_features
+from edgewarden.detectors.sleep.stream import averages, features
+from edgewarden.detectors.sleep.stream.features import FEATURES, OWN_FEATURES, fresh_features
+from edgewarden.detectors.sleep.stream.reports import (
+    NOT_COUNTED,
+    REPORT,
+    STEPS_PER_S,
+    UDP_RX,
+    reports_of,
+)
 from edgewarden.training.options import SimulateOptions
 
 
@@ -17,12 +24,23 @@ def records():
     return simulated_run("attacks", SimulateOptions(), np.random.default_rng(1)).records
 
 
+def steady(transmit, period_s, motes=1):
+    """Reports of these transmit duty cycles, from each of the motes in turn."""
+    reports, elapsed = np.zeros(len(transmit), REPORT), 32_768 * period_s
+    turns, reports["mote"] = np.divmod(np.arange(len(transmit)), motes)
+    reports["time"], reports["packets"] = turns * period_s, NOT_COUNTED
+    reports["period"] = reports["counted"] = period_s * STEPS_PER_S
+    for name, duty in zip(STATES, (0.02, 0.98, np.array(transmit), 0.007), strict=True):
+        reports[name] = duty * elapsed
+    return reports
+
+
+def named(reports):
+    return dict(zip(FEATURES, fresh_features(reports).T, strict=True))
+
+
 def one_mote(transmit, period_s):
-    elapsed, ones = 32_768 * period_s, np.ones(len(transmit))
-    duties = np.array([0.02 * ones, 0.98 * ones, transmit, 0.007 * ones])
-    reports = np.vstack([duties * elapsed, period_s * features.STEPS_PER_S * ones])
-    rows = fresh_features(np.zeros(len(ones), np.int64), reports.astype(np.int64))
-    return dict(zip(FEATURES, rows.T, strict=True))
+    return named(steady(transmit, period_s))
 
 
 def test_the_slow_average_follows_the_plain_formula():
@@ -61,16 +79,46 @@ def test_a_lasting_change_becomes_the_baseline():
 def test_the_labels_do_not_depend_on(change, records):
     model = edgewarden.load("sleep")
     before, after = (
-        model.predict(mote_features(one)) for one in (records, records.with_columns(change))
+        model.predict(fresh_features(reports_of(one)))
+        for one in (records, records.with_columns(change))
     )
     assert (before > 0).sum() > 500
     assert (before == after).mean() > 0.995
 
 
-@given(st.lists(st.tuples(*[st.integers(0, 2**33)] * 4, st.integers(0, 10**6)), min_size=1))
-def test_any_reports_keep_the_state_in_16_bits_and_the_features_in_8(reports):
-    states = np.zeros((1, features.STATE_WORDS), np.int64)
-    for report in reports:
-        row = features.advance(states, np.zeros(1, np.int64), np.array(report)[:, None].copy())
-        assert 0 <= states.min() <= states.max() <= features.WORD_MAX
+@pytest.mark.parametrize("motes", [4, 300])
+def test_a_mote_is_set_against_the_median_and_the_highest_of_its_peers(motes):
+    duties = [0.01] * (motes // 2) + [0.02] * (motes // 2 - 1) + [0.0025]
+    rows = named(steady(duties * 9, 60, motes))
+    assert rows["has_peers"][-1] == 1
+    assert rows["transmit_to_top"][-1] == pytest.approx(-3 * 16, abs=2)
+    assert rows["transmit_to_peers"][-1] == pytest.approx(-2 * 16, abs=2)
+
+
+def test_too_few_motes_have_no_peers():
+    assert not fresh_features(steady([0.01, 0.02, 0.04] * 9, 60, 3))[:, len(OWN_FEATURES) :].any()
+
+
+def test_packet_counts_are_rates_and_speak_only_for_their_own_report():
+    reports = steady([0.001] * 3, 60)
+    reports["packets"][:2] = 0
+    reports["packets"][:2, UDP_RX], reports["counted"][1] = (60, 900), 900 * STEPS_PER_S
+    assert named(reports)["udp_rx_rate"].tolist() == pytest.approx([65, 65, 0], abs=1)
+
+
+def test_scanning_leaves_the_baseline_of_listening_alone():
+    reports = steady([0.001] * 60, 10)
+    reports["listen"][:10] = reports["listen"][30:40] = 10 * 32_768
+    rows = named(reports)
+    assert rows["scanning"][39] > 32
+    assert not rows["listen_rise"].any()
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 2**33)] * 4, *[st.integers(-1, 10**6)] * 3), min_size=1))
+def test_any_reports_keep_the_state_in_16_bits_and_the_features_in_8(values):
+    words, heard_at = np.zeros((1, averages.WORD_COUNT), np.int32), np.zeros(1)
+    for value in values:
+        report = np.array([(0.0, 0, *value, 0)], REPORT)
+        row = features.advance(words, heard_at, features.new_survey(), report)
+        assert 0 <= words.min() <= words.max() <= averages.WORD_MAX
         assert 0 <= row.min() <= row.max() <= 256

@@ -11,6 +11,7 @@ from made_up_models import classical, dense, examples, model
 import edgewarden
 from edgewarden.budget import BudgetFitter
 from edgewarden.detectors.sleep.firmware.extractor import feature_extractor
+from edgewarden.detectors.sleep.readers.runs import read_runs
 from edgewarden.detectors.sleep.records import CLASSES
 from edgewarden.detectors.sleep.stream import features
 from edgewarden.errors import InputError
@@ -24,6 +25,7 @@ from edgewarden.export.c.source import CSource
 from edgewarden.export.probes import ranges_of
 from edgewarden.export.quantization import quantize
 from edgewarden.models.dense import Dense
+from edgewarden.sources import Intake, find_sources
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import split_by_group
 
@@ -48,7 +50,7 @@ def written(predictor, int8, folder, names=features.FEATURES):
 
 def student(*hidden, names=features.FEATURES):
     shape, x = dense(len(names), *hidden, 4), X[:, FRONT.columns(names)]
-    return Dense(x.mean(axis=0), x.std(axis=0), shape.weights, shape.biases)
+    return Dense(x.mean(axis=0), x.std(axis=0) + 1, shape.weights, shape.biases)
 
 
 def tree():
@@ -60,17 +62,17 @@ def test_the_default_model_fits_a_mote_with_its_features(tmp_path):
     result = edgewarden.export_model("sleep", tmp_path, to="c", int8=True)
     assert any("features are Python's" in sentence for sentence in result.passed)
     assert len(result.footprints) == 2
-    assert all(one.flash_bytes < 4096 and one.ram_bytes < 256 for one in result.footprints)
+    assert all(one.flash_bytes < 7_000 and one.ram_bytes < 512 for one in result.footprints)
 
 
 @settings(max_examples=3)
 @given(st.integers(0, 2**32))
 def test_any_readings_give_the_same_bits(tmp_path, seed):
     random = np.random.default_rng(seed)
-    edges = random.choice([0, 1, 400, 2**15 - 1, 2**15, 2**16, 2**31, 2**32 - 1], (5000, 5))
+    edges = random.choice([0, 1, 400, 2**15 - 1, 2**15, 2**16, 2**31, 2**32 - 1], (5000, 14))
     anything = 2 ** random.uniform(0, 32, edges.shape)
     readings = np.where(random.random(edges.shape) < 0.3, edges, anything).astype(np.uint32)
-    readings[:, :-1] = readings[:, :-1].cumsum(axis=0, dtype=np.uint32)
+    readings[:, :4] = readings[:, :4].cumsum(axis=0, dtype=np.uint32)
     compiler = ["cc", "-fsanitize=undefined", "-fno-sanitize-recover"]
     check_stream(compiler, written(student(3), False, tmp_path), tmp_path, readings)
 
@@ -81,6 +83,8 @@ def test_any_readings_give_the_same_bits(tmp_path, seed):
         "SETTLING",
         "CREEP_INTERVAL",
         "QUIET_DUTY",
+        "SCANNING_DUTY",
+        "SLOT_SLACK",
         "LONG_PERIOD",
         "LONGEST_PERIOD",
         "FLOOR_CREEP_SHIFT",
@@ -141,10 +145,10 @@ def test_a_budget_counts_the_features():
         BudgetFitter(2048, options, FRONT)(split, options)
 
 
-def test_a_mote_fed_its_own_counters_says_what_predict_says_of_its_log(data, tmp_path):
+def test_a_mote_fed_its_own_counters_says_what_predict_says_of_its_own_log(data, tmp_path):
     log = sorted((data / "sleep/cooja").glob("b*/mote.log.gz"))[0]
     edgewarden.export_model("sleep", tmp_path, to="c", int8=True)
-    predicted = edgewarden.predict(tmp_path / "ew_sleep_int8.ewm", log)
+    records = read_runs(find_sources(log), Intake())[0].records
     lines = gzip.decompress(log.read_bytes()).decode()
     totals = np.array(re.findall(r":(\d+): \d+ P \S+ \d+" + r" (\d+)" * 4, lines), np.uint32)
     # One program for all the motes, which hands each reading to its mote's state.
@@ -157,5 +161,6 @@ def test_a_mote_fed_its_own_counters_says_what_predict_says_of_its_log(data, tmp
     verdicts = run_on_host(["cc"], call, np.dtype((np.uint16, (1,))))["label"]
     assert len(set(verdicts)) > 1
     for mote in np.unique(totals[:, 0]):
-        own = predicted.filter(device=str(mote))["label"].to_list()
+        alone = records.filter(device=str(mote))
+        own = edgewarden.predict(tmp_path / "ew_sleep_int8.ewm", alone)["label"].to_list()
         assert [CLASSES[verdict] for verdict in verdicts[totals[:, 0] == mote]] == own

@@ -243,15 +243,16 @@ def link_stats(mote, tx):
 
 
 @given(st.sets(st.integers(0, 60), max_size=4))
-def test_packet_counts_go_to_their_motes_next_report_wherever_the_log_is_cut(cuts):
+def test_packet_counts_go_to_their_report_wherever_the_log_is_cut(cuts):
     lines = []
     for n in (1, 2, 3):
-        texts = [counters(1, n), link_stats(1, 50), *[link_stats(2, n)] * 2 * (n != 2)]
+        texts = [link_stats(1, 50), *[link_stats(2, n)] * 2 * (n != 2)]
         texts += [f"ID:{mote} {line}" for mote in (2, 1) for line in block(n)]
+        texts.insert(len(texts) if n == 2 else 0, counters(1, n))
         lines += [f"{60 * n}.0 {text}\n" for text in texts]
     reader, frames = LogReader(), []
     for first, last in pairwise(sorted({0, len(lines), *cuts})):
-        frames.append(reader.read(["".join(lines[first:last]).encode()]).records)
+        frames.append(reader.read(["".join(lines[first:last]).encode()], np.zeros(60)).records)
         saved, reader = reader.save(), LogReader()
         reader.restore(saved)
     rows = pl.concat(frames).select("link_tx", "link_rx", "udp_rx", "rpl_parent", "counted_s")

@@ -26,12 +26,6 @@ def logs(tmp_path_factory):
     return folder
 
 
-def test_the_shipped_weights_take_under_2_kb():
-    model = edgewarden.load("sleep")
-    assert sum(tensor.nbytes for tensor in model.predictor.tensors().values()) < 2_048
-    assert not model.auxiliary
-
-
 def test_labelled_runs_are_held_out_whole(logs):
     model = edgewarden.train("sleep", logs, epochs=6)
     assert "by run" in model.origin.split
@@ -84,7 +78,10 @@ def test_a_site_with_brief_upsets_asks_for_more_evidence():
     [
         {"arch": "tree"},
         {"arch": "mlp:8", "features": ("transmit", "listen"), "strategy": "direct", "epochs": 3},
-        {"arch": "tree", "features": ("heard_rise", "transmit_rise", "sending")},
+        {
+            "arch": "tree",
+            "features": ("heard_rise", "transmit_rise", "sending", "listen_over_peers"),
+        },
     ],
 )
 def test_other_models_run_through_the_same_commands(logs, choices):

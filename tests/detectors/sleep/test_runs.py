@@ -1,4 +1,5 @@
 import gzip
+import re
 from pathlib import Path
 
 import numpy as np
@@ -249,3 +250,12 @@ def test_a_reboot_or_a_shuffle_starts_no_run(paper_table):
     assert (
         len(runs_in(rebooted)) == len(runs_in(table.sample(fraction=1, shuffle=True, seed=0))) == 1
     )
+
+
+def test_every_report_of_a_tsch_run_has_its_own_counters(data):
+    log = data / "sleep/tsch/t59_noack_min3/mote.log.gz"
+    printed = re.findall(
+        rb"(\d+) (\d+) .INFO: Counters  . tx=(\d+)", gzip.decompress(log.read_bytes())
+    )
+    rows = runs_in(log)[0].records.select("time", "device", "link_tx").rows()
+    assert rows == [(int(us) / 1e6, mote.decode(), int(tx)) for us, mote, tx in printed]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from edgewarden.detectors.protocol import Detector, Predictions, Recording
 from edgewarden.detectors.sleep.alerts.detector import SleepDetector
+from edgewarden.detectors.sleep.alerts.overview import caveats
 from edgewarden.detectors.sleep.inputs import examples_of, rows_of_run
 from edgewarden.detectors.sleep.platforms import platform_named, with_energy
 from edgewarden.detectors.sleep.readers.runs import each_run, read_runs
@@ -25,6 +26,8 @@ def start(model: Model, intake: Intake) -> Detector:
 
 def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
     for run in each_run(sources, intake, labelled=False):
+        for sentence in caveats(run.records):
+            intake.note(sentence)
         is_all = len(sources) == 1 and run.name == sources[0].name
         yield Recording("" if is_all else run.name, [run.records])
 

@@ -25,5 +25,11 @@ DESCRIPTION = Description(
             "Check the border router's log for who is querying it, or whether it now relays.",
             DENIAL_OF_SERVICE,
         ),
+        Threat(
+            "drain",
+            "Battery drain",
+            "Check whether it keeps losing its network, or whether its firmware has hung.",
+        ),
+        Threat("silence", "Silence", "Check its battery, and the motes on its route."),
     ),
 )

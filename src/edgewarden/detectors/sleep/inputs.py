@@ -8,7 +8,8 @@ import polars as pl
 from edgewarden.detectors.sleep import paper
 from edgewarden.detectors.sleep.readers.runs import Run
 from edgewarden.detectors.sleep.records import CLASSES
-from edgewarden.detectors.sleep.stream.features import FEATURES, mote_features
+from edgewarden.detectors.sleep.stream.features import FEATURES, fresh_features
+from edgewarden.detectors.sleep.stream.reports import reports_of
 from edgewarden.errors import InputError
 from edgewarden.models.model import Floats, Model
 from edgewarden.training.examples import UNLABELLED, Examples
@@ -18,7 +19,7 @@ def rows_of_run(records: pl.DataFrame, features: Sequence[str]) -> Floats:
     """A row of these features for each record of a whole run."""
     if paper.owns(features):
         return paper.Counters(features).feed(records)
-    return chosen(mote_features(records), features)
+    return chosen(fresh_features(reports_of(records)), features)
 
 
 def examples_of(runs: Sequence[Run], features: Sequence[str]) -> Examples:

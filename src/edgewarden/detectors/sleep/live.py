@@ -11,23 +11,21 @@ from edgewarden.detectors.protocol import Detector
 from edgewarden.detectors.sleep.platforms import platform_named
 from edgewarden.detectors.sleep.readers.logs import MIXED_MOTES, LogReader
 from edgewarden.detectors.sleep.readers.power_report import (
+    FAST_FOR_S,
+    FAST_PERIOD_S,
     HAS_IP_COUNTS,
     HAS_LINK_COUNTS,
     HAS_PARENT,
     REPORT_BYTES,
+    REST_S,
     PacketReport,
     Reply,
     Report,
     unpack_report,
 )
+from edgewarden.detectors.sleep.readers.timing import stated_periods
 from edgewarden.detectors.sleep.records import CLASSES, IP_COUNTERS, LINK_COUNTERS, SCHEMA
 from edgewarden.sources import Intake
-
-FAST_PERIOD_S = 5
-FAST_FOR_S = 120
-# Fast reports drain the battery too. A mote that has sent some is left alone for this long,
-# however suspect it stays.
-REST_S = 1800
 
 
 class PowerLineReader(LiveReader):
@@ -65,9 +63,15 @@ class PowerReportReader(LiveReader):
             for (_, _, at), report in zip(arrivals, reports, strict=True)
             if report
         ]
+        records = pl.from_dicts(rows, SCHEMA)
+        ticks, seconds = (
+            (records["cpu"] + records["lpm"]).to_numpy(),
+            records["period_s"].to_numpy(),
+        )
+        records = records.with_columns(period_s=stated_periods(ticks, seconds))
         cause = f"not a power report of {REPORT_BYTES} bytes"
         rejections = [(place, cause) for place, report in enumerate(reports) if not report]
-        return pl.from_dicts(rows, SCHEMA), rejections
+        return records, rejections
 
     def observe(self, detector: Detector) -> None:
         self.suspects = frozenset(detector.devices().filter("suspect")["device"])

@@ -69,7 +69,8 @@ def _check_on_host(compiler: list[str], source: CSource, folder: Path, rows: NDA
 def check_stream(compiler: list[str], source: CSource, folder: Path, readings: Readings) -> None:
     """The features must have the same bits after every reading, and so the same class."""
     inputs, (labels, scores) = source.stream(readings)
-    both = "(label = @_update(&state, input), @_features(&state, scores), label)"
+    assert source.feature_extractor
+    both = f"(label = {source.feature_extractor.update}, @_features(&state, scores), label)"
     call = source.call(folder, both, readings, STATE + LABEL)
     found = run_on_host(compiler, call, np.dtype((inputs.dtype, inputs.shape[1:])))
     ready = labels != NO_VERDICT
@@ -106,7 +107,7 @@ def _try_on(board: Board, source: CSource, folder: Path, probes: NDArray[Any]) -
         )
     if source.feature_extractor:
         readings = source.feature_extractor.sample()[:TEST_READINGS]
-        call = source.call(folder, "@_update(&state, input)", readings, STATE)
+        call = source.call(folder, source.feature_extractor.update, readings, STATE)
     else:
         affordable = TIMED_TABLE_BYTES // source.program.table_bytes
         count = max(min(TIMED_ROWS, VECTOR_BYTES // probes[0].nbytes, affordable), 1)

@@ -20,7 +20,7 @@ class FeatureExtractor:
     Both texts are Jinja templates, given `name`, `NAME` and `constants`. `declarations` defines
     `{NAME}_READING_SIZE` and the type `{name}_state`, which is fresh when all zero. `definitions`
     defines `advance(state, reading)`, which returns whether it took the reading, and
-    `feature_of(state, column)`, a uint16_t.
+    `feature_of(state, column)`, a uint16_t. `files` are templates too, names and all.
     """
 
     features: tuple[str, ...]
@@ -30,6 +30,8 @@ class FeatureExtractor:
     flash_bytes: int  # no less than `definitions` takes on any board
     sample: Callable[[], Readings]  # made up to reach every branch, the first few dozen already
     reference: Callable[[Readings], tuple[NDArray[np.float32], NDArray[np.bool_]]]
+    update: str  # the C that takes a row of `sample`, as `input`, into `state`. `@` is the name
+    files: Mapping[str, str]  # more to write, such as a module for the device's operating system
 
     def flash_bytes_for(self, features: tuple[str, ...]) -> int:
         """What it adds to the export of a model with these features."""

@@ -37,12 +37,14 @@ class CSource:
         """`probes` are encoded rows to draw the test vectors from."""
         values = self._values
         files = {
-            ".h": render("model.h.j2", **values),
-            ".c": render("model.c.j2", **values, **self.program.tables),
-            "_test.c": render("self_test.c.j2", **values, **self._vectors(probes)),
+            f"{self.name}.h": render("model.h.j2", **values),
+            f"{self.name}.c": render("model.c.j2", **values, **self.program.tables),
+            f"{self.name}_test.c": render("self_test.c.j2", **values, **self._vectors(probes)),
         }
-        for ending, text in files.items():
-            (folder / f"{self.name}{ending}").write_text(text, "ascii")
+        if extractor := self.feature_extractor:
+            files |= {self._filled(name): self._filled(t) for name, t in extractor.files.items()}
+        for name, text in files.items():
+            (folder / name).write_text(text, "ascii")
 
     def call(self, folder: Path, expression: str, rows: NDArray[Any], prelude: str = "") -> Call:
         """A call into the files in `folder`. In the texts, `@` stands for the name."""
@@ -64,6 +66,13 @@ class CSource:
         labels, scores = self.program.python_answers(inputs)
         return inputs, (np.where(ready, labels, NO_VERDICT), scores)
 
+    def _filled(self, template: str) -> str:
+        assert self.feature_extractor
+        names = {"name": self.name, "NAME": self.name.upper()}
+        return (
+            environment().from_string(template).render(**names, **self.feature_extractor.constants)
+        )
+
     @property
     def _columns(self) -> list[int] | None:
         return (
@@ -73,9 +82,9 @@ class CSource:
     @cached_property
     def _values(self) -> dict[str, Any]:
         model, program = self.model, self.program
-        names = {"name": self.name, "NAME": self.name.upper()}
         values = {
-            **names,
+            "name": self.name,
+            "NAME": self.name.upper(),
             **program.kernel_values,
             "kernel": f"{program.predictor.kind}.c.j2",
             "features": model.features,
@@ -91,10 +100,7 @@ class CSource:
         }
         if extractor := self.feature_extractor:
             texts = {"declarations": extractor.declarations, "definitions": extractor.definitions}
-            values["feature_extractor"] = {
-                part: environment().from_string(text).render(**names, **extractor.constants)
-                for part, text in texts.items()
-            }
+            values["feature_extractor"] = {part: self._filled(text) for part, text in texts.items()}
             values |= {"columns": self._columns, "reordered": model.features != extractor.features}
         return values
 
@@ -118,4 +124,5 @@ class CSource:
         if self.feature_extractor:
             stream = self.feature_extractor.sample()[:TEST_READINGS]
             vectors |= {"stream": stream, "stream_answers": self.stream(stream)[1][0]}
+            vectors["update"] = self.feature_extractor.update.replace("@", self.name)
         return vectors

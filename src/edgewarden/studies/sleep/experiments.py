@@ -10,8 +10,9 @@ import msgspec
 import numpy as np
 
 from edgewarden.detectors.sleep import paper
+from edgewarden.detectors.sleep.inputs import rows_of_run
 from edgewarden.detectors.sleep.records import CLASSES, INTERVAL_COUNTERS
-from edgewarden.detectors.sleep.stream.features import mote_features
+from edgewarden.detectors.sleep.stream.features import FEATURES
 from edgewarden.detectors.sleep.training.dataset import fit_student
 from edgewarden.models.model import Floats, Metrics, Predictor
 from edgewarden.progress import track
@@ -209,7 +210,7 @@ class Experiments:
             runs.append(
                 replace(run, records=run.records[: end - first], labels=corpus.y[first:end])
             )
-        x = np.concatenate([mote_features(run.records) for run in corpus.runs])
+        x = np.concatenate([rows_of_run(run.records, FEATURES) for run in corpus.runs])
         return _scored(fit_student(runs, job.seed, **job.settings), x[job.plan.test])
 
 

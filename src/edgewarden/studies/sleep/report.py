@@ -53,7 +53,9 @@ def _papers_split(document: Document, results: Results, options: StudyOptions) -
     document.table("table3", "Table 3. Correlation ratios", tables.correlations(results.corpus))
     document.table("table4", "Table 4. The models compared", tables.comparison(results))
     source = f"the best of {options.tune} trials" if options.tune else "from the paper"
+    source += ", cut down for the quick form" * options.quick
     document.table("settings", f"Their settings, {source}", tables.settings(results))
+    document.text('The class barrage is the one that the paper calls "Legitimate Request".')
     document.table("table5", "Table 5. F1 of each class", tables.class_f1(results))
     curves, areas = figures.roc_curves(results)
     document.figure("Figures 1 to 4. ROC curves, each class against the rest", curves)

@@ -103,7 +103,7 @@ def settings(results: Results) -> pl.DataFrame:
         {
             "Model": NAMES[arch],
             "Settings": ", ".join(
-                f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}"
+                f"{name}={float(f'{value:.4g}') if isinstance(value, float) else value}"
                 for name, value in chosen.items()
             ),
         }

@@ -14,7 +14,12 @@ from edgewarden.defaults import MAX_DEVICES
 from edgewarden.detectors.sleep.platforms import SKY_TICK_HZ
 from edgewarden.detectors.sleep.readers.blocks import join_blocks
 from edgewarden.detectors.sleep.readers.lines import LINES, LineKind, parse_lines
-from edgewarden.detectors.sleep.readers.packet_counts import IS_COUNT, join_counts
+from edgewarden.detectors.sleep.readers.packet_counts import (
+    IS_COUNTERS,
+    IS_LINK_STATS,
+    join_counters,
+    join_link_stats,
+)
 from edgewarden.detectors.sleep.readers.timing import (
     TICKS,
     estimate_clocks,
@@ -31,6 +36,7 @@ MIXED_MOTES = (
 )
 # One mote's sequence number goes back only at a reboot, and then to its start.
 _MIXED_STEPS, _MIXED_SHARE = 3, 0.1
+_MOST_WAITING_LINES = 50_000  # so that a live feed's memory is bounded
 _SAMPLE_LINES = 2_000  # enough to time a log by
 _PACE = 0.99  # a little under the period, so that paced times fall back to the receiver's clock
 _LARGEST_POWERTRACE_COUNT = 2**32 - 1
@@ -66,7 +72,8 @@ class _State(msgspec.Struct):
     sample: pl.DataFrame = msgspec.field(default_factory=LINES.to_frame)  # the first reports
     unfinished: pl.DataFrame = msgspec.field(default_factory=LINES.to_frame)
     forms: dict[str, int] = {}  # how many lines had each of `_FORMS`
-    counts: pl.DataFrame = msgspec.field(default_factory=LINES.to_frame)  # awaiting their report
+    waiting: pl.DataFrame = msgspec.field(default_factory=LINES.to_frame)  # for a line to join
+    counting: set[str] = set()  # the motes that print `Counters` lines
     counted_at: dict[str, float] = {}
     latest: dict[str, float] = {}  # the last time given to each mote, where lines have none
 
@@ -106,19 +113,15 @@ class LogReader:
         lines, state = pl.concat(parts), self._state
         lines, cut = _split(lines, self._is_whole(lines))
         lines, state.unfinished, broken = join_blocks(lines, state.unfinished)
-        counts = pl.concat([state.counts, lines.filter(IS_COUNT)])
-        lines, impossible = _split(lines.filter(~IS_COUNT), _IS_POSSIBLE)
-        if len(lines) and (room := _SAMPLE_LINES - len(state.sample)):
-            state.sample = pl.concat([state.sample, lines.head(room)], rechunk=True)
+        is_count = IS_COUNTERS | IS_LINK_STATS
+        lines, impossible = _split(lines, is_count | _IS_POSSIBLE)
+        if (room := _SAMPLE_LINES - len(state.sample)) and len(new := lines.filter(~is_count)):
+            state.sample = pl.concat([state.sample, new.head(room)], rechunk=True)
             self._calibrate()
         mixed = lines["line"].clear()
         if self._is_mixed:
             lines, mixed = _split(lines, ~_FORMS["bare"])
-        reports = self._timed(lines, received)
-        if len(counts):
-            counts = counts.with_columns(self._device)
-            reports, waiting = join_counts(reports, counts, state.counted_at)
-            state.counts = waiting.drop("device")
+        reports = self._reports(pl.concat([state.waiting, lines]), received)
         garbled = pl.concat([cut, broken, impossible]).sort()
         return ParsedLog(reports.select(SCHEMA.names()), garbled.to_numpy(), mixed.to_numpy())
 
@@ -128,7 +131,7 @@ class LogReader:
 
     def restore(self, saved: bytes) -> None:
         self._state = state = checkpoint.load(saved, _State, _from_format_1)
-        for name in ("sample", "unfinished", "counts"):
+        for name in ("sample", "unfinished", "waiting"):
             setattr(state, name, conform(getattr(state, name), LINES))
         self._calibrate()
 
@@ -153,19 +156,37 @@ class LogReader:
         stamp_s, tick_hz = estimate_clocks(sample)
         self._stamp_s, self._tick_hz = stamp_s or self._stamp_s, tick_hz or self._tick_hz
 
+    def _reports(self, lines: pl.DataFrame, received: NDArray[np.float64] | None) -> pl.DataFrame:
+        """A row for each report, with its time and its packet counts."""
+        state, lines = self._state, lines.with_columns(self._device)
+        if not state.counting and lines["kind"].lt(LineKind.COUNTERS.value).all():
+            return self._timed(lines, received)
+        if max(len(state.counting), len(state.counted_at)) > MAX_DEVICES:
+            state.counting, state.counted_at = set(), {}
+        state.counting |= set(lines.filter(IS_COUNTERS)["device"].unique())
+        awaited = [] if received is None else list(state.counting)
+        reports, waiting = join_counters(lines.filter(~IS_LINK_STATS), awaited)
+        reports, left = self._timed(reports, received), lines.filter(IS_LINK_STATS)
+        if len(left):
+            reports, left = join_link_stats(reports, left, state.counted_at)
+        waiting = pl.concat([conform(left, LINES), conform(waiting, LINES)])
+        before_any = pl.int_range(-pl.len().cast(pl.Int64), 0)
+        state.waiting = waiting.tail(_MOST_WAITING_LINES).with_columns(line=before_any)
+        return reports
+
     def _timed(self, lines: pl.DataFrame, received: NDArray[np.float64] | None) -> pl.DataFrame:
         ticks, seconds = (lines["cpu"] + lines["lpm"]).to_numpy(), lines["seconds"].to_numpy()
         period_s = ticks / self._tick_hz
         stated = lines["seconds"].is_not_null().to_numpy()
         period_s[stated] = stated_periods(ticks[stated], seconds[stated])
         stamped = pl.coalesce("time", pl.col("stamp") * self._stamp_s).round(6).alias("time")
-        lines = lines.with_columns(self._device, stamped, period_s=period_s)
+        lines = lines.with_columns(stamped, period_s=period_s)
         # The remains of a cut line can pass for a stamp, so most lines must have one.
         self.is_stamped = 2 * lines["time"].count() > len(lines)
         if self.is_stamped:
             time = pl.col("time").forward_fill().backward_fill()
         elif received is not None:
-            time = pl.lit(self._paced(lines, received[lines["line"].to_numpy()]))
+            time = pl.lit(self._paced(lines, received[lines["line"].clip(0).to_numpy()]))
         else:
             time = running_time(pl.col("seqno"))
         return lines.with_columns(time=time, counted_s=pl.lit(None, pl.Float64))

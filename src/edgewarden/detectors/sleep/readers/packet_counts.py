@@ -1,44 +1,60 @@
-"""Joins the lines that count a mote's packets to its next power report."""
+"""Joins the lines that count a mote's packets to its power reports."""
 
 import polars as pl
 
-from edgewarden.defaults import MAX_DEVICES
 from edgewarden.detectors.sleep.readers.lines import LineKind
 from edgewarden.detectors.sleep.records import LINK_COUNTERS, PACKET_COUNTERS
 
-IS_COUNT = pl.col("kind").is_in([LineKind.COUNTERS, LineKind.LINK_STATS])
-_MOST_WAITING_LINES = 50_000  # so that a live feed's memory is bounded
+IS_COUNTERS = pl.col("kind").eq(LineKind.COUNTERS.value)
+IS_LINK_STATS = pl.col("kind").eq(LineKind.LINK_STATS.value)
 
 
-def join_counts(
+def join_counters(lines: pl.DataFrame, awaited: list[str]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The reports with the counts of their `Counters` lines, and the lines to keep for later.
+
+    Two timers print them, so the line comes just before its report or just after. The last report
+    of an `awaited` mote is kept back if its line may be yet to come.
+    """
+
+    def own(expression: pl.Expr, steps: int) -> pl.Expr:
+        return expression.shift(steps).over("device")
+
+    follows_counts = own(IS_COUNTERS, 1).fill_null(False)
+    lines = lines.with_columns(is_bare=~IS_COUNTERS & ~follows_counts)
+    lines = lines.with_columns(trails=IS_COUNTERS & own(pl.col("is_bare"), 1).fill_null(False))
+    is_last, is_awaited = pl.col("device").is_last_distinct(), pl.col("device").is_in(awaited)
+    waits = is_last & ((IS_COUNTERS & ~pl.col("trails")) | (pl.col("is_bare") & is_awaited))
+    leads = IS_COUNTERS & ~pl.col("trails")
+    counts = (
+        pl.coalesce(name, own(pl.when(leads).then(name), 1), own(pl.when("trails").then(name), -1))
+        for name in PACKET_COUNTERS
+    )
+    joined = lines.with_columns(counts, waits=waits)
+    return joined.filter(~IS_COUNTERS & ~pl.col("waits")), lines.filter(waits)
+
+
+def join_link_stats(
     reports: pl.DataFrame, counts: pl.DataFrame, counted_at: dict[str, float]
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The reports with their counts and `counted_s`, and the counts whose report is yet to come.
+    """The reports with the counts printed since their mote's last, and the counts that are left.
 
-    A `Counters` line covers the report's own period. `link-stats` prints a line for each
-    neighbour, every 15 minutes unless it was changed. `counted_at` keeps when it last did.
+    `link-stats` prints a line for each neighbour, every 15 minutes unless it was changed.
+    `counted_at` keeps when it last did. How long a mote's first counts cover is not known.
     """
-    places = reports.select("line", "device", report="line")
     matched = counts.join_asof(
-        places, on="line", by="device", strategy="forward", check_sortedness=False
+        reports.select("line", "device", report="line"),
+        on="line",
+        by="device",
+        strategy="forward",
+        check_sortedness=False,
     )
-    waiting = counts.filter(matched["report"].is_null()).tail(_MOST_WAITING_LINES)
-    own, links = (
-        matched.drop_nulls("report").filter(kind=kind).group_by(line="report")
-        for kind in (LineKind.COUNTERS, LineKind.LINK_STATS)
-    )
-    summed = reports.select("line", "device", "time").join(
-        links.agg(pl.sum(*LINK_COUNTERS)), on="line", maintain_order="left"
-    )
-    earlier = pl.Series([counted_at.get(device) for device in summed["device"]], dtype=pl.Float64)
+    sums = matched.group_by(line="report").agg(pl.sum(*LINK_COUNTERS))
+    uncounted = reports.filter(pl.col("link_tx").is_null()).select("line", "device", "time")
+    found = uncounted.join(sums, on="line", maintain_order="left")
+    earlier = pl.Series([counted_at.get(device) for device in found["device"]], dtype=pl.Float64)
     counted_s = pl.col("time") - pl.col("time").shift().over("device").fill_null(earlier)
-    counted_at.update(zip(summed["device"], summed["time"], strict=True))
-    if len(counted_at) > MAX_DEVICES:
-        counted_at.clear()
-    summed = summed.select("line", *LINK_COUNTERS, counted_s=counted_s)
-    found = pl.concat(
-        [own.agg(pl.last(*PACKET_COUNTERS)), summed.filter(pl.col("counted_s") > 0)], how="diagonal"
+    counted_at.update(zip(found["device"], found["time"], strict=True))
+    found = found.select("line", *LINK_COUNTERS, counted_s=counted_s).filter(
+        pl.col("counted_s") > 0
     )
-    uncounted = reports.filter(pl.col("link_tx").is_null())  # the others carry their own
-    found = found.unique("line", keep="first").join(uncounted, on="line", how="semi")
-    return reports.update(found, on="line"), waiting.with_columns(line=pl.lit(-1, pl.Int64))
+    return reports.update(found, on="line"), counts.filter(matched["report"].is_null())

@@ -6,6 +6,9 @@ from typing import NamedTuple, Self
 REPORT_BYTES = 48
 HAS_LINK_COUNTS, HAS_IP_COUNTS, HAS_PARENT = 1, 2, 4  # the flags of version 2
 NO_VERDICT = 255
+# What a reply asks for. Fast reports drain the battery too, so a mote that has sent some is left
+# alone for a while, however suspect it stays.
+FAST_PERIOD_S, FAST_FOR_S, REST_S = 5, 120, 1800
 _VERSION_1 = struct.Struct(">BBHHH10I")
 _VERSION_2 = struct.Struct(">BBHHH4I7HBB8x")
 _REPLY = struct.Struct(">BxHHH")

@@ -1,4 +1,4 @@
-"""The raw memory that 0.1.0 saved for each mote and for the network. Never reorder a field."""
+"""The raw memory that 0.1.0 saved for each mote. Never reorder a field."""
 
 import numpy as np
 
@@ -19,11 +19,5 @@ MOTE = np.dtype(
         *[("votes_s", "f8", 4), ("metered", "f8", 4), ("drained", "f8", 4), ("score", "f8")],
         *[("chart", "f8", (2, 48)), ("transmit_rise", "f8"), ("transmit_baseline", "f8")],
         *[(name, "i8") for name in ("charted", "stage", "alerting")],
-    ]
-)
-FLEET = np.dtype(
-    [
-        *[(name, "f8") for name in ("checked", "surge", "review", "raising_s")],
-        *[(name, "i8") for name in ("sink", "has_talker")],
     ]
 )

@@ -1,7 +1,7 @@
 """What the student learns from: the user's runs, augmented, and simulated networks.
 
-A dozen runs hold too few relays, lossy links and surges to learn the difference from an attack,
-so most rows are simulated. The runs keep the simulator honest.
+Recorded runs hold too few relays, lossy links and surges to learn the difference from an attack.
+So ContikiMAC networks are simulated whole, and attacks and upsets are laid over calm TSCH runs.
 """
 
 import math
@@ -10,15 +10,16 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edgewarden.detectors.sleep.readers.runs import Run
-from edgewarden.detectors.sleep.records import CLASSES, STATES
-from edgewarden.detectors.sleep.simulation.contikimac import CPU_PER_STROBE_TICK
+from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
 from edgewarden.detectors.sleep.simulation.scenarios import THREATS, varied_scenario
 from edgewarden.detectors.sleep.simulation.traffic import Counts
-from edgewarden.detectors.sleep.stream import features
-from edgewarden.detectors.sleep.stream.features import FEATURES, STEPS_PER_S, Reports
+from edgewarden.detectors.sleep.simulation.tsch import is_tsch
+from edgewarden.detectors.sleep.stream.features import FEATURES, OWN_FEATURES, fresh_features
+from edgewarden.detectors.sleep.stream.reports import NOT_COUNTED, REPORT, STEPS_PER_S, reports_of
+from edgewarden.detectors.sleep.training import augmentation
+from edgewarden.detectors.sleep.training.augmentation import UPSETS, Trace
 from edgewarden.models.model import Floats, Labels, Predictor
 from edgewarden.progress import track
 from edgewarden.training.examples import UNLABELLED, Examples
@@ -26,27 +27,33 @@ from edgewarden.training.fitting import fit
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
 
-ARCH = "mlp:16,8"  # 444 weights: under 2 KB as float32, and 4 KB of AVR flash with the features
+ARCH = "mlp:22,18"  # as int8, with its features and the Contiki-NG module, under 6 KB of flash
+_EPOCHS = 20
 NETWORKS = 2_000
 _MIX = (None, None, *THREATS)
 _ROWS_PER_NETWORK = 150
-_RUN_ROWS = 90_000  # shared equally among the runs, so that a long one has no more say
+# A run is shown in many versions. Each gives as many rows, so that a long run has no more say.
+_VERSIONS, _UPSET_VERSIONS, _ROWS_PER_VERSION, _FEWEST_RUN_ROWS = 30, 50, 300, 90_000
 _VALIDATION_SHARE = 0.15
 # How often a row of each class is drawn. Congestion passes for a wormhole, so that gets least.
-_CLASS_WEIGHTS = np.array([1.0, 2.8, 1.3, 1.8])
+_CONTIKIMAC_WEIGHTS, _TSCH_WEIGHTS = np.array([[1.0, 2.8, 1.3, 2.0], [1.0, 5.6, 3.0, 4.4]])
 _SIMULATED_PERIODS_S = (*[5] * 11, 2, 10, 15, 15, 30, 60, 60, 60, 300)
-_JOINED_REPORTS = (1, 1, 1, 1, 1, 1, 1, 1, 12, 12, 60)  # a run's reports, summed into one
-_CPU_WORK_SCALES = (*[1] * 7, 1.2, 0.7, 0.5, 0.25, 0.12)  # a Firefly is the last
-_FEWEST_REPORTS = 5
+_CONTIKIMAC_PERIODS_S, _TSCH_PERIODS_S = (*[0] * 8, 15, 60, 60, 300), (0, 0, 10, 15, 30, 60, 60)
 _LONG_RUN_S, _LONG_RUN_SHARE = 4 * 3600.0, 0.03  # a baseline sinks as it meets quieter spells
-_AWAKE_SHARE = 0.08
+_AWAKE_SHARE, _PARTLY_HEARD_SHARE = 0.08, 0.3
+_LATE_SHARE, _ALONE_SHARE = 0.3, 0.15  # watched from within the attack; with no peers, as on a mote
+_TROUBLE = [FEATURES.index(name) for name in ("transmit_rise", "scanning_slow", "no_parent")]
+_PLAIN_TROUBLE, _TROUBLE_WEIGHT = 8, 1.6
+_SHORTEST_CALM_S = 600.0
 
 Rows = tuple[Floats, Labels]
 
 
 def student_options(options: TrainOptions) -> TrainOptions:
     strategy = options.strategy or (None if options.teacher else "direct")
-    return replace(options, arch=options.arch or ARCH, strategy=strategy)
+    return replace(
+        options, arch=options.arch or ARCH, strategy=strategy, epochs=options.epochs or _EPOCHS
+    )
 
 
 def fit_student(runs: Sequence[Run], seed: int, networks: int = NETWORKS) -> Predictor:
@@ -63,7 +70,7 @@ def training_sets(runs: Sequence[Run], seed: int, networks: int) -> tuple[Exampl
     for part, share in enumerate((1.0, _VALIDATION_SHARE)):
         rows = [_simulated_rows(math.ceil(networks * share), seed, part)] if networks else []
         for run in runs:
-            rows += _run_rows(run, share * _RUN_ROWS / len(runs), rng)
+            rows += _run_rows(run, share, _FEWEST_RUN_ROWS / len(runs), rng)
         x, y = (np.concatenate(column) for column in zip(*rows, strict=True))
         groups = np.repeat(np.arange(len(rows)), [len(labels) for _, labels in rows])
         parts.append(Examples(x=x, y=y, groups=groups, features=FEATURES, classes=CLASSES))
@@ -84,10 +91,15 @@ def _simulated_rows(networks: int, seed: int, part: int) -> Rows:
         labels = scenario.labels(period_s, *ticks.shape[:2])
         if not scenario.episodes and rng.random() < _AWAKE_SHARE:
             _keep_awake(ticks, rng)
-        steps = np.full(labels.size, round(period_s * STEPS_PER_S))
-        reports = np.vstack([ticks.reshape(labels.size, -1).T[: len(STATES)], steps])
-        motes = np.tile(np.arange(labels.shape[1]), len(labels))
-        rows.append(_augmented(motes, reports, labels.ravel(), _ROWS_PER_NETWORK, rng))
+        reports = np.zeros(labels.shape, REPORT)
+        reports["time"], reports["mote"] = np.indices(labels.shape)
+        reports["time"] *= period_s
+        reports["period"] = reports["counted"] = round(period_s * STEPS_PER_S)
+        reports["packets"] = NOT_COUNTED
+        for place, name in enumerate(STATES):
+            reports[name] = ticks[..., place]
+        trace = Trace(reports.ravel(), labels.ravel().clip(min=NORMAL))  # an attacker is no victim
+        rows.append(_sampled(trace, False, _ROWS_PER_NETWORK, rng))
     return np.concatenate([x for x, _ in rows]), np.concatenate([y for _, y in rows])
 
 
@@ -100,53 +112,39 @@ def _keep_awake(ticks: Counts, rng: np.random.Generator) -> None:
     span[..., 3] += (idle * share * awake).astype(np.int64)
 
 
-def _run_rows(run: Run, count: float, rng: np.random.Generator) -> list[Rows]:
-    if run.labels is None:
+def _run_rows(run: Run, share: float, fewest: float, rng: np.random.Generator) -> list[Rows]:
+    if run.labels is None or run.records.is_empty():
         return []
-    motes, reports = features.mote_numbers(run.records)[1], features.reports_of(run.records)
-    each = count / len(_JOINED_REPORTS)
-    return [
-        _augmented(*_joined_reports(motes, reports, run.labels, joined), each, rng)
-        for joined in _JOINED_REPORTS
-        if joined == 1 or len(motes) >= _FEWEST_REPORTS * joined * (motes.max() + 1)
-    ]
+    trace = Trace(reports_of(run.records), run.labels)
+    tsch, times = is_tsch(trace.reports), trace.reports["time"]
+    count = max(_ROWS_PER_VERSION, fewest / _VERSIONS)
+
+    def sampled(version: Trace, count: float) -> Rows:
+        period_s = rng.choice(_TSCH_PERIODS_S if tsch else _CONTIKIMAC_PERIODS_S)
+        return _sampled(augmentation.less_often(version, period_s), tsch, count, rng)
+
+    rows = [sampled(trace, count) for _ in range(round(share * _VERSIONS))]
+    calm_s = times[run.labels > NORMAL].min(initial=times[-1]) - times[0]
+    if tsch and calm_s > _SHORTEST_CALM_S and trace.reports["mote"].any():
+        calm = trace.take(times < times[0] + calm_s)
+        for turn in range(round(share * _UPSET_VERSIONS)):
+            upset = augmentation.with_upset(calm, UPSETS[turn % len(UPSETS)], rng)
+            rows.append(sampled(upset, count / 2))
+    return rows
 
 
-def joined_places(motes: NDArray[np.int64], joined: int) -> NDArray[np.intp]:
-    """Were each mote to report `joined` times less often: the places that each report covers."""
-    order = np.argsort(motes, kind="stable")
-    by_mote = np.split(order, np.flatnonzero(np.diff(motes[order])) + 1)
-    whole = np.concatenate([rows[: len(rows) // joined * joined] for rows in by_mote])
-    return whole.reshape(-1, joined)
-
-
-def _joined_reports(
-    motes: NDArray[np.int64], reports: Reports, labels: Labels, joined: int
-) -> tuple[NDArray[np.int64], Reports, Labels]:
-    """A longer report is labelled as what most of it was, so it takes the label of its middle."""
-    members = joined_places(motes, joined)
-    # One hidden report hides the whole, or held-out rows would leak into training.
-    hidden = (labels[members] == UNLABELLED).any(axis=1)
-    middle = np.where(hidden, UNLABELLED, labels[members[:, joined // 2]])
-    return motes[members[:, 0]], reports[:, members].sum(axis=2), middle
-
-
-def _augmented(
-    motes: NDArray[np.int64],
-    reports: Reports,
-    labels: Labels,
-    count: float,
-    rng: np.random.Generator,
-) -> Rows:
+def _sampled(trace: Trace, tsch: bool, count: float, rng: np.random.Generator) -> Rows:
     """About `count` rows, as another build of the firmware on another radio might give them."""
-    cpu, lpm, transmit, listen, steps = reports
-    elapsed = cpu + lpm
-    # Compilers and processors change the work done, but not the CPU's wait for the radio.
-    waiting = np.minimum(cpu, CPU_PER_STROBE_TICK * transmit)
-    cpu = np.minimum(waiting + (cpu - waiting) * rng.choice(_CPU_WORK_SCALES), elapsed)
-    radio = rng.lognormal(0, 0.07)
-    scaled = np.array([cpu, elapsed - cpu, transmit * radio, listen * radio, steps], np.int64)
-    x = features.fresh_features(motes, scaled)
-    weights = np.where(labels == UNLABELLED, 0, _CLASS_WEIGHTS[labels])
+    if rng.random() < _PARTLY_HEARD_SHARE:
+        trace = augmentation.partly_heard(trace, rng)
+    reports, labels = augmentation.watched_late(trace, rng) if rng.random() < _LATE_SHARE else trace
+    rebuilt = augmentation.on_other_tsch_motes if tsch else augmentation.on_other_contikimac_motes
+    x = fresh_features(rebuilt(reports, rng))
+    if rng.random() < _ALONE_SHARE:
+        x[:, len(OWN_FEATURES) :] = 0
+    weights = (_TSCH_WEIGHTS if tsch else _CONTIKIMAC_WEIGHTS)[labels] * (labels != UNLABELLED)
+    if tsch:  # harmless trouble is rare, and is all that could be taken for an attack
+        troubled = (x[:, _TROUBLE] > _PLAIN_TROUBLE).any(axis=1)
+        weights *= np.where(troubled & (labels == NORMAL), _TROUBLE_WEIGHT, 1)
     keep = rng.random(len(labels)) * weights.sum() < weights * count
     return x[keep], labels[keep]

@@ -16,7 +16,8 @@ from edgewarden.detectors.sleep.records import CLASSES, NORMAL
 from edgewarden.detectors.sleep.simulation.injection import inject
 from edgewarden.detectors.sleep.simulation.scenarios import THREATS
 from edgewarden.detectors.sleep.stream.evidence import RAISING_EVIDENCE_S
-from edgewarden.detectors.sleep.stream.features import FEATURES, mote_numbers
+from edgewarden.detectors.sleep.stream.features import FEATURES
+from edgewarden.detectors.sleep.stream.reports import mote_numbers
 from edgewarden.detectors.sleep.training import dataset
 from edgewarden.errors import InputError
 from edgewarden.incidents import Incident, IncidentTracker

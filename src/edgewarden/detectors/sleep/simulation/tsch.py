@@ -1,0 +1,193 @@
+"""Attacks, and harmless upsets that resemble them, laid over the reports of a real TSCH network.
+
+A frame's costs were read off Contiki-NG in COOJA. The network's own reaction to more load, such
+as collisions and changes of parent, is not modelled.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgewarden.detectors.sleep.stream.reports import (
+    COUNTS,
+    ICMP_RX,
+    IP_FORWARDED,
+    LINK_ACKED,
+    LINK_RX,
+    LINK_TX,
+    RPL_PARENT,
+    STEPS_PER_S,
+    UDP_RX,
+    UDP_TX,
+    Reports,
+)
+
+Span = tuple[float, float]
+Shares = NDArray[np.float64]  # of each report
+_MOST_ATTEMPTS = 8
+_HALF_GUARD_S = 1.1e-3  # an idle slot listens for the whole guard time, and a used one for half
+_SCANNING_DUTY = 0.2
+_SHARED_SLOTS_DUTY = 0.028  # from here the schedule is taken for one in which motes overhear
+_MOST_FRAMES_HZ = 8.0
+_RATES_HZ = {"udp_flood": (0.5, 8.0), "barrage": (0.2, 2.0)}  # at each victim
+# A quiet ContikiMAC mote transmits over 0.1% of the time, and listens under 1%.
+_MOST_QUIET_TRANSMIT, _LEAST_LISTEN = 0.0008, 0.01
+
+
+def is_tsch(reports: Reports) -> bool:
+    """Only Contiki-NG counts packets, and TSCH is its only MAC that sleeps."""
+    if (reports["packets"][:, LINK_TX] >= 0).any():
+        return True
+    ticks = reports["cpu"] + reports["lpm"]
+    elapsed, sent = (np.bincount(reports["mote"], each) for each in (ticks, reports["transmit"]))
+    quiet = np.quantile(sent[elapsed > 0] / elapsed[elapsed > 0], 0.25)
+    listen = np.median(reports["listen"] / ticks)
+    return bool(quiet < _MOST_QUIET_TRANSMIT and listen > _LEAST_LISTEN)
+
+
+class Overlay:
+    """Changes a copy of a run's reports. `sink` is the mote that has no parent, or the first."""
+
+    def __init__(self, reports: Reports, rng: np.random.Generator) -> None:
+        self.reports, self._rng = reports.copy(), rng
+        self._mote, self._motes = reports["mote"], int(reports["mote"].max()) + 1
+        self._period_s = reports["period"] / STEPS_PER_S
+        self._ticks = reports["cpu"] + reports["lpm"]
+        listen = reports["listen"] / self._ticks
+        self._synced = listen < _SCANNING_DUTY
+        self._overhears = 0.5 if np.median(listen) > _SHARED_SLOTS_DUTY else rng.uniform(0, 0.06)
+        self._frame_s, self._ack_s = rng.uniform(2e-3, 3.4e-3), rng.uniform(0.45e-3, 0.7e-3)
+        self._ack_wait_s = rng.uniform(0.3e-3, 0.8e-3)
+        self._etx = 1 + rng.uniform(0.05, 0.7) * rng.uniform(0.3, 1.7, self._motes)
+        self.sink = int(np.bincount(self._mote, reports["packets"][:, RPL_PARENT] == 0).argmax())
+        self.others = rng.permutation(np.delete(np.arange(self._motes), self.sink)).tolist()
+
+    def attack(self, threat: str, victims: Sequence[int], span: Span, strength: float) -> None:
+        """`strength` runs from 0, barely there, to 1."""
+        if threat == "wormhole":
+            self._withhold_acks(victims, span, min(0.68 + 0.37 * strength, 1.0))
+            return
+        rng, (slowest, fastest) = self._rng, _RATES_HZ[threat]
+        rate_hz = min(slowest * (fastest / slowest) ** strength, _MOST_FRAMES_HZ / len(victims))
+        rest = [mote for mote in self.others if mote not in victims]
+        is_routed = threat == "barrage" or not rest or rng.random() < 0.65
+        traffic = np.zeros((self._motes, COUNTS))
+        for victim in victims:
+            relays = rest if rng.random() < 0.5 else rng.permutation(rest).tolist()
+            path = [self.sink, *relays[: rng.integers(4)]] if is_routed else rest[-1:]
+            _route(traffic, [*path, victim], rate_hz, is_answered=threat == "barrage")
+        self._carry(traffic, self._during(span), rate_hz)
+
+    def surge(self, span: Span, is_polled: bool) -> None:
+        """Every mote alike sends the sink more, unasked or in answer to it."""
+        rng, traffic = self._rng, np.zeros((self._motes, COUNTS))
+        rate_hz, paths = rng.uniform(0.3, 1.6 if is_polled else 3) / self._motes, [[self.sink]]
+        for mote in self.others:
+            paths.append([*paths[rng.integers(max(len(paths) - 5, 0), len(paths))], mote])
+            _route(traffic, paths[-1][::-1], rate_hz, is_answered=is_polled)
+        self._carry(traffic, self._during(span), 3 * rate_hz)
+
+    def loop(self, span: Span) -> None:
+        """A few motes pass the same packets round, until RPL notices."""
+        traffic, rate_hz = np.zeros((self._motes, COUNTS)), self._rng.uniform(0.5, 3)
+        for mote in self.others[: self._rng.integers(2, 6)]:
+            traffic[mote, [LINK_ACKED, LINK_RX, IP_FORWARDED]] = rate_hz * self._rng.uniform(0.3, 1)
+        self._carry(traffic, self._during(span), rate_hz)
+
+    def isolate(self, mote: int, span: Span, reboots: bool) -> None:
+        """The mote is out of range: it retries in vain, then scans. After a boot it only scans."""
+        rng, reports, own = self._rng, self.reports, self._mote == mote
+        lost, back = span[0] + rng.uniform(25, 90) * (not reboots), span[1] + rng.exponential(30)
+        gone, scanning = self._during((span[0], back)) * own, self._during((lost, back)) * own
+        trying_s = self._during((span[0], lost)) * own * self._period_s
+        attempts = _MOST_ATTEMPTS * rng.poisson(trying_s * rng.uniform(2, 8) / 60)
+        reports["transmit"] = reports["transmit"] * (1 - gone)
+        counts = -np.round(reports["packets"] * gone[:, None])
+        counts[:, LINK_TX] += attempts
+        self._add(attempts * self._frame_s, attempts * self._ack_wait_s, counts)
+        self._scan(scanning, own & (reports["time"] > lost - 15) & (reports["time"] < back + 20))
+
+    def _withhold_acks(self, victims: Sequence[int], span: Span, withheld: float) -> None:
+        """A victim retries until it gives its parent up, and may then lose the schedule too."""
+        rng, reports, period_s = self._rng, self.reports, self._period_s
+        success = (1 - withheld) * rng.uniform(0.7, 1)
+        orphaned, scanning = np.zeros(len(reports), bool), np.zeros(len(reports))
+        for victim in victims:
+            own, now = self._mote == victim, span[0]
+            while (now := now + 30 + rng.exponential(60 + 1_500 * success**1.5)) < span[1]:
+                lost = now + rng.exponential(110)
+                back = lost + rng.exponential(35) * (rng.random() < 0.3 + 0.6 * withheld**4)
+                back = min(back, span[1])
+                orphaned |= own & (reports["time"] > now) & (reports["time"] < back)
+                scanning += own * self._during((lost, back))
+                now = max(now, back)
+        share = self._during(span) * np.isin(self._mote, victims) * self._synced
+        active_s = share * (1 - scanning) * period_s
+        sent_s = reports["transmit"] / self._ticks * period_s
+        own_hz = np.minimum(0.6 * sent_s / self._frame_s / period_s, 0.13) + rng.uniform(1, 3) / 60
+        packets = waiting = rng.poisson(
+            active_s * np.where(orphaned, rng.uniform(0.2, 2) / 60, own_hz)
+        )
+        attempts = np.zeros(len(reports))
+        for _ in range(_MOST_ATTEMPTS):
+            attempts, waiting = attempts + waiting, rng.binomial(waiting, 1 - success)
+        control = rng.poisson(active_s * rng.uniform(2, 8) / 60)
+        replaced = np.round(reports["packets"] * share[:, None])
+        counts = np.zeros_like(replaced)
+        counts[:, LINK_TX] = attempts - replaced[:, LINK_TX]
+        counts[:, LINK_ACKED] = packets - waiting - replaced[:, LINK_ACKED]
+        counts[:, IP_FORWARDED] = -np.round(0.8 * replaced[:, IP_FORWARDED])
+        counts[:, LINK_RX], counts[:, ICMP_RX] = control + counts[:, IP_FORWARDED], control
+        counts[:, UDP_RX : UDP_TX + 1] = -replaced[:, UDP_RX : UDP_TX + 1] * orphaned[:, None]
+        transmit_s = 0.85 * attempts * self._frame_s + control * self._ack_s - 0.8 * share * sent_s
+        self._add(transmit_s, attempts * self._ack_wait_s + control * _HALF_GUARD_S, counts)
+        self._scan(scanning, orphaned)
+
+    def _carry(self, traffic: NDArray[np.float64], shares: Shares, rate_hz: float) -> None:
+        """`traffic` is each mote's packets a second, whose timers fire at about `rate_hz`."""
+        rng, size = self._rng, len(shares)
+        jitter = rng.normal(1, 0.4 / np.sqrt(np.maximum(rate_hz * self._period_s, 0.5))).clip(min=0)
+        seconds = shares * self._synced * self._period_s * jitter
+        counts = np.floor(traffic[self._mote] * seconds[:, None] + rng.random((size, 1)))
+        sent, received = counts[:, LINK_ACKED], counts[:, LINK_RX]
+        attempts = counts[:, LINK_TX] = sent + rng.poisson(sent * (self._etx[self._mote] - 1))
+        in_range = rng.random(self._motes) * (rng.random(self._motes) < 0.6) * self._overhears
+        on_air_hz = (traffic[:, LINK_ACKED] * self._etx).sum()
+        overheard = np.minimum(on_air_hz * in_range, _MOST_FRAMES_HZ)[self._mote] * seconds
+        self._add(
+            attempts * self._frame_s + received * self._ack_s,
+            attempts * self._ack_wait_s + (received + overheard) * (self._frame_s - _HALF_GUARD_S),
+            counts,
+        )
+
+    def _add(self, transmit_s: Shares, listen_s: Shares, counts: NDArray[np.float64]) -> None:
+        reports, tick_hz = self.reports, self._ticks / self._period_s
+        reports["transmit"] = np.maximum(reports["transmit"] + transmit_s * tick_hz, 0)
+        reports["listen"] = np.minimum(reports["listen"] + listen_s * tick_hz, self._ticks)
+        busy = np.minimum((transmit_s + listen_s).clip(min=0) * tick_hz, reports["lpm"]).astype(int)
+        reports["cpu"], reports["lpm"] = reports["cpu"] + busy, reports["lpm"] - busy
+        packets = reports["packets"][:, :RPL_PARENT]
+        packets[:] = np.where(packets < 0, packets, (packets + counts[:, :RPL_PARENT]).clip(min=0))
+
+    def _scan(self, shares: Shares, orphaned: NDArray[np.bool_]) -> None:
+        reports = self.reports
+        reports["listen"] = reports["listen"] + (self._ticks - reports["listen"]) * shares
+        parents = reports["packets"][:, RPL_PARENT]
+        parents[orphaned & (parents > 0)] = 0
+
+    def _during(self, span: Span) -> Shares:
+        ends = self.reports["time"]
+        inside_s = np.minimum(ends, span[1]) - np.maximum(ends - self._period_s, span[0])
+        return np.asarray((inside_s / self._period_s).clip(0, 1))
+
+
+def _route(
+    traffic: NDArray[np.float64], path: list[int], rate_hz: float, is_answered: bool
+) -> None:
+    for motes in (path, path[::-1])[: 1 + is_answered]:
+        traffic[motes[:-1], LINK_ACKED] += rate_hz
+        traffic[motes[1:], LINK_RX] += rate_hz
+        traffic[motes[1:-1], IP_FORWARDED] += rate_hz
+        traffic[motes[0], UDP_TX] += rate_hz
+        traffic[motes[-1], UDP_RX] += rate_hz

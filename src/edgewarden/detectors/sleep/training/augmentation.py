@@ -1,0 +1,133 @@
+"""Labelled reports, as another site might have given them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
+from edgewarden.detectors.sleep.simulation.contikimac import CPU_PER_STROBE_TICK
+from edgewarden.detectors.sleep.simulation.tsch import Overlay
+from edgewarden.detectors.sleep.stream.reports import (
+    IP_FORWARDED,
+    NOT_COUNTED,
+    RPL_PARENT,
+    STEPS_PER_S,
+    Reports,
+)
+from edgewarden.models.model import Labels
+from edgewarden.training.examples import UNLABELLED
+
+UPSETS = (*CLASSES[1:], "isolation", "load")  # the last two are harmless
+_CPU_WORK_SCALES = (*[1] * 7, 1.2, 0.7, 0.5, 0.25, 0.12)  # a Firefly is the last
+_COUNTERS_KEPT = (0, 0, 0, 0, 0, IP_FORWARDED, *[RPL_PARENT + 1] * 4)  # none, link-stats', all
+_NO_SLEEP_SHARE = 0.1  # of platforms, that book all their time as CPU
+_SCANNING_DUTY = 0.2
+
+
+class Trace(NamedTuple):
+    reports: Reports
+    labels: Labels
+
+    def take(self, rows: NDArray[np.bool_]) -> "Trace":
+        return Trace(self.reports[rows], self.labels[rows])
+
+
+def joined_places(motes: NDArray[np.int64], joined: int) -> NDArray[np.intp]:
+    """Were each mote to report `joined` times less often: the places that each report covers."""
+    order = np.argsort(motes, kind="stable")
+    by_mote = np.split(order, np.flatnonzero(np.diff(motes[order])) + 1)
+    whole = np.concatenate([rows[: len(rows) // joined * joined] for rows in by_mote])
+    places = whole.reshape(-1, joined)
+    return places[places[:, -1].argsort()]
+
+
+def less_often(trace: Trace, period_s: float) -> Trace:
+    """A longer report is labelled as what most of it was, so it takes the label of its middle."""
+    reports, labels = trace
+    joined = round(period_s * STEPS_PER_S / np.median(reports["period"]))
+    if joined < 2 or np.bincount(reports["mote"]).max() < 5 * joined:
+        return trace
+    members = joined_places(reports["mote"], joined)
+    longer = reports[members[:, -1]]
+    for name in (*STATES, "period", "counted"):
+        longer[name] = reports[name][members].sum(axis=1)
+    counts = reports["packets"][members, :RPL_PARENT]
+    longer["packets"][:, :RPL_PARENT] = np.where(counts.min(1) < 0, NOT_COUNTED, counts.sum(1))
+    # One hidden report hides the whole, or held-out rows would leak into training.
+    hidden = (labels[members] == UNLABELLED).any(axis=1)
+    return Trace(longer, np.where(hidden, UNLABELLED, labels[members[:, joined // 2]]))
+
+
+def watched_late(trace: Trace, rng: np.random.Generator) -> Trace:
+    """From some way into its attack, or into the run if it has none."""
+    times = trace.reports["time"]
+    span = times[trace.labels > NORMAL] if (trace.labels > NORMAL).any() else times
+    return trace.take(times >= span[0] + rng.uniform(0, 0.3) * (span[-1] - span[0]))
+
+
+def partly_heard(trace: Trace, rng: np.random.Generator) -> Trace:
+    """Without the first mote and the busiest. A border router or an attacker may not report."""
+    motes = trace.reports["mote"]
+    sent = np.bincount(motes, trace.reports["transmit"])
+    unheard = [0, *sent.argsort()[::-1][: rng.integers(1, 4)]]
+    heard = np.isin(motes, motes[trace.labels > NORMAL]) | ~np.isin(motes, unheard)
+    return trace.take(heard) if heard.any() else trace
+
+
+def on_other_contikimac_motes(reports: Reports, rng: np.random.Generator) -> Reports:
+    # Compilers and processors change the work done, but not the CPU's wait for the radio.
+    waiting = np.minimum(reports["cpu"], CPU_PER_STROBE_TICK * reports["transmit"])
+    cpu = waiting + (reports["cpu"] - waiting) * rng.choice(_CPU_WORK_SCALES)
+    radio = rng.lognormal(0, 0.07)
+    cpu += np.inf if rng.random() < _NO_SLEEP_SHARE else 0
+    return _with_ticks(reports, cpu, reports["transmit"] * radio, reports["listen"] * radio)
+
+
+def on_other_tsch_motes(reports: Reports, rng: np.random.Generator) -> Reports:
+    """With another schedule and frame length, fewer counters, and perhaps a CPU that sleeps."""
+    ticks, radio = reports["cpu"] + reports["lpm"], rng.lognormal(0, 0.12)
+    listen, transmit, cpu = reports["listen"], reports["transmit"] * radio, reports["cpu"]
+    idle = np.quantile(listen / ticks, 0.1) * ticks
+    scheduled = idle * rng.uniform(0.4, 1.4) + (listen - idle) * radio
+    listen = np.where(listen > _SCANNING_DUTY * ticks, listen, scheduled.clip(min=0))
+    if not reports["lpm"].any() and rng.random() < 0.4:
+        waiting = rng.uniform(0.1, 1) * np.minimum(listen, idle + 0.03 * ticks)
+        cpu = rng.uniform(0.003, 0.03) * ticks + waiting + rng.uniform(1, 3) * transmit
+    changed = _with_ticks(reports, cpu, transmit, listen)
+    changed["packets"][:, rng.choice(_COUNTERS_KEPT) :] = NOT_COUNTED
+    return changed
+
+
+def with_upset(calm: Trace, upset: str, rng: np.random.Generator) -> Trace:
+    """A calm stretch of a TSCH network, with one of `UPSETS` laid over it."""
+    overlay, times = Overlay(calm.reports, rng), calm.reports["time"]
+    start = times[0] + rng.uniform(0.2, 0.65) * (times[-1] - times[0])
+    span = (start, start + rng.uniform(500, 1_000)) if rng.random() > 0.15 else (0, np.inf)
+    span = (max(span[0], times[0]), min(span[1], times[-1] + 1))
+    if upset in CLASSES:
+        victims = overlay.others[: rng.choice([1, 1, 2, 2, 3])]
+        overlay.attack(upset, victims, span, rng.random())
+        middles = times - calm.reports["period"] / STEPS_PER_S / 2
+        hit = np.isin(calm.reports["mote"], victims) & (span[0] < middles) & (middles < span[1])
+        labels = np.where(hit & (calm.labels == NORMAL), CLASSES.index(upset), calm.labels)
+        return Trace(overlay.reports, labels)
+    for turn, at in enumerate(rng.uniform(times[0], times[-1], 3)):
+        if upset == "isolation":
+            reboots = rng.random() < 0.3
+            away_s = rng.uniform(0, 30) if reboots else rng.uniform(120, 600)
+            overlay.isolate(overlay.others[turn % len(overlay.others)], (at, at + away_s), reboots)
+        elif turn or rng.random() < 0.4:
+            overlay.loop((at, at + rng.uniform(30, 200)))
+        else:
+            overlay.surge(span, is_polled=rng.random() < 0.6)
+            break
+    return Trace(overlay.reports, calm.labels)
+
+
+def _with_ticks(reports: Reports, cpu: NDArray[np.float64], *radio: NDArray[np.float64]) -> Reports:
+    changed, ticks = reports.copy(), reports["cpu"] + reports["lpm"]
+    changed["cpu"] = np.minimum(cpu, ticks)
+    changed["lpm"] = ticks - changed["cpu"]
+    changed["transmit"], changed["listen"] = radio
+    return changed
