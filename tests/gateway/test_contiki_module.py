@@ -83,7 +83,7 @@ def test_a_flooded_mote_is_asked_to_hurry_by_watch_and_then_named(module, start_
         for _ in range(10):
             period()
         period(FLOOD)
-        until(lambda: [mote for mote in watch.devices()[0]["devices"] if mote["suspect"]])
+        until(lambda: any(mote["suspect"] for feed in watch.devices() for mote in feed["devices"]))
         assert period(FLOOD, wait_s=PATIENCE_S)[0] < 6.3
         printed = [period(FLOOD)[1] for _ in range(12)]
     assert printed[-1].endswith("(udp_flood)\n")

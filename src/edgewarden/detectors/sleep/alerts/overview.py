@@ -55,8 +55,8 @@ def mote_table(motes: Motes, platform: Platform) -> pl.DataFrame:
         {
             "device": pl.Series(list(motes.slots), dtype=pl.String),
             **{name: records[name][slots] for name in (*figures, *flags)},
-            "transmit_duty": recent[:, TRANSMIT].round(5),
-            "listen_duty": recent[:, LISTEN].round(5),
+            "transmit_duty": recent[:, TRANSMIT].copy(),
+            "listen_duty": recent[:, LISTEN].copy(),
             "power_mw": recent[:, POWER].round(3),
             "usual_mw": usual[:, POWER].round(3),
             "usual_transmit_percent": 100 * usual[:, TRANSMIT],
@@ -75,7 +75,8 @@ def mote_table(motes: Motes, platform: Platform) -> pl.DataFrame:
         pl.col("first_seen").replace(0.0, None),  # which 0.1.0 did not keep
         "last_seen",
         "period_s",
-        pl.col("^.*_(duty|mw|percent)$"),
+        pl.col("transmit_duty", "listen_duty").round(4),
+        pl.col("^.*_(mw|percent)$"),
         learning=is_new | never_sleeps,
         suspect=(pl.col("evidence_s") > 0) & ~pl.col("alerting"),
         always_on=always_on,

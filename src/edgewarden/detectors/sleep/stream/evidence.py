@@ -14,7 +14,7 @@ from edgewarden.detectors.sleep.stream.reports import COUNTS, STEPS_PER_S, Repor
 from edgewarden.jit import device_function, kernel
 from edgewarden.models.model import Floats
 
-RAISING_EVIDENCE_S = 60.0  # the default; `train` raises it for a site that needs more
+RAISING_EVIDENCE_S = 50.0  # the default; `train` raises it for a site that needs more
 # The stages of evidence, as multiples of that: enough to join an open incident, to open one, and
 # to open a second one. An attack congests the network, which makes its bystanders look attacked.
 STAGES = (0.4, 1.0, 2.0)

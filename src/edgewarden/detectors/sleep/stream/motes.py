@@ -113,15 +113,16 @@ class Motes:
         """
         motes = self.records
         usual, has_usual = motes["usual"], motes["usual_s"] > 0
+        suspect = (motes["stage"] > 0) | motes["alerting"]
         own = np.where(has_usual[:, None], usual, motes["recent"])
-        if not len(resting := usual[has_usual & (motes["stage"] == 0)]):
+        if not len(resting := usual[has_usual & ~suspect]):
             return own, np.ones(len(motes), bool)
         typical = resting[resting[:, POWER].argsort()[(len(resting) - 1) // 2]]
         drained_mj, seconds = motes["drained"][:, POWER], motes["drained"][:, -1]
         is_steady = drained_mj < DRAINED * usual[:, POWER] * seconds
         was_high = DRAINED * typical[POWER] < usual[:, POWER]
         unsure = ~has_usual | (was_high & (is_steady | (motes["usual_s"] < LEARNING_S)))
-        borrows = unsure & (motes["stage"] > 0)
+        borrows = unsure & suspect
         return np.where(borrows[:, None], typical, own), ~borrows
 
     def _grow(self) -> None:

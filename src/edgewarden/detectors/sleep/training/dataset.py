@@ -17,7 +17,13 @@ from edgewarden.detectors.sleep.simulation.scenarios import THREATS, varied_scen
 from edgewarden.detectors.sleep.simulation.traffic import Counts
 from edgewarden.detectors.sleep.simulation.tsch import is_tsch
 from edgewarden.detectors.sleep.stream.features import FEATURES, OWN_FEATURES, fresh_features
-from edgewarden.detectors.sleep.stream.reports import NOT_COUNTED, REPORT, STEPS_PER_S, reports_of
+from edgewarden.detectors.sleep.stream.reports import (
+    NOT_COUNTED,
+    REPORT,
+    STEPS_PER_S,
+    UDP_RX,
+    reports_of,
+)
 from edgewarden.detectors.sleep.training import augmentation
 from edgewarden.detectors.sleep.training.augmentation import UPSETS, Trace
 from edgewarden.models.model import Floats, Labels, Predictor
@@ -35,8 +41,10 @@ _ROWS_PER_NETWORK = 150
 # A run is shown in many versions. Each gives as many rows, so that a long run has no more say.
 _VERSIONS, _UPSET_VERSIONS, _ROWS_PER_VERSION, _FEWEST_RUN_ROWS = 30, 50, 300, 90_000
 _VALIDATION_SHARE = 0.15
-# How often a row of each class is drawn. Congestion passes for a wormhole, so that gets least.
-_CONTIKIMAC_WEIGHTS, _TSCH_WEIGHTS = np.array([[1.0, 2.8, 1.3, 2.0], [1.0, 5.6, 3.0, 4.4]])
+# How often a row of each class is drawn. Congestion passes for a wormhole. Under TSCH a routing
+# loop also passes for a barrage, unless the mote counts its UDP datagrams.
+_CONTIKIMAC_WEIGHTS = np.array([1.0, 2.8, 1.3, 2.0])
+_TSCH_WEIGHTS, _COUNTED_TSCH_WEIGHTS = np.array([[1.0, 6.0, 2.0, 2.0], [1.0, 8.0, 6.0, 7.0]])
 _SIMULATED_PERIODS_S = (*[5] * 11, 2, 10, 15, 15, 30, 60, 60, 60, 300)
 _CONTIKIMAC_PERIODS_S, _TSCH_PERIODS_S = (*[0] * 8, 15, 60, 60, 300), (0, 0, 10, 15, 30, 60, 60)
 _LONG_RUN_S, _LONG_RUN_SHARE = 4 * 3600.0, 0.03  # a baseline sinks as it meets quieter spells
@@ -44,6 +52,7 @@ _AWAKE_SHARE, _PARTLY_HEARD_SHARE = 0.08, 0.3
 _LATE_SHARE, _ALONE_SHARE = 0.3, 0.15  # watched from within the attack; with no peers, as on a mote
 _TROUBLE = [FEATURES.index(name) for name in ("transmit_rise", "scanning_slow", "no_parent")]
 _PLAIN_TROUBLE, _TROUBLE_WEIGHT = 8, 1.6
+_PLAIN_WORMHOLE = 0.85  # of the acknowledgements withheld
 _SHORTEST_CALM_S = 600.0
 
 Rows = tuple[Floats, Labels]
@@ -99,6 +108,9 @@ def _simulated_rows(networks: int, seed: int, part: int) -> Rows:
         for place, name in enumerate(STATES):
             reports[name] = ticks[..., place]
         trace = Trace(reports.ravel(), labels.ravel().clip(min=NORMAL))  # an attacker is no victim
+        # With no calm before it, only a strong wormhole differs from a bad link.
+        if all(one.attack.unacked > _PLAIN_WORMHOLE for one in scenario.episodes):
+            trace = _perhaps_late(trace, rng)
         rows.append(_sampled(trace, False, _ROWS_PER_NETWORK, rng))
     return np.concatenate([x for x, _ in rows]), np.concatenate([y for _, y in rows])
 
@@ -121,7 +133,9 @@ def _run_rows(run: Run, share: float, fewest: float, rng: np.random.Generator) -
 
     def sampled(version: Trace, count: float) -> Rows:
         period_s = rng.choice(_TSCH_PERIODS_S if tsch else _CONTIKIMAC_PERIODS_S)
-        return _sampled(augmentation.less_often(version, period_s), tsch, count, rng)
+        return _sampled(
+            _perhaps_late(augmentation.less_often(version, period_s), rng), tsch, count, rng
+        )
 
     rows = [sampled(trace, count) for _ in range(round(share * _VERSIONS))]
     calm_s = times[run.labels > NORMAL].min(initial=times[-1]) - times[0]
@@ -133,16 +147,23 @@ def _run_rows(run: Run, share: float, fewest: float, rng: np.random.Generator) -
     return rows
 
 
+def _perhaps_late(trace: Trace, rng: np.random.Generator) -> Trace:
+    return augmentation.watched_late(trace, rng) if rng.random() < _LATE_SHARE else trace
+
+
 def _sampled(trace: Trace, tsch: bool, count: float, rng: np.random.Generator) -> Rows:
     """About `count` rows, as another build of the firmware on another radio might give them."""
     if rng.random() < _PARTLY_HEARD_SHARE:
         trace = augmentation.partly_heard(trace, rng)
-    reports, labels = augmentation.watched_late(trace, rng) if rng.random() < _LATE_SHARE else trace
+    reports, labels = trace
     rebuilt = augmentation.on_other_tsch_motes if tsch else augmentation.on_other_contikimac_motes
-    x = fresh_features(rebuilt(reports, rng))
+    x = fresh_features(reports := rebuilt(reports, rng))
     if rng.random() < _ALONE_SHARE:
         x[:, len(OWN_FEATURES) :] = 0
-    weights = (_TSCH_WEIGHTS if tsch else _CONTIKIMAC_WEIGHTS)[labels] * (labels != UNLABELLED)
+    by_class = _TSCH_WEIGHTS if tsch else _CONTIKIMAC_WEIGHTS
+    is_counted = reports["packets"][:, UDP_RX] >= 0
+    weights = np.where(is_counted, _COUNTED_TSCH_WEIGHTS[labels], by_class[labels])
+    weights *= labels != UNLABELLED
     if tsch:  # harmless trouble is rare, and is all that could be taken for an attack
         troubled = (x[:, _TROUBLE] > _PLAIN_TROUBLE).any(axis=1)
         weights *= np.where(troubled & (labels == NORMAL), _TROUBLE_WEIGHT, 1)
