@@ -13,7 +13,7 @@ from edgewarden.detectors.sleep import start
 from edgewarden.detectors.sleep.readers.logs import LogReader
 from edgewarden.sources import Intake
 
-TARGET = 3
+TARGET = 2
 LIVE_LINES = 2_000
 
 

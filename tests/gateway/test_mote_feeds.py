@@ -13,7 +13,7 @@ import edgewarden
 from edgewarden.detectors.sleep.live import FAST_FOR_S, FAST_PERIOD_S, PowerLineReader
 from edgewarden.detectors.sleep.readers.power_report import Reply, Report, unpack_report
 from edgewarden.detectors.sleep.simulation.motes import STEP_S, ReportingMotes
-from edgewarden.detectors.sleep.simulation.network import Attack, Network
+from edgewarden.detectors.sleep.simulation.network import Attack, Mesh
 from edgewarden.errors import InputError
 from edgewarden.gateway.storage.journal import Entry
 from edgewarden.sources import Intake
@@ -92,7 +92,7 @@ def test_a_suspect_mote_is_asked_to_report_faster_for_a_while(serve):
     page = serve("sleep", "udp://{}:{}".format(*address))
     parts, motes = (
         page.service.components,
-        ReportingMotes(Network(6, np.random.default_rng(1)), period_s=15),
+        ReportingMotes(Mesh(6, np.random.default_rng(1)), period_s=15),
     )
     flood = [Attack("udp_flood", (VICTIM - 1,), gap_s=0.2)]
     reader, sent = parts.processor.pipelines["sleep"].reader, 0

@@ -21,7 +21,7 @@ from edgewarden.detectors.lorawan.readers import read_records
 from edgewarden.detectors.lorawan.simulation.chirpstack import chirpstack_events
 from edgewarden.detectors.sleep.readers.power_report import REPORT_BYTES, Reply, Report
 from edgewarden.detectors.sleep.simulation.motes import STEP_S, ReportingMotes
-from edgewarden.detectors.sleep.simulation.network import Attack, Network
+from edgewarden.detectors.sleep.simulation.network import Attack, Mesh
 from edgewarden.gateway.config import FeedSettings, OutputSettings, Site
 from edgewarden.gateway.service import Service, run
 from edgewarden.gateway.storage.journal import Entry
@@ -49,7 +49,7 @@ def serve(listen: str) -> bool:
             port = probe.getsockname()[1]
         uplinks = _farm_uplinks(folder / "fleet.parquet")
         _write_names(uplinks, names := folder / "names.csv")
-        motes = ReportingMotes(Network(MOTES, np.random.default_rng(1)), MOTE_PERIOD_S)
+        motes = ReportingMotes(Mesh(MOTES, np.random.default_rng(1)), MOTE_PERIOD_S)
         feeds = [
             FeedSettings(name="fields", model="lorawan", url="webhook", names=str(names)),
             FeedSettings(name="greenhouse", model="sleep", url=f"udp://127.0.0.1:{port}"),

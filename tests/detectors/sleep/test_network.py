@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from edgewarden.detectors.sleep.simulation.network import Attack, Network
+from edgewarden.detectors.sleep.simulation.network import Attack, Mesh
 from edgewarden.detectors.sleep.simulation.traffic import (
     ANSWERED,
     FORWARDED,
@@ -53,7 +53,7 @@ def test_the_path_of_an_attack_on_the_last_mote(source, originated, replied, for
 
 @pytest.mark.parametrize("period_s", [1, 5, 300])
 def test_no_load_gives_counters_that_a_mote_could_not_print(period_s):
-    network = Network(12, np.random.default_rng(0), depth=1.0)
+    network = Mesh(12, np.random.default_rng(0), depth=1.0)
     network.report_gap_s /= 100
     attacks = [Attack("wormhole", (1, 2), None), Attack("barrage", (3,), gap_s=0.01)]
     ticks = network.run(50, period_s, attacks)

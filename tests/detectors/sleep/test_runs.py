@@ -259,3 +259,12 @@ def test_every_report_of_a_tsch_run_has_its_own_counters(data):
     )
     rows = runs_in(log)[0].records.select("time", "device", "link_tx").rows()
     assert rows == [(int(us) / 1e6, mote.decode(), int(tx)) for us, mote, tx in printed]
+
+
+@pytest.mark.parametrize("log", ["cooja/a_barrage", "public/powertrace_listener.txt.gz"])
+def test_real_powertrace_in_the_papers_ten_columns_keeps_its_motes(data, log):
+    records = runs_in(data / "sleep" / log)[0].records
+    (run,) = runs_in(records.select(paper.FEATURES))
+    assert sorted(run.records["device"].unique_counts()) == sorted(
+        records["device"].unique_counts()
+    )

@@ -21,7 +21,7 @@ from edgewarden.detectors.sleep.platforms import Platform, with_energy
 from edgewarden.detectors.sleep.records import CLASSES
 from edgewarden.detectors.sleep.stream import evidence, released
 from edgewarden.detectors.sleep.stream.motes import Motes, SavedMotes
-from edgewarden.detectors.sleep.stream.reports import reports_of
+from edgewarden.detectors.sleep.stream.reports import NOT_COUNTED, reports_of
 from edgewarden.errors import InputError
 from edgewarden.incidents import Verdict
 from edgewarden.models.model import Model
@@ -44,7 +44,10 @@ class _Saved(msgspec.Struct):
 def _from_format_1(state: bytes) -> _Saved:
     old = msgspec.msgpack.decode(state, type=dict)
     words = np.frombuffer(old["motes"]["words"], released.WORDS)
-    records = np.frombuffer(old["motes"]["records"], released.MOTE)
+    records = np.zeros(len(words), evidence.MOTE)
+    checkpoint.copy_fields(np.frombuffer(old["motes"]["records"], released.MOTE), records)
+    records["longest_period_s"] = records["period_s"]
+    records["rates"] = records["attacked_rates"] = NOT_COUNTED
     now = records["last_seen"].max(initial=0.0)
     times = {"now": now, "last_report": now, "review": now, "outage_end": old["blind_until"]}
     return _Saved(

@@ -10,7 +10,7 @@ FLAGS = {DRAIN: "draining", SILENCE: "silent"}  # the field of a mote that is in
 _SAME_ONSET_S = SILENT_S  # motes that fail this close together are one incident
 
 
-class Spell(msgspec.Struct, frozen=True):
+class FaultSpan(msgspec.Struct, frozen=True):
     """One mote's time without sleep, or without a report."""
 
     start: float
@@ -26,22 +26,22 @@ class FaultGroup(msgspec.Struct):
     threat: str
     start: float
     members: dict[str, float] = {}  # the motes that it still holds for, and since when
-    ended: dict[str, Spell] = {}
+    ended: dict[str, FaultSpan] = {}
 
     def drop(self, name: str) -> None:
         """Leave a retired mote out of later verdicts."""
         self.ended.pop(name, None)
 
-    def spells(self, motes: Motes, now: float) -> dict[str, Spell]:
+    def spans(self, motes: Motes, now: float) -> dict[str, FaultSpan]:
         """Of every mote that it has held for, as they are now."""
-        return self.ended | {name: self.spell(motes, name, now) for name in self.members}
+        return self.ended | {name: self.span(motes, name, now) for name in self.members}
 
-    def spell(self, motes: Motes, name: str, now: float) -> Spell:
+    def span(self, motes: Motes, name: str, now: float) -> FaultSpan:
         mote, start = motes[name], self.members[name]
         if self.threat == SILENCE:
-            return Spell(start, now, period_s=float(mote["longest_period_s"]))
+            return FaultSpan(start, now, period_s=float(mote["longest_period_s"]))
         end, awake_s, extra_mj = mote[["last_awake", "awake_s", "awake_mj"]].tolist()
-        return Spell(start, end, awake_s, extra_mj, float(mote["usual"][POWER]))
+        return FaultSpan(start, end, awake_s, extra_mj, float(mote["usual"][POWER]))
 
 
 class Faults:
@@ -66,7 +66,7 @@ class Faults:
     def clear(self, threat: str, name: str, now: float) -> list[FaultGroup]:
         """The mote is well again. Its incident has news if it was the last."""
         group = next(g for g in self.groups if g.threat == threat and name in g.members)
-        group.ended[name] = group.spell(self._motes, name, now)
+        group.ended[name] = group.span(self._motes, name, now)
         del group.members[name]
         self._motes[name][FLAGS[threat]] = False
         if group.members:

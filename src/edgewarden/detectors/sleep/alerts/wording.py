@@ -76,27 +76,27 @@ def attack_verdict(group: AttackGroup, motes: Motes, now: float, platform: Platf
 
 
 def fault_verdict(group: FaultGroup, motes: Motes, now: float, platform: Platform) -> Verdict:
-    spells = group.spells(motes, now)
-    subject = max(group.members or spells, key=lambda n: (spells[n].extra_mj, -spells[n].start))
-    spell = spells[subject]
-    seconds = max(spell.end - spell.start, 1.0)
+    spans = group.spans(motes, now)
+    subject = max(group.members or spans, key=lambda n: (spans[n].extra_mj, -spans[n].start))
+    span = spans[subject]
+    seconds = max(span.end - span.start, 1.0)
     severity: Severity
     if group.threat == DRAIN:
-        extra_mw = spell.extra_mj / seconds
-        severity = _severity(1 + extra_mw / max(spell.usual_mw, 1e-6))
+        extra_mw = span.extra_mj / seconds
+        severity = _severity(1 + extra_mw / max(span.usual_mw, 1e-6))
         account = (
-            f"Mote {subject} used to sleep, but was awake for {format_duration(spell.awake_s)} "
+            f"Mote {subject} used to sleep, but was awake for {format_duration(span.awake_s)} "
             f"more than usual in {format_duration(seconds)}. "
-            f"{_battery_cost(spell.usual_mw, extra_mw, platform)}"
+            f"{_battery_cost(span.usual_mw, extra_mw, platform)}"
         )
     else:
-        severity = "high" if len(spells) >= _MANY_SILENT else "medium"
+        severity = "high" if len(spans) >= _MANY_SILENT else "medium"
         account = (
             f"Mote {subject} {'has sent' if group.members else 'sent'} no report for "
             f"{format_duration(seconds)}. It usually reports every "
-            f"{format_duration(spell.period_s)}."
+            f"{format_duration(span.period_s)}."
         )
-    others = _listed("So it is with {}.", [name for name in spells if name != subject])
+    others = _listed("So it is with {}.", [name for name in spans if name != subject])
     return Verdict(
         case=group.name,
         time=now,
@@ -104,12 +104,12 @@ def fault_verdict(group: FaultGroup, motes: Motes, now: float, platform: Platfor
         threat=group.threat,
         scope="device",
         subject=subject,
-        devices=tuple(spells),
+        devices=tuple(spans),
         start=group.start,
         severity=severity,
         score=1.0,
         evidence=" ".join(filter(None, [account, others, DESCRIPTION.threat(group.threat).advice])),
-        chart=_chart(motes, subject, spell.usual_mw),
+        chart=_chart(motes, subject, span.usual_mw),
     )
 
 

@@ -24,14 +24,15 @@ def run_numbers(devices: pl.Series, clock: pl.Series) -> pl.Series:
     elapsed = frame["clock"].to_numpy()
     following = sliding_window_view(elapsed[1:], _STAYING_ROWS).max(axis=1)
     restarts = np.flatnonzero(following < _EARLY_SHARE * elapsed[: len(following)]) + 1
-    run, motes, span = 0, set[str](), (np.inf, -np.inf)
+    run, began, motes, span = 0, 0, set[str](), (np.inf, -np.inf)
     for first, end in pairwise([0, *restarts.tolist(), len(frame)]):
         own, times = set(devices[first:end]), elapsed[first:end]
         overlaps = times.min() < span[1] and span[0] < times.max()
         # A table sorted by mote restarts for each of them.
         is_new = not own.isdisjoint(motes) or len(own) > 1
-        if overlaps and is_new and end - first >= _FEWEST_REPORTS * len(own):
-            run, motes, span = run + 1, set(), (np.inf, -np.inf)
+        reports = min((first - began) / max(len(motes), 1), (end - first) / len(own))
+        if overlaps and is_new and reports >= _FEWEST_REPORTS:
+            run, began, motes, span = run + 1, first, set(), (np.inf, -np.inf)
         motes, span = motes | own, (min(span[0], times.min()), max(span[1], times.max()))
         numbers[first:end] = run
     return pl.Series(numbers)

@@ -42,7 +42,8 @@ _SHORTEST_PERIOD_S = 0.1  # below this, the numbers are in some other unit
 # Jitter lengthens about half of a mote's reports. Totals grow in all, but for reboots and wraps.
 _GROWING_SHARE, _FEWEST_STEPS = 0.9, 20
 _COUNTER_RANGE = 2**32
-_SLACK_TICKS = 16  # Powertrace reads a counter twice for one line, and it moves in between
+# Powertrace reads a counter twice for one line. It moves in between, by more after an interrupt.
+_SLACK_TICKS = 256
 _OVERDUE_ROUNDS = (1.5, 20)  # of all the motes' reports: a mote that missed a line or rebooted
 
 
@@ -127,7 +128,7 @@ def _follow_counters(rows: pl.DataFrame) -> pl.Series:
     """Tell motes apart by their counters: a row's totals less its interval are the last totals."""
     after = rows.select(_TOTALS).cast(pl.Int64).to_numpy()
     before = (after - rows.select(STATES).cast(pl.Int64).to_numpy()) % _COUNTER_RANGE
-    waiting: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)  # totals, by rounded sum
+    waiting: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)  # totals, by their CPU time
     last_row: dict[int, int] = {}  # of each mote that has been followed from one row to another
     motes, count = [], 0
     for row, (was, now) in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
@@ -150,7 +151,7 @@ def _follow_counters(rows: pl.DataFrame) -> pl.Series:
 
 
 def _key(totals: list[int]) -> int:
-    return sum(totals) // (len(totals) * _SLACK_TICKS)
+    return totals[0] // _SLACK_TICKS
 
 
 def _overdue(last_row: dict[int, int], row: int) -> int:

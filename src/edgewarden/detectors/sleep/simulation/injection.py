@@ -8,7 +8,7 @@ import polars as pl
 from edgewarden.detectors.sleep.platforms import SKY_TICK_HZ
 from edgewarden.detectors.sleep.readers.runs import Run
 from edgewarden.detectors.sleep.records import CLASSES, PACKET_COUNTERS, STATES
-from edgewarden.detectors.sleep.simulation.network import Network
+from edgewarden.detectors.sleep.simulation.network import Mesh
 from edgewarden.detectors.sleep.simulation.scenarios import draw_attack, spans_in_turn
 from edgewarden.detectors.sleep.simulation.tsch import Overlay, is_tsch
 from edgewarden.detectors.sleep.stream.evidence import ALWAYS_ON_DUTY
@@ -63,7 +63,7 @@ def _extra_duty(
     threat: str, reports: int, period_s: float, weakest: float, rng: np.random.Generator
 ) -> np.ndarray:
     """What the attack costs a lone simulated mote beyond resting, as (reports, `STATES`)."""
-    network = Network(2, rng)
+    network = Mesh(2, rng)
     network.uptime_s += 86_400  # long past the chatter of a boot
     usual_gap_s, network.report_gap_s = network.report_gap_s, np.full(2, np.inf)
     rest = np.median(network.run(_REST_REPORTS, period_s)[:, 1], axis=0)

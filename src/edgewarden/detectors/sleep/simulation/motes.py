@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgewarden.detectors.sleep.readers.power_report import Reply, Report
-from edgewarden.detectors.sleep.simulation.network import Attack, Network
+from edgewarden.detectors.sleep.simulation.network import Attack, Mesh
 
 STEP_S = 5
 # The mote keeps its own limits, so that a forged reply cannot drain it.
@@ -15,7 +15,7 @@ LONGEST_FAST_S = 600
 class ReportingMotes:
     """Mote 1 is the sink, at index 0 of the network."""
 
-    def __init__(self, network: Network, period_s: int) -> None:
+    def __init__(self, network: Mesh, period_s: int) -> None:
         self._network, self._usual_period_s = network, period_s
         count = len(network.neighbours)
         self._totals = np.zeros((count, 5), np.int64)

@@ -37,7 +37,7 @@ class Attack:
     unacked: float = 1.0  # the share of acknowledgements that a wormhole withholds
 
 
-class Network:
+class Mesh:
     """Motes that report to a sink. `run` advances them; the attributes may change in between."""
 
     def __init__(self, motes: int, rng: np.random.Generator, depth: float = 0.5) -> None:

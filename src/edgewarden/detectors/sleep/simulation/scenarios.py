@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL
-from edgewarden.detectors.sleep.simulation.network import Attack, Network
+from edgewarden.detectors.sleep.simulation.network import Attack, Mesh
 from edgewarden.detectors.sleep.simulation.traffic import SINK, Counts
 from edgewarden.models.model import Labels
 from edgewarden.training.examples import UNLABELLED
@@ -23,7 +23,7 @@ _REROUTE_GAP_S = 400.0  # on a link that loses everything; a clean link keeps it
 
 
 @dataclass(frozen=True)
-class Episode:
+class ScheduledAttack:
     attack: Attack
     start_s: float
     end_s: float
@@ -31,9 +31,9 @@ class Episode:
 
 @dataclass(frozen=True, kw_only=True)
 class Scenario:
-    network: Network
+    network: Mesh
     duration_s: float
-    episodes: list[Episode] = field(default_factory=list)
+    episodes: list[ScheduledAttack] = field(default_factory=list)
     surge: tuple[float, float, float] = (0.0, 0.0, 1.0)  # start, end, and how much more is sent
 
     def play(self, period_s: float, rng: np.random.Generator) -> Counts:
@@ -70,7 +70,7 @@ class Scenario:
         return labels
 
 
-def draw_attack(network: Network, threat: str, rng: np.random.Generator, weakest: float) -> Attack:
+def draw_attack(network: Mesh, threat: str, rng: np.random.Generator, weakest: float) -> Attack:
     """An attack on a few motes. `weakest` runs from 0, barely there, to 1, always full strength."""
     motes = len(network.neighbours)
     strength = rng.uniform(weakest, 1)
@@ -93,7 +93,7 @@ def varied_scenario(rng: np.random.Generator, duration_s: float, threat: str | N
     motes = int(rng.integers(5, 13))
     # Peaceful networks are often strained, since only those could be taken for attacked ones.
     crowded, lossy = rng.random(2) < ((0.0, 0.4) if threat else (0.35, 0.5))
-    network = Network(motes, rng, depth=rng.uniform(0.6 if crowded else 0, 1))
+    network = Mesh(motes, rng, depth=rng.uniform(0.6 if crowded else 0, 1))
     busiest, quietest = (0.12, 0.5) if crowded else (0.45, 4)
     network.report_gap_s *= np.exp(rng.uniform(np.log(busiest), np.log(quietest)))
     if rng.random() < 0.4:
@@ -113,7 +113,7 @@ def varied_scenario(rng: np.random.Generator, duration_s: float, threat: str | N
     weakest = 0.0
     if threat == "wormhole" and rng.random() < 0.12:  # at full strength it needs no baseline
         start_s, weakest = 0.0, 1.0
-    episode = Episode(draw_attack(network, threat, rng, weakest), start_s, end_s)
+    episode = ScheduledAttack(draw_attack(network, threat, rng, weakest), start_s, end_s)
     return Scenario(network=network, duration_s=duration_s, episodes=[episode])
 
 
@@ -127,13 +127,13 @@ def named_scenario(
     recipe: str, motes: int, duration_s: float, rng: np.random.Generator
 ) -> Scenario:
     """One of `RECIPES`. Its attacks are plain ones, of a middling strength or more."""
-    network, threats = Network(motes, rng), RECIPES[recipe]
+    network, threats = Mesh(motes, rng), RECIPES[recipe]
     network.loss = rng.random(motes) * (0.6 if recipe == "lossy" else 0.03)
     if recipe == "busy":
         network.report_gap_s /= 3
     spans = spans_in_turn(len(threats), duration_s)
     episodes = [
-        Episode(draw_attack(network, threat, rng, PLAIN_STRENGTH), *span)
+        ScheduledAttack(draw_attack(network, threat, rng, PLAIN_STRENGTH), *span)
         for threat, span in zip(threats, spans, strict=True)
     ]
     surge = (*spans_in_turn(1, duration_s)[0], 4.0 if recipe == "surge" else 1.0)

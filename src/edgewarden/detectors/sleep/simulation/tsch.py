@@ -23,7 +23,7 @@ from edgewarden.detectors.sleep.stream.reports import (
     Reports,
 )
 
-Span = tuple[float, float]
+Interval = tuple[float, float]
 Shares = NDArray[np.float64]  # of each report
 _MOST_ATTEMPTS = 8
 _HALF_GUARD_S = 1.1e-3  # an idle slot listens for the whole guard time, and a used one for half
@@ -63,7 +63,7 @@ class Overlay:
         self.sink = int(np.bincount(self._mote, reports["packets"][:, RPL_PARENT] == 0).argmax())
         self.others = rng.permutation(np.delete(np.arange(self._motes), self.sink)).tolist()
 
-    def attack(self, threat: str, victims: Sequence[int], span: Span, strength: float) -> None:
+    def attack(self, threat: str, victims: Sequence[int], span: Interval, strength: float) -> None:
         """`strength` runs from 0, barely there, to 1."""
         if threat == "wormhole":
             self._withhold_acks(victims, span, min(0.68 + 0.37 * strength, 1.0))
@@ -79,7 +79,7 @@ class Overlay:
             _route(traffic, [*path, victim], rate_hz, is_answered=threat == "barrage")
         self._carry(traffic, self._during(span), rate_hz)
 
-    def surge(self, span: Span, is_polled: bool) -> None:
+    def surge(self, span: Interval, is_polled: bool) -> None:
         """Every mote alike sends the sink more, unasked or in answer to it."""
         rng, traffic = self._rng, np.zeros((self._motes, COUNTS))
         rate_hz, paths = rng.uniform(0.3, 1.6 if is_polled else 3) / self._motes, [[self.sink]]
@@ -88,14 +88,14 @@ class Overlay:
             _route(traffic, paths[-1][::-1], rate_hz, is_answered=is_polled)
         self._carry(traffic, self._during(span), 3 * rate_hz)
 
-    def loop(self, span: Span) -> None:
+    def loop(self, span: Interval) -> None:
         """A few motes pass the same packets round, until RPL notices."""
         traffic, rate_hz = np.zeros((self._motes, COUNTS)), self._rng.uniform(0.5, 3)
         for mote in self.others[: self._rng.integers(2, 6)]:
             traffic[mote, [LINK_ACKED, LINK_RX, IP_FORWARDED]] = rate_hz * self._rng.uniform(0.3, 1)
         self._carry(traffic, self._during(span), rate_hz)
 
-    def isolate(self, mote: int, span: Span, reboots: bool) -> None:
+    def isolate(self, mote: int, span: Interval, reboots: bool) -> None:
         """The mote is out of range: it retries in vain, then scans. After a boot it only scans."""
         rng, reports, own = self._rng, self.reports, self._mote == mote
         lost, back = span[0] + rng.uniform(25, 90) * (not reboots), span[1] + rng.exponential(30)
@@ -108,7 +108,7 @@ class Overlay:
         self._add(attempts * self._frame_s, attempts * self._ack_wait_s, counts)
         self._scan(scanning, own & (reports["time"] > lost - 15) & (reports["time"] < back + 20))
 
-    def _withhold_acks(self, victims: Sequence[int], span: Span, withheld: float) -> None:
+    def _withhold_acks(self, victims: Sequence[int], span: Interval, withheld: float) -> None:
         """A victim retries until it gives its parent up, and may then lose the schedule too."""
         rng, reports, period_s = self._rng, self.reports, self._period_s
         success = (1 - withheld) * rng.uniform(0.7, 1)
@@ -176,7 +176,7 @@ class Overlay:
         parents = reports["packets"][:, RPL_PARENT]
         parents[orphaned & (parents > 0)] = 0
 
-    def _during(self, span: Span) -> Shares:
+    def _during(self, span: Interval) -> Shares:
         ends = self.reports["time"]
         inside_s = np.minimum(ends, span[1]) - np.maximum(ends - self._period_s, span[0])
         return np.asarray((inside_s / self._period_s).clip(0, 1))

@@ -19,7 +19,7 @@ from edgewarden.detectors.sleep.stream.evidence import (
     SILENT_PERIODS,
     SILENT_S,
 )
-from edgewarden.detectors.sleep.stream.reports import NOT_COUNTED, Reports, mote_numbers
+from edgewarden.detectors.sleep.stream.reports import Reports, mote_numbers
 from edgewarden.models.model import Floats
 
 _EVICTED_SHARE = 0.1  # at once, so that a stream of made-up ids seldom costs a sort
@@ -42,7 +42,6 @@ class Motes:
         self._words, self.records = np.zeros((size, len(WORDS)), np.int32), np.zeros(size, MOTE)
         self._survey = features.new_survey()
         if saved:
-            self.records["rates"] = self.records["attacked_rates"] = NOT_COUNTED
             copy_fields(saved.words, self._words.view(_NAMED_WORDS)[:, 0])
             copy_fields(saved.records, self.records)
             copy_fields(saved.survey, self._survey)

@@ -66,11 +66,11 @@ def watched_late(trace: Trace, rng: np.random.Generator) -> Trace:
     return trace.take(times >= span[0] + rng.uniform(0, 0.3) * (span[-1] - span[0]))
 
 
-def partly_heard(trace: Trace, rng: np.random.Generator) -> Trace:
+def partly_heard(trace: Trace, busiest: int) -> Trace:
     """Without the first mote and the busiest. A border router or an attacker may not report."""
     motes = trace.reports["mote"]
     sent = np.bincount(motes, trace.reports["transmit"])
-    unheard = [0, *sent.argsort()[::-1][: rng.integers(1, 4)]]
+    unheard = [0, *sent.argsort()[::-1][:busiest]]
     heard = np.isin(motes, motes[trace.labels > NORMAL]) | ~np.isin(motes, unheard)
     return trace.take(heard) if heard.any() else trace
 

@@ -37,19 +37,19 @@ ARCH = "mlp:22,18"  # as int8, with its features and the Contiki-NG module, unde
 _EPOCHS = 20
 NETWORKS = 2_000
 _MIX = (None, None, *THREATS)
-_ROWS_PER_NETWORK = 150
+_ROWS_PER_NETWORK = 200
 # A run is shown in many versions. Each gives as many rows, so that a long run has no more say.
 _VERSIONS, _UPSET_VERSIONS, _ROWS_PER_VERSION, _FEWEST_RUN_ROWS = 30, 50, 300, 90_000
 _VALIDATION_SHARE = 0.15
 # How often a row of each class is drawn. Congestion passes for a wormhole. Under TSCH a routing
 # loop also passes for a barrage, unless the mote counts its UDP datagrams.
 _CONTIKIMAC_WEIGHTS = np.array([1.0, 2.8, 1.3, 2.0])
-_TSCH_WEIGHTS, _COUNTED_TSCH_WEIGHTS = np.array([[1.0, 6.0, 2.0, 2.0], [1.0, 8.0, 6.0, 7.0]])
+_TSCH_WEIGHTS, _COUNTED_TSCH_WEIGHTS = np.array([[1.0, 3.0, 2.0, 2.2], [1.0, 8.0, 6.0, 7.0]])
 _SIMULATED_PERIODS_S = (*[5] * 11, 2, 10, 15, 15, 30, 60, 60, 60, 300)
 _CONTIKIMAC_PERIODS_S, _TSCH_PERIODS_S = (*[0] * 8, 15, 60, 60, 300), (0, 0, 10, 15, 30, 60, 60)
 _LONG_RUN_S, _LONG_RUN_SHARE = 4 * 3600.0, 0.03  # a baseline sinks as it meets quieter spells
-_AWAKE_SHARE, _PARTLY_HEARD_SHARE = 0.08, 0.3
-_LATE_SHARE, _ALONE_SHARE = 0.3, 0.15  # watched from within the attack; with no peers, as on a mote
+_AWAKE_SHARE, _PARTLY_HEARD_SHARE = 0.08, 0.25
+_LATE_SHARE, _ALONE_SHARE = 0.4, 0.15  # watched from within the attack; with no peers, as on a mote
 _TROUBLE = [FEATURES.index(name) for name in ("transmit_rise", "scanning_slow", "no_parent")]
 _PLAIN_TROUBLE, _TROUBLE_WEIGHT = 8, 1.6
 _PLAIN_WORMHOLE = 0.85  # of the acknowledgements withheld
@@ -154,7 +154,7 @@ def _perhaps_late(trace: Trace, rng: np.random.Generator) -> Trace:
 def _sampled(trace: Trace, tsch: bool, count: float, rng: np.random.Generator) -> Rows:
     """About `count` rows, as another build of the firmware on another radio might give them."""
     if rng.random() < _PARTLY_HEARD_SHARE:
-        trace = augmentation.partly_heard(trace, rng)
+        trace = augmentation.partly_heard(trace, 0 if tsch else int(rng.integers(1, 4)))
     reports, labels = trace
     rebuilt = augmentation.on_other_tsch_motes if tsch else augmentation.on_other_contikimac_motes
     x = fresh_features(reports := rebuilt(reports, rng))
