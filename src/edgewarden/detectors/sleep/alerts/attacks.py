@@ -106,6 +106,9 @@ class Attacks:
         for group in heard:
             if self._explains(group, name):
                 return self._join(group, [name], now)
+        # With no packet counts, the load on an attack's relay can pass for another attack.
+        if motes[name]["rates"][UDP_RX] < 0 and any(name in group.carriers for group in heard):
+            return []
         if motes[name]["stage"] < (OPENS_ANOTHER if heard else OPENS):
             return []
         start = min(max(float(motes[name]["onset"]), 0.0), now)

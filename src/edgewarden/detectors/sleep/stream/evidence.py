@@ -10,24 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL
-from edgewarden.detectors.sleep.stream.reports import COUNTS, STEPS_PER_S, Reports
+from edgewarden.detectors.sleep.stream.reports import COUNTS, STEPS_PER_S, UDP_RX, Reports
 from edgewarden.jit import device_function, kernel
 from edgewarden.models.model import Floats
 
-RAISING_EVIDENCE_S = 50.0  # the default; `train` raises it for a site that needs more
+RAISING_EVIDENCE_S = 60.0  # the default; `train` raises it for a site that needs more
 # The stages of evidence, as multiples of that: enough to join an open incident, to open one, and
 # to open a second one. An attack congests the network, which makes its bystanders look attacked.
 STAGES = (0.4, 1.0, 2.0)
 JOINS, OPENS, OPENS_ANOTHER = 1, 2, 3
 # The chance of an attack at which evidence neither grows nor shrinks. It is lower for a mote in
-# an incident, so that one attack stays one incident.
-_UNDECIDED, _UNDECIDED_IF_ALERTING = 0.5, 0.25
+# an incident, so that one attack stays one incident. It is higher for one that draws what it
+# always drew and has no packet counts to show, since it may be a busy relay or have a bad link.
+_UNDECIDED, _UNDECIDED_IF_ALERTING, _UNDECIDED_IF_STEADY = 0.5, 0.25, 0.65
 # A report counts for this long at most, and a fifth of its length more: it takes two reports
 # of a minute to open an incident, or one of five minutes.
 _LONGEST_CREDIT_S, _CREDIT_PER_S = 30.0, 0.2
 _TRUST_WHILE_NEW = 0.5  # the chatter of joining a network can pass for an attack
 _LONGEST_GAP_S = 300.0  # of lost reports, for which a mote's own verdict may speak
-DRAINED, _HEAVILY_DRAINED = 1.15, 2.0  # times its usual power
+DRAINED, _RAISED, _HEAVILY_DRAINED = 1.15, 1.3, 2.0  # times its usual power
 _LONG_ATTACK_S = 3_600.0
 _RECENT_S, _USUAL_S = 50.0, 900.0
 LEARNING_S = 150.0  # until then a mote's usual power is mostly that of joining the network
@@ -117,7 +118,8 @@ def accumulate(
         else:
             for label in range(_CLASSES):
                 mote.votes_s[label] += mote.period_s * scores[row, label]
-            has_news |= _note_evidence(mote, chance, gain_s >= 0, fleet.raising_s)
+            looks_bad = chance > _UNDECIDED or gain_s == 0
+            has_news |= _note_evidence(mote, chance, looks_bad, fleet.raising_s)
         if has_news or now >= fleet.review:
             return row
     return len(reports)
@@ -172,7 +174,9 @@ def _gain_s(mote: Any, chance: float, spoken_for_s: float, meters: Any) -> Any:
     # A mote that scans for its network shows neither an attack nor the end of one.
     if _is_always_on(meters):
         return 0.0 if mote.alerting else -_AWAKE_ALLOWANCE * mote.period_s
-    undecided = _UNDECIDED_IF_ALERTING if mote.alerting else _UNDECIDED
+    is_steady = mote.usual_s >= LEARNING_S and mote.recent[POWER] < DRAINED * mote.usual[POWER]
+    undecided = _UNDECIDED_IF_STEADY if is_steady and mote.rates[UDP_RX] < 0 else _UNDECIDED
+    undecided = _UNDECIDED_IF_ALERTING if mote.alerting else undecided
     if chance > undecided:
         trust = _TRUST_WHILE_NEW if mote.seen_s < LEARNING_S else 1.0
         return trust * _credit_s(spoken_for_s) * (chance - undecided) / (1 - undecided)
@@ -231,6 +235,8 @@ def _rest(mote: Any, was_usual: bool) -> None:
     if was_usual:
         # A young baseline leans on its later reports, to forget the joining of the network.
         share = 1 / (seconds + min(mote.usual_s / 3, _USUAL_S))
+        if mote.usual_s >= LEARNING_S and mote.recent[POWER] >= _RAISED * mote.usual[POWER]:
+            share = 1 / (seconds + _USUAL_S)  # this may be an attack that has yet to show
         mote.usual_s += seconds
         for meter in range(METERS):
             mote.usual[meter] += (mote.metered[meter] - mote.usual[meter] * seconds) * share
