@@ -53,7 +53,7 @@ def build(compiler, module, *arguments):
 
 @contextmanager
 def running(module, port):
-    """Gives a call that lets a period pass. It returns the next one's length, and the line printed."""
+    """Gives a call that lets a period pass, and returns the next one's length and the line."""
     settings = [f"-DEW_SLEEP_CONF_PORT={port}", "-DEW_SLEEP_CONF_SERIAL=1", "-fsanitize=undefined"]
     build("cc", module, *settings, "-fno-sanitize-recover", EXAMPLE, STAND_IN / "host.c")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

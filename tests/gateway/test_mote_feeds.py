@@ -95,13 +95,20 @@ def test_a_suspect_mote_is_asked_to_report_faster_for_a_while(serve):
         ReportingMotes(Mesh(6, np.random.default_rng(1)), period_s=15),
     )
     flood = [Attack("udp_flood", (VICTIM - 1,), gap_s=0.2)]
-    reader, sent = parts.processor.pipelines["sleep"].reader, 0
+    pipeline, sent = parts.processor.pipelines["sleep"], 0
+    reader = pipeline.reader
+
+    def has_judged(at):
+        with parts.processor.lock:
+            return (pipeline.devices()["last_seen"] >= at).any()
+
     for step in range(-300, 0):  # 23 quiet minutes, then a flood until it is suspected
         messages = [("", report.pack()) for report in motes.step(flood if step >= -24 else ())]
-        parts.journal.append(Entry("sleep", time.time() + step * STEP_S, messages, listened_s=0.0))
+        at = time.time() + step * STEP_S
+        parts.journal.append(Entry("sleep", at, messages, listened_s=0.0))
         sent += len(messages)
-        if step >= -24:
-            until(lambda sent=sent: page.records() == sent)
+        if step >= -24 and messages:
+            until(lambda at=at: has_judged(at))
             with parts.processor.lock:
                 if str(VICTIM) in reader.suspects:
                     break

@@ -224,8 +224,10 @@ def paper_table(tmp_path, log_lines):
     ).with_columns(pl.col("cpu") + slack)
 
 
-def test_counters_that_are_a_few_ticks_off_or_miss_a_row_still_tell_motes_apart(paper_table):
-    table = pl.concat([paper_table[:302], paper_table[303:]])
+@pytest.mark.parametrize("rows", [1, 60])
+def test_counters_that_are_a_few_ticks_off_or_miss_rows_still_tell_motes_apart(paper_table, rows):
+    missing = pl.col("seqno").is_between(40, 40 + rows - 1) & (pl.col("Mote ID") == "3")
+    table = paper_table.filter(~missing)
     (run,) = runs_in(table.select(paper.FEATURES))
     assert run.records["device"].n_unique() == 5
     assert run.records.sort("device", "all_lpm")["cpu"].equals(table.sort("Mote ID", "time")["cpu"])

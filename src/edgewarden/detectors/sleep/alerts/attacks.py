@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from edgewarden.detectors.sleep.records import UDP_FLOOD, WORMHOLE
+from edgewarden.detectors.sleep.records import BARRAGE, UDP_FLOOD, WORMHOLE
 from edgewarden.detectors.sleep.stream.evidence import OPENS, OPENS_ANOTHER, POWER, TRANSMIT
+from edgewarden.detectors.sleep.stream.features import FEWEST_PEERS
 from edgewarden.detectors.sleep.stream.motes import Motes
 from edgewarden.detectors.sleep.stream.reports import IP_FORWARDED, UDP_RX, UDP_TX
 
@@ -15,6 +16,7 @@ _SAME_ONSET_S = 240.0
 _SOONEST_REVIEW_S, _LATEST_REVIEW_S = 30.0, 900.0  # in between, when its age has doubled
 _ANNOUNCED_SINGLY = 20  # victims; more than that wait for a review, or the cost is n^2
 _CARRIED_SHARE = 0.6  # of what a victim gets, that passes through a relay or leaves the source
+_SURGE_FACTOR, _BEYOND_A_SURGE = 1.5, 2.0
 _LOADED = 5.0  # times what a quiet mote transmits
 
 
@@ -106,8 +108,8 @@ class Attacks:
         for group in heard:
             if self._explains(group, name):
                 return self._join(group, [name], now)
-        # With no packet counts, the load on an attack's relay can pass for another attack.
-        if motes[name]["rates"][UDP_RX] < 0 and any(name in group.carriers for group in heard):
+        if _only_relays(motes, name, heard):
+            motes[name]["stage"] = OPENS_ANOTHER  # so it stays excused until it looks normal
             return []
         if motes[name]["stage"] < (OPENS_ANOTHER if heard else OPENS):
             return []
@@ -157,6 +159,28 @@ class Attacks:
             group.review = min(group.review, now + _SOONEST_REVIEW_S)
             return []
         return [group] if is_news else []
+
+
+def _only_relays(motes: Motes, name: str, attacks: list[AttackGroup]) -> bool:
+    """With no packet counts, a relay of an earlier attack or of a surge can pass for a victim."""
+    mote = motes[name]
+    if mote["rates"][UDP_RX] >= 0:
+        return False
+    earlier = (group for group in attacks if mote["onset"] - group.start > _SAME_ONSET_S)
+    return any(name in group.carriers for group in earlier) or (
+        _leading_threat(mote["votes_s"]) == BARRAGE and _is_in_surge(motes, name)
+    )
+
+
+def _is_in_surge(motes: Motes, name: str) -> bool:
+    """Whether most motes send much more than usual, and this one is not far beyond them."""
+    records = motes.records
+    known = records["usual"][:, TRANSMIT] > 0
+    if not known[motes.slots[name]] or known.sum() < FEWEST_PEERS:
+        return False
+    factors = records["recent"][:, TRANSMIT] / np.where(known, records["usual"][:, TRANSMIT], 1)
+    most, typical = np.quantile(factors[known], [0.25, 0.5])
+    return bool(most >= _SURGE_FACTOR and factors[motes.slots[name]] <= _BEYOND_A_SURGE * typical)
 
 
 def _leading_threat(votes_s: Any) -> int:

@@ -126,9 +126,9 @@ class SleepDetector(Detector):
         return verdicts
 
     def refresh(self) -> list[Verdict]:
-        current = [group.updated(self._motes) for group in self._attacks.groups]
-        now = float(self._fleet["now"])
-        return [self._verdict(group, now) for group in (*current, *self._faults.groups)]
+        attacks = (group.updated(self._motes) for group in self._attacks.groups)
+        current: Groups = [*attacks, *self._faults.groups]
+        return [self._verdict(group, float(self._fleet["now"])) for group in current]
 
     def devices(self) -> pl.DataFrame:
         threats = {name: group.threat for group in self._faults.groups for name in group.members}

@@ -44,7 +44,10 @@ _GROWING_SHARE, _FEWEST_STEPS = 0.9, 20
 _COUNTER_RANGE = 2**32
 # Powertrace reads a counter twice for one line. It moves in between, by more after an interrupt.
 _SLACK_TICKS = 256
-_OVERDUE_ROUNDS = (1.5, 20)  # of all the motes' reports: a mote that missed a line or rebooted
+# Rounds of all the motes' reports: a mote is overdue after the first, and if it rebooted, it is
+# back before the second.
+_OVERDUE_ROUNDS, _REBOOT_ROUNDS = 1.5, 20
+_MOST_FOLLOWED = 1_000
 
 
 def read_table_runs(
@@ -129,7 +132,7 @@ def _follow_counters(rows: pl.DataFrame) -> pl.Series:
     after = rows.select(_TOTALS).cast(pl.Int64).to_numpy()
     before = (after - rows.select(STATES).cast(pl.Int64).to_numpy()) % _COUNTER_RANGE
     waiting: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)  # totals, by their CPU time
-    last_row: dict[int, int] = {}  # of each mote that has been followed from one row to another
+    followed: dict[int, tuple[int, list[int]]] = {}  # the last row and totals of linked motes
     motes, count = [], 0
     for row, (was, now) in enumerate(zip(before.tolist(), after.tolist(), strict=True)):
         gaps = [
@@ -140,9 +143,10 @@ def _follow_counters(rows: pl.DataFrame) -> pl.Series:
         if gaps and min(gaps)[0] <= _SLACK_TICKS:
             _, mote, key = min(gaps)
             del waiting[key][mote]
-            last_row[mote] = row
-        elif mote := _overdue(last_row, row):
-            del last_row[mote]
+            if mote in followed or len(followed) < _MOST_FOLLOWED:
+                followed[mote] = row, now
+        elif mote := _overdue(followed, row, was):
+            del followed[mote]
         else:
             mote = count = count + 1
         waiting[_key(now)][mote] = now
@@ -154,9 +158,11 @@ def _key(totals: list[int]) -> int:
     return totals[0] // _SLACK_TICKS
 
 
-def _overdue(last_row: dict[int, int], row: int) -> int:
-    """The mote that a row with unknown totals must be, or 0. The long silent are forgotten."""
-    soonest, latest = (rounds * len(last_row) for rounds in _OVERDUE_ROUNDS)
-    for mote in [mote for mote, last in last_row.items() if row - last > latest]:
-        del last_row[mote]
-    return next((mote for mote, last in last_row.items() if row - last > soonest), 0)
+def _overdue(followed: dict[int, tuple[int, list[int]]], row: int, was: list[int]) -> int:
+    """The mote that a row with unknown totals must be, after a reboot or missing rows, or 0."""
+    for mote, (last, totals) in followed.items():
+        rounds = (row - last) / len(followed)
+        has_grown = all(then <= now for then, now in zip(totals, was, strict=True))
+        if rounds > _OVERDUE_ROUNDS and (has_grown or rounds <= _REBOOT_ROUNDS):
+            return mote
+    return 0

@@ -108,7 +108,7 @@ def varied_scenario(rng: np.random.Generator, duration_s: float, threat: str | N
     start_s = rng.uniform(0.15, 0.5) * duration_s
     end_s = start_s + rng.uniform(0.25, 0.45) * duration_s
     if threat is None:
-        surge = (start_s, end_s, rng.uniform(2, 6) if not crowded and rng.random() < 0.65 else 1.0)
+        surge = (start_s, end_s, rng.uniform(2, 6) if not crowded and rng.random() < 0.4 else 1.0)
         return Scenario(network=network, duration_s=duration_s, surge=surge)
     weakest = 0.0
     if threat == "wormhole" and rng.random() < 0.12:  # at full strength it needs no baseline

@@ -118,7 +118,7 @@ SURVEY = np.dtype([(name, np.float64) for name in (*_AGAINST_PEERS, "time")])
 
 
 def new_survey() -> NDArray[Any]:
-    return np.full(len(SURVEY), -np.inf).view(SURVEY)
+    return np.full(len(_AGAINST_PEERS) + 1, -np.inf).view(SURVEY)
 
 
 def fresh_features(reports: Reports) -> Floats:
