@@ -123,7 +123,12 @@ def _timed(rows: pl.DataFrame, tick_hz: float) -> pl.DataFrame:
         tick_s = (pl.col("time").diff().over("device").abs() / TICKS).median().fill_null(0)
         tick_hz = usual_rate(rows.select(tick_s).item()) or tick_hz
         return rows.with_columns(period_s=TICKS / tick_hz)
-    seqno = pl.col("seqno") if _has(rows, "seqno") else pl.repeat(0, pl.len())
+    seqno = pl.repeat(0, pl.len())
+    if _has(rows, "seqno"):
+        seqno = pl.col("seqno")
+    elif _has(rows, "all_cpu", "all_lpm"):  # the totals show where rows are missing
+        seqno = ((pl.col("all_cpu") + pl.col("all_lpm")).diff() / TICKS).round().fill_null(1)
+        seqno = seqno.clip(lower_bound=1).cum_sum()
     return rows.with_columns(period_s=TICKS / tick_hz).with_columns(time=running_time(seqno))
 
 
