@@ -25,6 +25,17 @@ def test_a_blocked_channel_is_one_incident_that_lists_its_users():
     assert at(24) < found.raised < at(25.2) < at(27) < found.end < at(29)
 
 
+def test_a_device_whose_loss_began_long_before_does_not_keep_a_channels_incident_open():
+    kept = ~between(20) | (pl.col("fcnt") % 4 == 0)
+    records = network(device(1, period_s=1800.0).filter(kept), others=10)
+    (alone,) = (one for one in incidents(records) if one.threat == "jamming")
+    hour = (alone.raised - at(0)) / 3600
+    blocked = between(hour - 1.5, hour + 1.5) & (HZ == 868_300_000) & (pl.col("device") != eui(1))
+    by_scope = {one.scope: one for one in incidents(records.filter(~blocked))}
+    assert by_scope["channel"].raised < alone.raised < by_scope["channel"].end < at(hour + 4)
+    assert by_scope["device"].subject == eui(1)
+
+
 def test_a_channel_that_stays_blocked_becomes_normal():
     (found,) = incidents(network(hours=120).filter(~(between(24) & (HZ == 868_300_000))))
     assert "new normal" in found.evidence

@@ -180,20 +180,24 @@ class AlertGroups:
 
     def _same_cause(self, gateway: int, finding: Finding, grouping: Grouping) -> AlertGroup | None:
         """The gateway's own group for this threat, or one whose victims began at the same time."""
+        leeway_s = min(finding.leeway_s, MAX_LEEWAY_S)
+
+        def explains(group: AlertGroup) -> bool:
+            """A gateway's trouble is no cause of what began well before it."""
+            return grouping.corroborating and finding.start + leeway_s >= group.start - SPREADING_S
+
         own = self._of_gateway.get((finding.threat, gateway))
-        if own and grouping.corroborating:
+        if own and explains(own):
             return own
         groups = self._at_gateway.get((finding.threat, gateway), {}).values()
         for group in islice(reversed(groups), RECENT_GROUPS):
-            if group.about_gateway and grouping.corroborating:
+            if group.about_gateway and explains(group):
                 return group  # the gateway has recovered, but not yet all of its devices
             of_gateway = group.about_gateway or THE_GATEWAY in group.members
             if of_gateway or (group.grouping or grouping).did != grouping.did:
                 continue
             spreading = len(group.members) > (CROWD if self._is_busy(gateway) else 1)
-            near_s = (SPREADING_S if spreading else TOGETHER_S) + min(
-                finding.leeway_s, MAX_LEEWAY_S
-            )
+            near_s = (SPREADING_S if spreading else TOGETHER_S) + leeway_s
             together = abs(finding.start - group.start) <= near_s + spreading * SPREADING_S
             # A pair that does not even overlap in time is a coincidence.
             overlaps = spreading or finding.start <= group.raised
