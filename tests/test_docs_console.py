@@ -97,7 +97,8 @@ def files(tmp_path_factory, traffic):
             (shutil.copytree if source.is_dir() else shutil.copy)(source, root / name)
 
     copy(traffic.log, "last-week.ndjson", "logs/up.ndjson", "var/log/uplinks/up.ndjson")
-    copy(traffic.log, "data/lorawan/loed/01_07_2020.ndjson")
+    for day in ("loed/01", "loed_later/23", "loed_later/30"):
+        copy(traffic.log, f"data/lorawan/{day}_07_2020.ndjson")
     (root / "var/lib/edgewarden").mkdir(parents=True)
     store, incidents = Store(root / "var/lib/edgewarden"), edgewarden.detect("lorawan", traffic.log)
     jamming = next(one for one in incidents if one.threat == "jamming")

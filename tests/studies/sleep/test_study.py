@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import edgewarden
 from edgewarden.detectors.sleep.readers.runs import read_runs
 from edgewarden.detectors.sleep.records import CLASSES, INTERVAL_COUNTERS
 from edgewarden.detectors.sleep.training import dataset
@@ -118,7 +119,8 @@ def test_an_interrupted_study_resumes_and_writes_every_table(sources, small, tmp
     assert (forest["No cumulative"], forest["No cumulative, paper"]) == (1.0, 0.677)
     assert written["temporal_confusion"].select(pl.sum_horizontal(CLASSES).sum()).item() == 8 * 240
     assert written["bandwidth"].row(2)[1:] == (48, 300, 13.5, 13.5)
-    assert written["model_sizes"]["KB"][-1] < 2.048
+    shipped = sum(array.nbytes for array in edgewarden.load("sleep").predictor.tensors().values())
+    assert written["model_sizes"]["KB"][-1] == pytest.approx(shipped / 1000, abs=0.01)
     assert (tmp_path / "report.html").read_text().count("<img") == 3
     assert not (tmp_path / ".unfinished").exists()
 

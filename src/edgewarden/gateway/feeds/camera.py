@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 # With the second that it takes to see that a picture has frozen, a camera is down within 10 s.
 SILENT_S = 8.0
+CLOSE_S = 2.0
 MAX_FRAME_GAP_S = 5.0  # in a clip that is played
 COUNT_EVERY_S = 5.0
 SAVE_EVERY_S = 900.0  # scenery changes slowly, and takes a megabyte
@@ -46,7 +47,8 @@ class _Decoder:
         self._ended: Exception | None = None
         self._closed = False
         self._changed = threading.Condition()
-        threading.Thread(target=self._decode, args=(frames,), name="decoder", daemon=True).start()
+        self._thread = threading.Thread(None, self._decode, "decoder", (frames,), daemon=True)
+        self._thread.start()
 
     def _decode(self, frames: Iterator[Any]) -> None:
         ended: Exception = EOFError()
@@ -76,7 +78,9 @@ class _Decoder:
             return taken
 
     def close(self) -> None:
+        """Waits for the thread, since a process that exits while FFmpeg runs can crash."""
         self._closed = True
+        self._thread.join(CLOSE_S)
 
 
 class CameraFeed(Feed):
