@@ -109,7 +109,7 @@ def lean_session(network: Dense) -> onnxruntime.InferenceSession:
 def inference(split: Split) -> None:
     network = fit_dense(split, (8,), Targets(split.train.y), Schedule(), seed=42)
     model, session = assemble("lorawan", Fit(network, "mlp:8"), split, 42), lean_session(network)
-    for rows, calls, target in ((CALL_ROWS, 50, 4), (1, 5000, 3)):
+    for rows, calls, target in ((CALL_ROWS, 50, 5), (1, 5000, 3)):
         x = split.train.x[:rows]
         assert (model.predict(x) == session.run(["label"], {"x": x})[0]).mean() > 0.9999
         runners = {

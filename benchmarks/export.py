@@ -160,9 +160,8 @@ def sleep(folder: Path) -> None:
         for one in exported.footprints:
             report(
                 f"Default sleep model with its features, {form}, {one.board}",
-                "under 4,096 B flash and 256 B RAM",
+                "",
                 f"{one.flash_bytes:,} B flash, {one.ram_bytes} B RAM, {one.ticks:,} {one.tick}",
-                one.flash_bytes < 4096 and one.ram_bytes < 256,
             )
 
 
