@@ -106,6 +106,7 @@ def files(tmp_path_factory, traffic):
     store.mark(jamming.id, "confirmed")
     store.database.close()
 
+    edgewarden.simulate("lorawan", root / "rows.csv", recipe="paper", devices=12)
     edgewarden.simulate("sleep", root / "mote-logs/mote.log", devices=5, period_s=30)
     copy(root / "mote-logs/mote.log", "site.log", "var/log/motes.log")
     copy(root / "mote-logs", "data/sleep/cooja")

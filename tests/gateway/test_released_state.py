@@ -75,6 +75,7 @@ def test_it_opens_whole(archive, tmp_path, monkeypatch):
 def write_state():
     """Simulated feeds, marked incidents, a mute, undelivered events and unjudged uplinks."""
     messages = attacked_traffic(Path(), devices=12).messages
+    messages = messages[: len(messages) // 2]  # so that some attacks are under way
     edgewarden.simulate("sleep", "motes.log")
     edgewarden.simulate("drone", "sky.mp4", duration_s=3)
     with running() as (parts, page):

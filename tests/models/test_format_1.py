@@ -1,6 +1,7 @@
-"""Files that release 0.1.0 wrote, from simulated data. Never write them again with later code.
+"""Files that releases wrote. Never write them again with later code.
 
-Beside each model is what that release found in it, and its answers to a few rows.
+Beside each model is what that release found in it, and its answers to a few rows. Those with
+no version in their name are of 0.1.0.
 """
 
 import json
@@ -32,3 +33,9 @@ def test_a_released_model_opens_whole_and_answers_the_same(path):
     for role, part in parts.items():
         scores = part.scores(np.float32(then["x"]))
         np.testing.assert_allclose(scores, then["scores"][role], atol=1e-5)
+
+
+def test_a_released_table_model_still_reads_its_columns():
+    rows = {"Protocol": ["UDP", "tcp"], "Rate (1/s)": [90.0, None], "size": [700, 700]}
+    labels = edgewarden.predict(FOLDER / "table-0_2_0.ewm", rows)["label"]
+    assert labels.to_list() == ["Flood", "Benign"]
