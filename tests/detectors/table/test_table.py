@@ -43,6 +43,13 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_labels(model, tmp_path)
     assert found["line"][0] == 4
 
 
+def test_a_class_is_one_however_it_is_typed():
+    typed = flows(300)["class"].to_list()
+    typed[-9:] = ["benign.", "ＢＥＮＩＧＮ", " SCAN"] * 3
+    model = edgewarden.train("table", flows(300).with_columns(pl.Series("class", typed)), **QUICK)
+    assert model.classes == ("Benign", "Flood", "Scan")
+
+
 def test_gaps_and_new_categories_are_labelled_and_a_missing_column_is_named(model):
     odd = pl.DataFrame({"Protocol": ["sctp", None], "Rate (1/s)": [None, 5.0], "size": [30, 800]})
     found = edgewarden.predict(model, odd, intake=(intake := Intake()))

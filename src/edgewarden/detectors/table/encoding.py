@@ -20,8 +20,12 @@ _LARGEST = 1e30  # leaves room in float32 for scaling
 
 
 def category(cells: pl.Series) -> pl.Series:
-    """One spelling for `TCP` and `tcp`, and for `1` and the `1.0` of a column with gaps."""
-    return cells.str.to_lowercase().str.replace(r"^(-?\d+)\.0+$", "$1")
+    """One spelling for `TCP`, `tcp` and `Tcp.`, and for `1` and `1.0`."""
+    return whole_numbers(cells.str.normalize("NFKC").str.to_lowercase().str.strip_suffix("."))
+
+
+def whole_numbers(cells: pl.Series) -> pl.Series:
+    return cells.str.replace(r"^(-?\d+)\.0+$", "$1")
 
 
 def class_indices(labels: pl.Series, classes: Sequence[str]) -> Labels:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edgewarden.budget import BudgetFitter
 from edgewarden.detectors.table import leakage
-from edgewarden.detectors.table.encoding import Encoding, category, class_indices
+from edgewarden.detectors.table.encoding import Encoding, category, class_indices, whole_numbers
 from edgewarden.detectors.table.reader import GROUP, LABEL, Kind, key, read_rows, survey
 from edgewarden.errors import InputError
 from edgewarden.models.model import Model
@@ -83,7 +83,7 @@ def _classes(labels: pl.Series, column: str) -> tuple[str, ...]:
             f"The label column, {column}, has {len(first):,} different values, and a model needs "
             f"2 to {MAX_CLASSES} classes. Name another with --column label=NAME."
         )
-    return tuple(first["text"].str.replace(r"^(-?\d+)\.0+$", "$1"))
+    return tuple(whole_numbers(first["text"]))
 
 
 def _named(features: Sequence[str] | None, kinds: Mapping[str, Kind]) -> list[str]:
