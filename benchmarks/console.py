@@ -14,7 +14,7 @@ import polars as pl
 from harness import data_folder, race, report, spoken
 
 from edgewarden.gateway.storage.history import FILE_NAME
-from edgewarden.gateway.storage.store import Finding, Store
+from edgewarden.gateway.storage.store import FeedIncident, Store
 from edgewarden.incidents import SEVERITIES, Chart, Incident
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
@@ -71,7 +71,7 @@ def add_incidents(folder: Path, now: float) -> None:
         )
 
     store = Store(folder)
-    store.record(Finding("lorawan", incident(number)) for number in range(INCIDENTS))
+    store.record(FeedIncident("lorawan", incident(number)) for number in range(INCIDENTS))
     store.database.close()
 
 

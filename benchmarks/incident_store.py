@@ -11,7 +11,7 @@ from edgewarden.gateway.limits import KEPT_INCIDENTS
 from edgewarden.gateway.storage.incidents import Query
 from edgewarden.gateway.storage.mutes import Target
 from edgewarden.gateway.storage.outbox import Subscription
-from edgewarden.gateway.storage.store import Finding, Store
+from edgewarden.gateway.storage.store import FeedIncident, Store
 from edgewarden.incidents import SEVERITIES, Chart, Incident
 
 START = 1_800_000_000.0
@@ -44,7 +44,7 @@ def incident(number: int, victims: int, is_open: bool) -> Incident:
 def time_queries(folder: Path, open_share: float) -> None:
     store, opened = Store(folder), int(KEPT_INCIDENTS * open_share)
     store.record(
-        Finding("fields", incident(number, 1 if number % 20 else 50, number < opened))
+        FeedIncident("fields", incident(number, 1 if number % 20 else 50, number < opened))
         for number in range(KEPT_INCIDENTS)
     )
     store.release_held()
@@ -81,7 +81,9 @@ def queued_bytes(folder: Path, victims: int) -> int:
     store, whole = Store(folder), incident(0, victims, True)
     store.outbox.subscriptions.append(Subscription("file"))
     for count in range(10, victims + 1, 10):
-        store.record([Finding("fields", replace(whole, devices=whole.devices[:count], names={}))])
+        store.record(
+            [FeedIncident("fields", replace(whole, devices=whole.devices[:count], names={}))]
+        )
     store.release_held(everything=True)
     return store.database.value("SELECT total(length(body)) FROM outbox")
 

@@ -35,7 +35,7 @@ from edgewarden.detectors.sleep.training import dataset
 from edgewarden.gateway import feed_check
 from edgewarden.gateway.events import Event
 from edgewarden.gateway.power_report import Report
-from edgewarden.gateway.storage.store import Finding, Store
+from edgewarden.gateway.storage.store import FeedIncident, Store
 from edgewarden.studies.sleep import experiments
 from edgewarden.training.options import StudyOptions, TrainOptions
 
@@ -102,7 +102,7 @@ def files(tmp_path_factory, traffic):
     (root / "var/lib/edgewarden").mkdir(parents=True)
     store, incidents = Store(root / "var/lib/edgewarden"), edgewarden.detect("lorawan", traffic.log)
     jamming = next(one for one in incidents if one.threat == "jamming")
-    store.record([Finding("fields", jamming)], judged=0)
+    store.record([FeedIncident("fields", jamming)], judged=0)
     store.mark(jamming.id, "confirmed")
     store.database.close()
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from servers import until
 from uplinks import device, eui, network
 
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 from edgewarden.incidents import Chart
 
 TOKEN = "0123456789abcdef"
@@ -31,7 +31,7 @@ def site(serve, tmp_path):
     site = serve("lorawan", "webhook", warm=(str(log),), site=settings)
     site.http.auth = ("", TOKEN)
     site.store = site.service.components.store
-    site.add = lambda *found: site.store.record([Finding("lorawan", each) for each in found])
+    site.add = lambda *found: site.store.record([FeedIncident("lorawan", each) for each in found])
     return site
 
 

@@ -10,7 +10,7 @@ from edgewarden.errors import InputError
 from edgewarden.gateway.storage.database import Database
 from edgewarden.gateway.storage.incidents import Query
 from edgewarden.gateway.storage.outbox import Subscription
-from edgewarden.gateway.storage.store import Finding, Store
+from edgewarden.gateway.storage.store import FeedIncident, Store
 
 FIRST = "CREATE TABLE notes (text); INSERT INTO notes VALUES ('kept')"
 SECOND = "ALTER TABLE notes ADD COLUMN author DEFAULT 'nobody'"
@@ -49,7 +49,9 @@ def test_the_first_release_s_incidents_are_titled_found_and_not_announced_again(
         assert stored.mark == old["mark"]
         assert stored in store.incidents.search(Query(text=stored.incident.title), limit=-1)
         assert old["subject"] in stored.incident.title
-        store.record([Finding(stored.feed, replace(stored.incident, evidence="Later figures."))])
+        store.record(
+            [FeedIncident(stored.feed, replace(stored.incident, evidence="Later figures."))]
+        )
     assert [(mute.device, mute.origin) for mute in store.mutes.current()] == [("3", "greenhouse")]
     sent = [event.event for _, event in store.outbox.next_events("log", 99)]
     assert sent == ["updated"] * len(then["open"])

@@ -4,7 +4,7 @@ import pytest
 import edgewarden
 from edgewarden.errors import InputError
 from edgewarden.gateway.labels import export_labels
-from edgewarden.gateway.storage.store import Finding, Store
+from edgewarden.gateway.storage.store import FeedIncident, Store
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def store(tmp_path):
 
 
 def record(store, *incidents):
-    store.record([Finding("fields", incident) for incident in incidents], judged=1)
+    store.record([FeedIncident("fields", incident) for incident in incidents], judged=1)
 
 
 def exported(folder):

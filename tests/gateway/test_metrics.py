@@ -7,7 +7,7 @@ from servers import until
 
 from edgewarden.gateway.config import OutputSettings
 from edgewarden.gateway.storage.mutes import Target
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 
 RULES = ROOT / "examples/prometheus-rules.yml"
 
@@ -24,7 +24,7 @@ def test_the_series_pass_promtool_and_the_example_rules_fire_on_them(
     components.store.mutes.add(Target("device", "muted"), 0, 4e9)
     at_gateway = {"gateways": ("aa55",), "severity": "high"}
     incidents = [incident(**at_gateway), incident("b2", devices=("muted",), **at_gateway)]
-    components.store.record(Finding("lorawan", each) for each in incidents)
+    components.store.record(FeedIncident("lorawan", each) for each in incidents)
     assert page.metric("open_incidents", severity="high") == 2
     assert page.metric("alarms", threat="jamming", severity="high") == 1
     assert page.metric("gateway_alarms", gateway="aa55", threat="jamming", severity="high") == 1

@@ -6,7 +6,7 @@ from servers import until
 from edgewarden.errors import InputError
 from edgewarden.gateway.mute_targets import find_target
 from edgewarden.gateway.storage.mutes import Target
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 
 
 def test_a_mute_takes_an_id_a_name_a_tag_or_a_gateway_and_nothing_else(serve, traffic, incident):
@@ -20,7 +20,7 @@ def test_a_mute_takes_an_id_a_name_a_tag_or_a_gateway_and_nothing_else(serve, tr
     until(lambda: components.processor.knows("lorawan", device))
     named = {"names": {"7": "Twin", "8": "twin", "70b3": "Well"}, "tags": {"7": ("zone=a",)}}
     remote = incident(devices=("7", "8", "70b3"), **named)
-    components.store.record([Finding("incidents", remote, site="barn")])
+    components.store.record([FeedIncident("incidents", remote, site="barn")])
 
     dashed = "-".join(device[at : at + 2] for at in range(0, 16, 2)).upper()
     for text, target in {

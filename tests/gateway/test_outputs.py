@@ -25,7 +25,7 @@ from edgewarden.gateway.outputs import check_routes, delivery, open_output
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.outputs.formats import as_line
 from edgewarden.gateway.outputs.output import RunningSite
-from edgewarden.gateway.storage.store import Finding, Store
+from edgewarden.gateway.storage.store import FeedIncident, Store
 
 SITE = Site(name="farm", public_url="https://farm.example/", timezone="Europe/Paris")
 LINK = "\nhttps://farm.example/incidents/a1"
@@ -82,7 +82,7 @@ def delivering(folder, devices=None, **settings):
 
 
 def record(store, *incidents):
-    store.record([Finding("fields", incident) for incident in incidents], judged=1)
+    store.record([FeedIncident("fields", incident) for incident in incidents], judged=1)
 
 
 def test_an_alert_outlasts_a_target_that_is_down_and_a_restart(tmp_path, target, incident, caplog):
@@ -92,7 +92,7 @@ def test_an_alert_outlasts_a_target_that_is_down_and_a_restart(tmp_path, target,
         assert until(lambda: worker.fault) == "the service answered with status 503"
     with delivering(tmp_path, url=target.url) as (store, worker):
         until(lambda: worker.fault)
-        store.refresh([Finding("fields", incident(evidence="Now it is 60 of 70."))])
+        store.refresh([FeedIncident("fields", incident(evidence="Now it is 60 of 70."))])
         target.status = 200
         until(lambda: not store.outbox.waiting("out"))
     assert [body["title"] for body in target.received] == ["[farm] MEDIUM Jamming at device 70b3"]

@@ -11,7 +11,7 @@ from edgewarden.gateway.storage.incidents import Query
 from edgewarden.gateway.storage.journal import Entry, Journal
 from edgewarden.gateway.storage.mutes import Target
 from edgewarden.gateway.storage.outbox import Subscription
-from edgewarden.gateway.storage.store import FIGURES_SENT_EVERY_S, PIECE_BYTES, Finding, Store
+from edgewarden.gateway.storage.store import FIGURES_SENT_EVERY_S, PIECE_BYTES, FeedIncident, Store
 
 ENDED = 1_700_001_000.0
 TAGS = (
@@ -52,7 +52,7 @@ def wait(monkeypatch):
 
 def record(store, *incidents, feed="fields"):
     for incident in incidents:
-        store.record([Finding(feed, incident)], judged=1)
+        store.record([FeedIncident(feed, incident)], judged=1)
 
 
 def events(store, output):
@@ -90,12 +90,12 @@ def test_machines_hear_of_every_change_and_people_of_what_matters(store, inciden
 
 def test_moving_figures_are_stored_at_once_and_sent_seldom(store, incident, wait):
     record(store, incident())
-    store.refresh([Finding("fields", incident(evidence="Now 50.", as_of=ENDED))])
+    store.refresh([FeedIncident("fields", incident(evidence="Now 50.", as_of=ENDED))])
     record(store, incident())  # as a detector repeats it after a restart
     assert store.incidents.get("a1").incident.evidence == "Now 50."
     assert kinds(store, "log") == ["opened"]
     wait(FIGURES_SENT_EVERY_S)
-    store.refresh([Finding("fields", incident(evidence="Now 90.", as_of=ENDED + 900))])
+    store.refresh([FeedIncident("fields", incident(evidence="Now 90.", as_of=ENDED + 900))])
     assert (kinds(store, "log"), kinds(store, "phone")) == (["opened", "updated"], ["opened"])
 
 
@@ -104,7 +104,9 @@ def test_events_grow_in_step_with_the_devices(store, group, each_commit, monkeyp
     now = time.monotonic()
     monkeypatch.setattr(time, "monotonic", lambda: now)
     counts, everyone = range(100, 3001, 10), group(3000)
-    findings = [Finding("fields", replace(everyone, devices=everyone.devices[:n])) for n in counts]
+    findings = [
+        FeedIncident("fields", replace(everyone, devices=everyone.devices[:n])) for n in counts
+    ]
     for first in range(0, len(findings), each_commit):
         store.record(findings[first : first + each_commit])
     store.release_held(everything=True)

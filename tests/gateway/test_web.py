@@ -5,7 +5,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from browsers import chromium
 
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 
 TOKEN = "0123456789abcdef"
 MUTE = {"seconds": 60}
@@ -19,7 +19,7 @@ def browser(program):
 
 def test_a_token_and_a_content_policy_cover_every_path(serve, incident):
     site = serve("lorawan", "webhook", site={"token": TOKEN})
-    site.service.components.store.record([Finding("lorawan", incident())])
+    site.service.components.store.record([FeedIncident("lorawan", incident())])
     routes = ["/", "/incidents/a1", "/devices", "/gateways/x/y", "/page/live.js", "/style.css"]
     routes += ["/api/state", "/api/incidents", "/api/incidents/a1", "/api/incidents/a1/picture"]
     routes += ["/api/devices", "/api/gateways", "/metrics", "/healthz"]
@@ -38,7 +38,7 @@ def test_a_token_and_a_content_policy_cover_every_path(serve, incident):
 
 def test_a_link_in_a_notification_opens_a_page_that_holds_no_data(serve, incident):
     site = serve("lorawan", "webhook")
-    site.service.components.store.record([Finding("lorawan", incident())])
+    site.service.components.store.record([FeedIncident("lorawan", incident())])
     from_mail = {"Sec-Fetch-Site": "cross-site"}
     page = site.http.get("/incidents/a1", headers=from_mail)
     assert (page.status_code, "70b3" in page.text) == (200, False)
@@ -48,7 +48,7 @@ def test_a_link_in_a_notification_opens_a_page_that_holds_no_data(serve, inciden
 
 def test_a_clip_is_served_in_ranges_once_it_exists(serve, incident):
     site = serve("lorawan", "webhook")
-    site.service.components.store.record([Finding("lorawan", incident())])
+    site.service.components.store.record([FeedIncident("lorawan", incident())])
     assert not site.http.get("/api/incidents/a1").json()["has_clip"]
     (clips := site.service.folder / "clips").mkdir(exist_ok=True)
     (clips / "a1.mp4").write_bytes(b"0123456789")
@@ -58,7 +58,7 @@ def test_a_clip_is_served_in_ranges_once_it_exists(serve, incident):
 
 def test_the_released_keys_are_still_given(serve, incident, traffic):
     site = serve("lorawan", "webhook", warm=(str(traffic.log),))
-    site.service.components.store.record([Finding("lorawan", incident())])
+    site.service.components.store.record([FeedIncident("lorawan", incident())])
     state, [listing] = site.state(), site.devices(search="", learning="false")
     assert {"site", "now", "health", "tally", "open", "closed", "mutes"} <= set(state)
     assert {"feed", "site", "mark", "muted", "revision", "picture"} <= set(state["open"][0])

@@ -1,1 +1,1 @@
-"""The live service: feeds write a journal, a judge reads it, outputs and a page tell a person."""
+"""The live service: feeds write a journal, a processor reads it, and outputs tell a person."""

@@ -17,7 +17,7 @@ from edgewarden.gateway.events import DAMAGED_STATE, FEED_DOWN, OUTPUT_DOWN, OWN
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
 from edgewarden.gateway.processor import GATEWAY
 from edgewarden.gateway.storage.incidents import Query
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 from edgewarden.incidents import SEVERITIES, Incident, Severity, format_duration
 from edgewarden.text import counted, printable
 
@@ -58,7 +58,7 @@ class SiteMonitor:
         self._records: dict[str, tuple[int, float]] = {}  # each feed's count, and since when
         self._first_counts: dict[str, int] = {}
         self._open = {
-            (each.incident.subject, each.incident.details["cause"]): Finding(
+            (each.incident.subject, each.incident.details["cause"]): FeedIncident(
                 each.feed, each.incident
             )
             for threat in OWN_THREATS
@@ -105,13 +105,13 @@ class SiteMonitor:
             as_of=wall,
             details={"cause": fault.cause},
         )
-        self._components.store.record([finding := Finding(fault.feed, incident)])
+        self._components.store.record([finding := FeedIncident(fault.feed, incident)])
         self._open[fault.key] = finding
 
     def _close(self, key: tuple[str, str]) -> None:
         if finding := self._open.get(key):
             ended = replace(finding.incident, end=max(time.time(), finding.incident.raised))
-            self._components.store.record([Finding(finding.feed, ended)])
+            self._components.store.record([FeedIncident(finding.feed, ended)])
         self._open.pop(key, None)
         self._seen.pop(key, None)
 

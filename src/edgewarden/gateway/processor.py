@@ -20,7 +20,7 @@ from edgewarden.gateway.storage.history import History
 from edgewarden.gateway.storage.incidents import Query
 from edgewarden.gateway.storage.journal import Entry, Journal
 from edgewarden.gateway.storage.recovery import is_damage
-from edgewarden.gateway.storage.store import Finding, Store
+from edgewarden.gateway.storage.store import FeedIncident, Store
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class Processor:
             pipeline.on_fed = history.add
         self._read = store.counters["checkpoint"]
         self._judged = store.counters["judged"]
-        self._unstored: list[Finding] = []
+        self._unstored: list[FeedIncident] = []
         self._unsaved_bytes = 0
         self._saved_at = self._maintained_at = self._refreshed_at = time.monotonic()
         journal.open_after(self._read, at_least=self._judged)
@@ -105,11 +105,11 @@ class Processor:
         self._read = max(self._read, self._judged)
         self._unstored = self._disagreements()
 
-    def _disagreements(self) -> list[Finding]:
+    def _disagreements(self) -> list[FeedIncident]:
         """These follow warming, or a change of feed or model while we were down."""
         held = {name: pipeline.open_incidents() for name, pipeline in self.pipelines.items()}
         findings = [
-            Finding(feed, each) for feed, incidents in held.items() for each in incidents or ()
+            FeedIncident(feed, each) for feed, incidents in held.items() for each in incidents or ()
         ]
         ids = {finding.incident.id for finding in findings}
         for stored in self._store.incidents.search(Query(open=True), limit=-1):
@@ -118,7 +118,9 @@ class Processor:
             if not is_held and (incident.detector != GATEWAY or stored.site):
                 end = incident.raised + max(time.time() - stored.seen_at, 0.0)
                 findings.append(
-                    Finding(stored.feed, msgspec.structs.replace(incident, end=end), stored.site)
+                    FeedIncident(
+                        stored.feed, msgspec.structs.replace(incident, end=end), stored.site
+                    )
                 )
         return findings
 
@@ -140,7 +142,7 @@ class Processor:
                 self._unstored += self._through_pipeline(entry)
         return bool(entries)
 
-    def _through_pipeline(self, entry: Entry) -> list[Finding]:
+    def _through_pipeline(self, entry: Entry) -> list[FeedIncident]:
         if (pipeline := self.by_feed.get(entry.feed)) is None:
             return []
         try:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.timestamps.lookahead import Run, run_ahead, run_behind
+from edgewarden.timestamps.lookahead import Continuation, run_ahead, run_behind
 
 Times = NDArray[np.float64]
 
@@ -191,7 +191,9 @@ class Clock(msgspec.Struct):
             run = run_behind(messages, index, earliest)
         return now if run.contradicted else self._judge_run(stated, run, wall, waited_s)
 
-    def _judge_run(self, stated: float, run: Run, wall: float, waited_s: float) -> float | None:
+    def _judge_run(
+        self, stated: float, run: Continuation, wall: float, waited_s: float
+    ) -> float | None:
         """The same, for a message that jumps from the clock and that nothing contradicts."""
         now, newest = self.now, self.newest or 0.0
         resumes = newest <= stated < now and run.messages >= ENOUGH_MESSAGES
@@ -217,7 +219,7 @@ class Clock(msgspec.Struct):
             return stated
         return None if waited_s < MAX_LOOKAHEAD_S else now
 
-    def _may_follow(self, stated: float, run: Run, wall: float) -> bool:
+    def _may_follow(self, stated: float, run: Continuation, wall: float) -> bool:
         if stated < self.now:
             if self.live:  # a log that starts again on its own clock goes on from ours
                 return run.certain and is_possible(stated, wall)
@@ -228,7 +230,7 @@ class Clock(msgspec.Struct):
             return True
         return stated <= wall + AGREEMENT_S
 
-    def _has_support(self, stated: float, run: Run, wall: float) -> bool:
+    def _has_support(self, stated: float, run: Continuation, wall: float) -> bool:
         usual = self.steps < LEARNING_MESSAGES or stated - self.now <= 2 * self.longest_s
         expected = self.restarted and abs(stated - wall) <= AGREEMENT_S
         return run.certain or run.messages >= ENOUGH_MESSAGES or usual or expected

@@ -7,7 +7,7 @@ from typing import NamedTuple
 CERTAIN_MESSAGES, CERTAIN_S, MAX_MESSAGES = 20, 3600.0, 20_000
 
 
-class Run(NamedTuple):
+class Continuation(NamedTuple):
     """The messages that go on from a time that the clock did not expect."""
 
     messages: int
@@ -19,7 +19,7 @@ class Run(NamedTuple):
 
 def run_ahead(
     times: Sequence[float], first: int, newest: float, tolerance_s: float, offsets: list[float]
-) -> Run:
+) -> Continuation:
     """`times[first]` leaps past `newest`. `offsets` are those of clocks known to be wrong."""
     start = last = times[first]
     messages, rivals, others = 1, 0, 0
@@ -31,29 +31,29 @@ def run_ahead(
         elif not time >= newest or _is_known(time - last, offsets, tolerance_s):
             others += 1
         elif ignores_leap or _is_known(start - time, offsets, tolerance_s):
-            return Run(messages, last - start, contradicted=True)
+            return Continuation(messages, last - start, contradicted=True)
         else:
             rivals += 1  # after a lull both clocks leap, so the majority decides
         # So many earlier times in a row are another stretch of a file, which proves nothing.
         if max(others, rivals) > CERTAIN_MESSAGES or _is_certain(messages, last - start):
-            return Run(messages, last - start, rivals >= messages, certain=True)
-    return Run(messages, last - start, contradicted=rivals >= messages)
+            return Continuation(messages, last - start, rivals >= messages, certain=True)
+    return Continuation(messages, last - start, contradicted=rivals >= messages)
 
 
-def run_behind(times: Sequence[float], first: int, earliest: float) -> Run:
+def run_behind(times: Sequence[float], first: int, earliest: float) -> Continuation:
     """`times[first]` is before `earliest`. A backlog catches up; a wrong clock is left behind."""
     start = last = times[first]
     messages = 1
     for index in range(first + 1, len(times)):
         if (time := times[index]) >= earliest:
             if time - last < last - start:
-                return Run(messages, last - start, caught_up=True)
+                return Continuation(messages, last - start, caught_up=True)
             certain = _is_certain(messages, last - start)
-            return Run(messages, last - start, not certain, certain)
+            return Continuation(messages, last - start, not certain, certain)
         messages, last = messages + 1, max(last, time)
         if messages == MAX_MESSAGES:
             break
-    return Run(messages, last - start, certain=_is_certain(messages, last - start))
+    return Continuation(messages, last - start, certain=_is_certain(messages, last - start))
 
 
 def _is_known(offset_s: float, offsets: list[float], tolerance_s: float) -> bool:

@@ -18,7 +18,7 @@ from edgewarden.training.examples import UNLABELLED, Examples
 def rows_of_run(records: pl.DataFrame, features: Sequence[str]) -> Floats:
     """A row of these features for each record of a whole run."""
     if paper.owns(features):
-        return paper.Counters(features).feed(records)
+        return paper.CounterRows(features).feed(records)
     return chosen(fresh_features(reports_of(records)), features)
 
 
@@ -55,7 +55,7 @@ class ModelInputs:
         if model.classes != CLASSES:
             raise InputError(f"A sleep model must have the classes {', '.join(CLASSES)}.")
         self._model = model
-        self._counters = paper.Counters(model.features) if paper.owns(model.features) else None
+        self._counters = paper.CounterRows(model.features) if paper.owns(model.features) else None
 
     def scores(self, records: pl.DataFrame, streamed: Floats) -> Floats:
         counters, features = self._counters, self._model.features

@@ -43,7 +43,7 @@ def training_rows(records: pl.DataFrame, features: Sequence[str]) -> NDArray[np.
     return records.select((shift >= 0) & (shift % stride == 0)).to_series().to_numpy()
 
 
-class Counters:
+class CounterRows:
     """Turns records, in time order, into rows for one of the paper's models.
 
     A window ends at its record. Until a mote has filled one, its first report stands in for the

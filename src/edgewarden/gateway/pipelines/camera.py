@@ -7,7 +7,7 @@ import msgspec
 from edgewarden.detectors import describe
 from edgewarden.detectors.live import Arrival
 from edgewarden.gateway.pipelines.pipeline import Pipeline
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 from edgewarden.incidents import Incident, IncidentTracker, Verdict
 
 
@@ -28,23 +28,23 @@ class CameraPipeline(Pipeline):
     def open_incidents(self) -> list[Incident]:
         return list(self._tracker.open.values())
 
-    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]:
+    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[FeedIncident]:
         findings = []
         for _, body, arrived in arrivals:
             self._watched_at = arrived
             watched = msgspec.msgpack.decode(body, type=Watched)
             self.counts["records"] += watched.frames
             findings += [
-                Finding(self.feed, change.incident)
+                FeedIncident(self.feed, change.incident)
                 for change in self._tracker.apply(watched.verdicts)
             ]
         return findings
 
-    def _resume(self, away_s: float) -> list[Finding]:
+    def _resume(self, away_s: float) -> list[FeedIncident]:
         """Tracks do not outlive a connection, so their incidents end when we last looked."""
         lost, self._tracker.open = self.open_incidents(), {}
         return [
-            Finding(
+            FeedIncident(
                 self.feed, msgspec.structs.replace(each, end=max(self._watched_at, each.raised))
             )
             for each in lost

@@ -16,7 +16,7 @@ from edgewarden.detectors.protocol import Detector
 from edgewarden.errors import InputError
 from edgewarden.gateway.pipelines.duplicates import DuplicateFilter
 from edgewarden.gateway.storage.journal import Entry
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 from edgewarden.incidents import Incident
 from edgewarden.models.model import Model
 
@@ -57,7 +57,7 @@ class Pipeline(ABC):
         self._waiting: list[Arrival] = []
         self._last_at: float | None = None
 
-    def take(self, entry: Entry) -> list[Finding]:
+    def take(self, entry: Entry) -> list[FeedIncident]:
         """Messages wait for a tick, so that how they were committed cannot change the result."""
         if entry.retire is not None:
             return self._retire(entry.retire)
@@ -80,7 +80,7 @@ class Pipeline(ABC):
         """Merged feeds are told apart only as far as their messages."""
         return self.counts[f"from {feed}" if len(self.feeds) > 1 else "records"]
 
-    def _judge_waiting(self, listened_s: float, at: float) -> list[Finding]:
+    def _judge_waiting(self, listened_s: float, at: float) -> list[FeedIncident]:
         arrivals, self._waiting = self._waiting, []
         return self._judge(arrivals, listened_s, at)
 
@@ -165,7 +165,7 @@ class Pipeline(ABC):
         """The longest that the feed has lately gone without a record."""
         return 0.0
 
-    def refresh(self) -> list[Finding]:
+    def refresh(self) -> list[FeedIncident]:
         """The open incidents whose figures follow the data, as they are now."""
         return []
 
@@ -177,12 +177,14 @@ class Pipeline(ABC):
         """None where only another site knows."""
 
     @abstractmethod
-    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]: ...
+    def _judge(
+        self, arrivals: list[Arrival], listened_s: float, at: float
+    ) -> list[FeedIncident]: ...
 
-    def _resume(self, away_s: float) -> list[Finding]:
+    def _resume(self, away_s: float) -> list[FeedIncident]:
         return []
 
-    def _retire(self, device: str) -> list[Finding]:
+    def _retire(self, device: str) -> list[FeedIncident]:
         return []
 
     @abstractmethod

@@ -15,7 +15,7 @@ from edgewarden.gateway.pipelines.merging import MergedFeeds
 from edgewarden.gateway.pipelines.pipeline import Pipeline
 from edgewarden.gateway.pipelines.reorder import Outage, ReorderBuffer, Rewind, Step, Tick
 from edgewarden.gateway.storage.journal import Entry
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 from edgewarden.incidents import Incident, IncidentTracker, Verdict
 from edgewarden.models.model import Model
 from edgewarden.sources import find_sources
@@ -52,9 +52,9 @@ class RecordPipeline(Pipeline):
     def longest_lull_s(self) -> float:
         return self._buffer.longest_lull_s
 
-    def refresh(self) -> list[Finding]:
+    def refresh(self) -> list[FeedIncident]:
         current = self._tracker.refreshed(self._detector.refresh())
-        return [Finding(self.feed, incident) for incident in current]
+        return [FeedIncident(self.feed, incident) for incident in current]
 
     def devices(self) -> pl.DataFrame:
         return self._detector.devices()
@@ -85,10 +85,10 @@ class RecordPipeline(Pipeline):
         detector.restore(self._detector.save())
         self._model, self._detector, self._over_limit = model, detector, detector.over_limit
 
-    def take(self, entry: Entry) -> list[Finding]:
+    def take(self, entry: Entry) -> list[FeedIncident]:
         return super().take(self._merged.as_one(entry) if len(self.feeds) > 1 else entry)
 
-    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]:
+    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[FeedIncident]:
         records = None
 
         def read(unseen: list[Arrival]) -> Sequence[Rejection]:
@@ -136,21 +136,21 @@ class RecordPipeline(Pipeline):
         self.device_count, self._over_limit = detector.device_count, detector.over_limit
         self.reader.observe(detector)
 
-    def _resume(self, away_s: float) -> list[Finding]:
+    def _resume(self, away_s: float) -> list[FeedIncident]:
         self._buffer.interrupted(away_s)
         return []
 
-    def _retire(self, device: str) -> list[Finding]:
+    def _retire(self, device: str) -> list[FeedIncident]:
         findings = self._findings(self._detector.forget(device, self._buffer.now))
         shared = self._tracker.drop_device(device)
-        return findings + [Finding(self.feed, change.incident) for change in shared]
+        return findings + [FeedIncident(self.feed, change.incident) for change in shared]
 
-    def _findings(self, verdicts: Iterable[Verdict]) -> list[Finding]:
+    def _findings(self, verdicts: Iterable[Verdict]) -> list[FeedIncident]:
         self._note_devices()
         incidents = [change.incident for change in self._tracker.apply(verdicts)]
         # After the clock has gone back, an end can come before the raising.
         return [
-            Finding(self.feed, replace(each, end=each.end and max(each.end, each.raised)))
+            FeedIncident(self.feed, replace(each, end=each.end and max(each.end, each.raised)))
             for each in incidents
         ]
 

@@ -11,7 +11,7 @@ from edgewarden.gateway.broker import TOPIC_ROOT
 from edgewarden.gateway.config import INCIDENTS, NAME
 from edgewarden.gateway.events import Event
 from edgewarden.gateway.pipelines.pipeline import Pipeline
-from edgewarden.gateway.storage.store import Finding
+from edgewarden.gateway.storage.store import FeedIncident
 
 SITE_TOPICS = (f"{TOPIC_ROOT}/+/incidents", f"{TOPIC_ROOT}/+/status")
 LAST_TIME_S = 32_503_680_000.0  # the year 3000; a date much later cannot be printed
@@ -30,7 +30,7 @@ class SitesPipeline(Pipeline):
     def open_incidents(self) -> None:
         return None
 
-    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[Finding]:
+    def _judge(self, arrivals: list[Arrival], listened_s: float, at: float) -> list[FeedIncident]:
         findings = []
 
         def read(unseen: list[Arrival]) -> list[Rejection]:
@@ -63,7 +63,7 @@ class SitesPipeline(Pipeline):
         if has_room and NAME.fullmatch(site) and site != self._own_name:
             self.online[site] = status == b"online"
 
-    def _finding(self, event: Event) -> Finding:
+    def _finding(self, event: Event) -> FeedIncident:
         incident = event.incident
         times = (incident.start, incident.raised, incident.end or 0.0, incident.as_of or 0.0)
         if not NAME.fullmatch(event.site) or not all(0 <= time < LAST_TIME_S for time in times):
@@ -73,7 +73,9 @@ class SitesPipeline(Pipeline):
         # Ids are unique within a site only, and one site must not overwrite another's incident.
         id = hashlib.sha256(f"{event.site}\0{incident.id}".encode()).hexdigest()[:16]
         # Details are free in form, so they could be too deep or too large to store.
-        return Finding(self.feed, msgspec.structs.replace(incident, id=id, details={}), event.site)
+        return FeedIncident(
+            self.feed, msgspec.structs.replace(incident, id=id, details={}), event.site
+        )
 
     def _save(self) -> dict[str, bytes]:
         return {"online": msgspec.msgpack.encode(self.online)}

@@ -44,7 +44,7 @@ _MARKED = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class FeedIncident:
     """An incident as it now stands, and where it came from. `site` is empty for our own."""
 
     feed: str
@@ -66,7 +66,7 @@ class Store:
         self._site, self._url, self._tag_rules = site, url, tag_rules
         self._applied_mutes: ActiveMutes | None = None
 
-    def record(self, findings: Iterable[Finding], judged: int | None = None) -> None:
+    def record(self, findings: Iterable[FeedIncident], judged: int | None = None) -> None:
         """Store findings and queue their alerts as one commit, with any journal entry reached."""
         with self.database.transaction():
             mutes = self.mutes.active()
@@ -80,7 +80,7 @@ class Store:
             self.counters.save_uptime()
             self.outbox.wake_outputs()
 
-    def refresh(self, findings: Iterable[Finding]) -> None:
+    def refresh(self, findings: Iterable[FeedIncident]) -> None:
         """Bring open incidents' figures up to date. Outputs hear of that only now and then."""
         with self.database.transaction():
             mutes = self.mutes.active()
@@ -103,7 +103,9 @@ class Store:
     def _prepared(self, incident: Incident) -> Incident:
         return with_tag_severity(with_title(incident), self._tag_rules)
 
-    def _revise(self, finding: Finding, before: StoredIncident | None, mutes: ActiveMutes) -> None:
+    def _revise(
+        self, finding: FeedIncident, before: StoredIncident | None, mutes: ActiveMutes
+    ) -> None:
         incident, now = finding.incident, time.time()
         stored = replace(
             before or StoredIncident(finding.feed, finding.site, incident, seen_at=now),
@@ -208,7 +210,7 @@ class Store:
         return [b"".join(pieces) for pieces in parts.values()]
 
 
-def _milestones(findings: Sequence[Finding]) -> list[Finding]:
+def _milestones(findings: Sequence[FeedIncident]) -> list[FeedIncident]:
     """Of each incident in one commit: its first finding, its last while open, and its end."""
     first: dict[str, int] = {}
     last: dict[tuple[str, bool], int] = {}

@@ -10,7 +10,7 @@ from edgewarden.detectors.lorawan.stream.state import SEEN_FRAMES
 from edgewarden.jit import device_function
 
 
-class Reception(Enum):
+class RecordStatus(Enum):
     """What a record is to its device."""
 
     FIRST = auto()
@@ -57,42 +57,42 @@ def usable_counter(device: Record, row: Record, now: float) -> int:
 
 
 @device_function
-def classify(device: Record, fcnt: int, gateway: int, now: float) -> Reception:
+def classify(device: Record, fcnt: int, gateway: int, now: float) -> RecordStatus:
     if not device.first_gateway:
-        return Reception.FIRST
+        return RecordStatus.FIRST
     elapsed_s = now - device.last
     if fcnt == NO_COUNTER or device.fcnt == NO_COUNTER:
-        return Reception.COPY if 0 <= elapsed_s < COPY_WINDOW_S else Reception.NEXT
+        return RecordStatus.COPY if 0 <= elapsed_s < COPY_WINDOW_S else RecordStatus.NEXT
     ahead = (fcnt - device.fcnt) % COUNTER
     elsewhere = gateway != device.first_gateway
     if ahead == 0 and (elsewhere or now - device.active < COPY_WINDOW_S):
-        return Reception.COPY
+        return RecordStatus.COPY
     if elapsed_s < 0 or (device.joined and fcnt < FRESH_COUNTER):
-        return Reception.RESTART
+        return RecordStatus.RESTART
     if ahead == 0:
-        return Reception.REPEAT
+        return RecordStatus.REPEAT
     paced = device.uplinks > link.SETTLING_UPLINKS and device.period_s > 0
     reach = SPARE_PACE * elapsed_s / device.period_s + SPARE_FRAMES if paced else UNPACED_FRAMES
     if ahead <= min(reach, COUNTER / 4):
-        return Reception.NEXT
+        return RecordStatus.NEXT
     behind = COUNTER - ahead
     if behind < SEEN_FRAMES and device.missed >> behind & 1:
-        return Reception.LATE
+        return RecordStatus.LATE
     sending = elapsed_s < SPARE_PACE * device.period_s  # or it may have restarted since
     its_own = behind < SEEN_FRAMES and sending and not device.addressed
     lagging = behind <= LATE_FRAMES and (elsewhere or elapsed_s < LATE_S)
     if fcnt >= FRESH_COUNTER and (its_own or lagging):
-        return Reception.STRAY
+        return RecordStatus.STRAY
     # Follow one counter among old frames or under a shared address, until it has clearly stopped.
     device.strays += 1
     following = link.is_regular(device) and device.strays < TAKEOVER_STRAYS
     contested = device.addressed or device.rollback.frames > 0
-    return Reception.STRAY if following and contested else Reception.RESTART
+    return RecordStatus.STRAY if following and contested else RecordStatus.RESTART
 
 
 @device_function
-def is_new_frame(reception: Reception) -> bool:
-    return reception in (Reception.FIRST, Reception.NEXT, Reception.RESTART)
+def is_new_frame(reception: RecordStatus) -> bool:
+    return reception in (RecordStatus.FIRST, RecordStatus.NEXT, RecordStatus.RESTART)
 
 
 @device_function

@@ -7,7 +7,7 @@ from edgewarden.detectors.lorawan.stream.counters import (
     COUNTER,
     FRESH_COUNTER,
     NO_COUNTER,
-    Reception,
+    RecordStatus,
 )
 from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.gateway import note_device_frame
@@ -28,7 +28,7 @@ PUNCTUAL_JITTER, ON_TIME = 0.1, 0.05  # of a period
 @device_function
 def receive(
     clock: Record, device: Record, slot: int, primary: Record, gateway: int, row: Record
-) -> tuple[Reception, int]:
+) -> tuple[RecordStatus, int]:
     """Account for a record. Returns what it is, and the frames that count as lost before it."""
     if row.kind == rows.UPLINK:
         return _receive_uplink(clock, device, slot, primary, gateway, row)
@@ -45,21 +45,21 @@ def receive(
         report(clock, Trigger.UNACKNOWLEDGED, slot, 0)
     if repeats:
         _note_repeat(device, row.kind == rows.JOIN, clock.now)
-    return Reception.REPEAT if repeats else Reception.STRAY, 0
+    return RecordStatus.REPEAT if repeats else RecordStatus.STRAY, 0
 
 
 @device_function
-def is_sign_of_life(row: Record, reception: Reception) -> bool:
+def is_sign_of_life(row: Record, reception: RecordStatus) -> bool:
     """A frame that the server refused, or an unanswered downlink, shows nothing of the device."""
     if row.kind == rows.JOIN:
-        return reception == Reception.REPEAT
+        return reception == RecordStatus.REPEAT
     return row.kind not in (rows.MIC_FAILURE, rows.NONCE_REUSE, rows.UNACKNOWLEDGED)
 
 
 @device_function
 def _receive_uplink(
     clock: Record, device: Record, slot: int, primary: Record, gateway: int, row: Record
-) -> tuple[Reception, int]:
+) -> tuple[RecordStatus, int]:
     now, through, lost = clock.now, gateway if gateway else UNFOLLOWED, 0
     fcnt = counters.usable_counter(device, row, now)
     clock.uncounted |= fcnt == NO_COUNTER
@@ -77,24 +77,24 @@ def _receive_uplink(
         screen_lasting_loss(clock, device, primary, slot, lost)
         device.first_gateway = through
         link.note_airtime(device, row, now)
-    elif reception == Reception.LATE:
+    elif reception == RecordStatus.LATE:
         device.missed &= ~(1 << (device.fcnt - fcnt) % COUNTER)
         device.late_at = now
         link.retract_loss(device)
-    elif reception == Reception.REPEAT:
+    elif reception == RecordStatus.REPEAT:
         _note_repeat(device, False, now)
-    if is_new or reception == Reception.COPY:
+    if is_new or reception == RecordStatus.COPY:
         signal.note_reception(clock, device, slot, gateway, row, is_new)
     return reception, lost
 
 
 @device_function
 def _note_session(
-    clock: Record, device: Record, slot: int, reception: Reception, fcnt: int
+    clock: Record, device: Record, slot: int, reception: RecordStatus, fcnt: int
 ) -> None:
     """Remember an address that begins now: it may be a device that has joined again."""
-    reassigned = reception == Reception.RESTART and clock.now - device.last > VACANT_S
-    begins = (reassigned or reception == Reception.FIRST) and 0 <= fcnt < FRESH_COUNTER
+    reassigned = reception == RecordStatus.RESTART and clock.now - device.last > VACANT_S
+    begins = (reassigned or reception == RecordStatus.FIRST) and 0 <= fcnt < FRESH_COUNTER
     if begins and device.addressed:
         device.session = clock.now
         clock.fresh[clock.sessions % FRESH_SESSIONS] = slot
@@ -103,15 +103,15 @@ def _note_session(
 
 @device_function
 def _begin_frame(
-    clock: Record, device: Record, primary: Record, reception: Reception, fcnt: int
+    clock: Record, device: Record, primary: Record, reception: RecordStatus, fcnt: int
 ) -> int:
     now, lost = clock.now, 0
-    if reception != Reception.FIRST:
+    if reception != RecordStatus.FIRST:
         signal.settle_frame(device)
-    if reception == Reception.NEXT:
+    if reception == RecordStatus.NEXT:
         lost = _continue_counter(clock, device, primary, fcnt)
     else:
-        restarted = reception == Reception.RESTART
+        restarted = reception == RecordStatus.RESTART
         device.in_setup = restarted and device.joined and link.is_regular(device)
         if device.addressed and restarted and not _has_rebooted(device, fcnt, now):
             device.takeovers += 1

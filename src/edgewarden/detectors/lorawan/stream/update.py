@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.stream import channels, due, frames, joins, server, silence
 from edgewarden.detectors.lorawan.stream.battery import note_battery, screen_battery
-from edgewarden.detectors.lorawan.stream.counters import Reception, is_new_frame
+from edgewarden.detectors.lorawan.stream.counters import RecordStatus, is_new_frame
 from edgewarden.detectors.lorawan.stream.events import Trigger, is_full, report
 from edgewarden.detectors.lorawan.stream.features import write_features
 from edgewarden.detectors.lorawan.stream.gateway import GATEWAY_PATIENCE_S, hear
@@ -101,12 +101,12 @@ def scan(
                 clock, device, slot, gateways[device.primary], gateway, row
             )
             if row.kind == UPLINK and is_new_frame(reception):
-                touch(device_entries[slot], reception == Reception.NEXT, clock.now)
+                touch(device_entries[slot], reception == RecordStatus.NEXT, clock.now)
                 row.frames = 1 + lost
             if gateway and row.kind == UPLINK:
-                if is_new_frame(reception) or reception == Reception.COPY:
+                if is_new_frame(reception) or reception == RecordStatus.COPY:
                     due.note_uplink(
-                        gateways, gateway, device, reception != Reception.COPY, clock.now
+                        gateways, gateway, device, reception != RecordStatus.COPY, clock.now
                     )
                 channels.note_uplink(clock, device, slot, gateways[gateway], gateway, row)
             drained = note_battery(device.battery, row.battery_percent, row.battery_v, clock.now)
@@ -114,7 +114,7 @@ def scan(
             if frames.is_sign_of_life(row, reception):
                 block = slot // silence.BLOCK
                 deadlines[block] = min(deadlines[block], silence.note_heard(clock, device, slot))
-            if is_new_frame(reception) or reception == Reception.REPEAT or drained:
+            if is_new_frame(reception) or reception == RecordStatus.REPEAT or drained:
                 primary = gateways[device.primary]
                 notable = screen(clock, device, primary, slot, lost, drained)
                 if tracing or notable:

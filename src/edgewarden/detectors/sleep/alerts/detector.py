@@ -12,7 +12,7 @@ from edgewarden.defaults import MAX_DEVICES
 from edgewarden.detectors.display import Display
 from edgewarden.detectors.protocol import Detector
 from edgewarden.detectors.sleep.alerts.attacks import AttackGroup, Attacks
-from edgewarden.detectors.sleep.alerts.faults import DRAIN, FLAGS, SILENCE, FaultGroup, Faults
+from edgewarden.detectors.sleep.alerts.faults import DRAIN, FLAGS, SILENCE, FaultGroup, FaultGroups
 from edgewarden.detectors.sleep.alerts.history import HISTORY
 from edgewarden.detectors.sleep.alerts.overview import QUANTITIES, mote_table
 from edgewarden.detectors.sleep.alerts.wording import attack_verdict, fault_verdict
@@ -67,7 +67,7 @@ class SleepDetector(Detector):
         if not isinstance(self._raising_s, int | float) or not self._raising_s > 0:
             raise InputError("The model's raising_evidence_s must be a positive number.")
         self._motes, self._over_limit = Motes(max_devices), 0
-        self._attacks, self._faults = Attacks(self._motes, []), Faults(self._motes, [])
+        self._attacks, self._faults = Attacks(self._motes, []), FaultGroups(self._motes, [])
         self._fleets = np.zeros(1, evidence.FLEET)
         self._fleet = self._fleets[0]
         self._fleet["raising_s"] = self._raising_s
@@ -150,7 +150,10 @@ class SleepDetector(Detector):
     def restore(self, state: bytes) -> None:
         saved = checkpoint.load(state, _Saved, _from_format_1)
         self._motes = motes = Motes(self._motes.limit, saved.motes)
-        self._attacks, self._faults = Attacks(motes, saved.attacks), Faults(motes, saved.faults)
+        self._attacks, self._faults = (
+            Attacks(motes, saved.attacks),
+            FaultGroups(motes, saved.faults),
+        )
         checkpoint.copy_fields(saved.fleet, self._fleets)
         self._fleet["raising_s"] = self._raising_s
         self._inputs.restore(saved.inputs)

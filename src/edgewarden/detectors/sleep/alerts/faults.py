@@ -44,7 +44,7 @@ class FaultGroup(msgspec.Struct):
         return FaultSpan(start, end, awake_s, extra_mj, float(mote["usual"][POWER]))
 
 
-class Faults:
+class FaultGroups:
     """The open drains and silences. Each method returns those that have news to tell at once."""
 
     def __init__(self, motes: Motes, groups: list[FaultGroup]) -> None:
