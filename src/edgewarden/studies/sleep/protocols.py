@@ -70,7 +70,7 @@ class Corpus:
 
     def examples(self, features: tuple[str, ...], rows: Rows) -> Examples:
         if features not in self._columns:
-            parts = [paper.Counters(features).feed(run.records) for run in self.runs]
+            parts = [paper.CounterRows(features).feed(run.records) for run in self.runs]
             self._columns[features] = np.concatenate(parts)
         x, y, groups = self._columns[features][rows], self.y[rows], self.run_of[rows]
         return Examples(x=x, y=y, groups=groups, features=features, classes=CLASSES)
