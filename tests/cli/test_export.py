@@ -22,7 +22,9 @@ def test_a_default_model_keeps_its_answers_in_int8(detector, run):
     done = run(f"export {detector} --to C --int8 --data {data} --name guard -o out --json")
     result = json.loads(done.stdout)
     assert result["checked"]
-    assert result["files"] == [f"out/guard{end}" for end in (".c", ".h", "_int8.ewm", "_test.c")]
+    files = [f"out/guard{end}" for end in (".c", ".h", "_int8.ewm", "_test.c")]
+    module = ["out/guard_contiki.c", "out/module-macros.h"] if detector == "sleep" else []
+    assert result["files"] == sorted(files + module)
     assert result["fidelity"]["attack_rows"] > 100
     scores = (edgewarden.evaluate(one, data).macro_f1 for one in (detector, "out/guard_int8.ewm"))
     assert next(scores) - next(scores) == pytest.approx(result["fidelity"]["macro_f1_loss"])

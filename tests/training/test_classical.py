@@ -70,6 +70,7 @@ def test_one_label_is_refused_in_words():
         )
 
 
+@pytest.mark.deep
 def test_all_seven_learn_any_table_and_run_with_no_training_library(tmp_path):
     split, expected = uneven_split(), []
     for arch in CLASSICAL_ARCHS + NEURAL_ARCHS:

@@ -141,7 +141,11 @@ def test_a_tuned_study_of_one_run_says_what_it_left_out(sources, small, tmp_path
         (lambda table: table.drop("label"), "has no labels"),
         (lambda table: table.drop("all_cpu"), "ten counters"),
         (lambda table: table.with_columns(label=pl.lit("normal")), "two labels or more"),
-        (lambda table: table.filter(pl.col("time") < 150), "too short for the LSTM"),
+        pytest.param(
+            lambda table: table.filter(pl.col("time") < 150),
+            "too short for the LSTM",
+            marks=pytest.mark.deep,
+        ),
         (lambda table: table.with_columns(time=0), "one moment"),
     ],
 )

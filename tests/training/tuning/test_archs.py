@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from samples import uneven_examples, uneven_split
 
 from edgewarden.training.distillation import Targets
-from edgewarden.training.fitting import fit, validation_f1
+from edgewarden.training.fitting import CLASSICAL_ARCHS, NEURAL_ARCHS, fit, validation_f1
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.tuning import archs
 from edgewarden.training.tuning.folds import group_folds
@@ -23,7 +23,10 @@ def test_the_papers_settings_are_one_point_of_the_search(arch):
 
 
 @pytest.mark.filterwarnings("error::FutureWarning", "error::UserWarning")
-@pytest.mark.parametrize("arch", [*PAPER_SETTINGS, "mlp:4"])
+@pytest.mark.parametrize(
+    "arch",
+    [*CLASSICAL_ARCHS, "mlp:4", *(pytest.param(a, marks=pytest.mark.deep) for a in NEURAL_ARCHS)],
+)
 def test_whatever_the_search_draws_can_be_trained(arch):
     split = uneven_split(rows=90)
     study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
