@@ -91,7 +91,7 @@ def read_frames(
             continue
         for picture in pictures:
             _check_size(camera, picture.width, picture.height)
-            time_s = clock.advance(math.nan if picture.pts is None else picture.time)
+            time_s = clock.advance(math.nan if picture.time is None else picture.time)
             yield Frame(camera, round(time_s, 6), picture)
 
 
