@@ -29,6 +29,12 @@ def test_a_jump_in_loss_is_one_incident_that_ends():
     assert found.chart.baseline < 10 < 70 < max(found.chart.values)
 
 
+def test_a_jammer_that_pauses_is_one_incident():
+    spells = (one_in_five(start, start + 3) for start in (24, 28.5, 33))
+    (found,) = incidents(network(device(1, period_s=60.0).filter(*spells)))
+    assert found.raised < at(25) < at(36) < found.end < at(39)
+
+
 def test_an_attack_is_not_learned_so_the_next_is_caught_too():
     victim = device(1, hours=96).filter(one_in_five(12, 60), one_in_five(80, 84))
     first, second = incidents(network(victim, hours=96))
@@ -76,6 +82,22 @@ def restarted(hour):
 
 def twice(rows, later_s, **columns):
     return pl.concat([rows, rows.filter(between(24)).with_columns(TIME + later_s, **columns)])
+
+
+def test_a_gateways_frames_beside_the_servers_uplinks_change_nothing():
+    uplinks = network(device(1).filter(one_in_five(24, 28)))
+    uplinks = uplinks.with_columns(address=pl.col("device").str.tail(8))
+    frames = uplinks.with_columns(TIME - 0.2, device="address")
+    both = pl.concat([uplinks, frames]).sort("time")
+    (alone,), (found,) = incidents(uplinks), incidents(both)
+    assert (found.devices, found.raised, found.evidence) == (
+        alone.devices,
+        alone.raised,
+        alone.evidence,
+    )
+    detector = start()
+    detector.feed(both)
+    assert set(detector.devices()["device"]) == set(uplinks["device"])
 
 
 COLD = (-(((TIME - at(30)) / (3 * HOUR)) ** 2)).exp()

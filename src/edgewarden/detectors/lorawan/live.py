@@ -9,7 +9,7 @@ from edgewarden.detectors.lorawan.readers import Message, read_messages
 from edgewarden.detectors.lorawan.readers.names import NameTable
 from edgewarden.sources import Intake
 
-_GATEWAY_TOPICS = ("event/stats", "state/conn")  # not event/up, which would double each uplink
+_GATEWAY_TOPICS = ("event/stats", "state/conn")  # event/up has other networks' devices too
 # The columns, of which one is enough; what they are; and what is judged by them.
 _NEEDS = (
     (["fcnt"], "frame counters", "lost frames, a jammed device or a replayed frame"),

@@ -36,7 +36,7 @@ RECENT_INTERVALS = 8
 _FIELDS = (
     *("first_seen", "heard", "active", "joined_at", "faded_at", "uplinks", "received", "takeovers"),
     *("status", "primary", "period_s", "usual_extras", "joins", "loss", "recent_lost"),
-    *("rssi", "rssi_shift", "snr", "snr_shift", "has_snr"),
+    *("rssi", "rssi_shift", "snr", "snr_shift", "has_snr", "alias_until"),
 )
 _BATTERY_FIELDS = ("level", "weight", "in_percent", "low", "flagged")
 
@@ -87,7 +87,7 @@ def device_table(network: NetworkState) -> pl.DataFrame:
         days_left=col("days_left").fill_nan(None).round(),
         joins_per_day=joins.round(),
     )
-    return table.filter(col("device").is_not_null())
+    return table.filter(col("device").is_not_null(), state["alias_until"] <= state["heard"])
 
 
 def _warning(joins: pl.Expr, now: float) -> pl.Expr:

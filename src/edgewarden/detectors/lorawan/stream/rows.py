@@ -38,6 +38,7 @@ _FIELDS = {
     "heard_ok": pl.col("heard_ok"),
     "kind": pl.col("kind").to_physical(),
     "device": key_of("device"),
+    "address": key_of("address"),
     "gateway": key_of("gateway"),
     "device_plate": _nameplate_key(""),
     "gateway_plate": _nameplate_key("gateway_"),
@@ -46,7 +47,6 @@ _FIELDS = {
     "battery_low": pl.col("battery_low"),
     "has_device": pl.col("device").ne("").fill_null(False),
     "has_gateway": pl.col("gateway").ne("").fill_null(False),
-    "is_address": pl.col("device").eq_missing(pl.col("address")),
     "frames": pl.lit(0),  # the kernel's answer: for a new frame, 1 and the frames lost before it
 }
 _COLUMNS = [value.cast(pl.Float64).alias(name) for name, value in _FIELDS.items()]

@@ -3,6 +3,7 @@
 import math
 
 from edgewarden.detectors.lorawan.stream.battery import battery_fall
+from edgewarden.detectors.lorawan.stream.drops import FLAPPING_S
 from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.layout import Record
 from edgewarden.detectors.lorawan.stream.link import (
@@ -63,16 +64,25 @@ def _screen_jamming(clock: Record, device: Record, primary: Record, slot: int, l
     losing &= not reordered and device.bypass_nats < DOUBT_NATS
     noisy = device.snr_shift < -SNR_FALL_DB and primary.peer_snr_shift < -SNR_FALL_DB / 3
     noisy &= device.rssi_shift - device.snr_shift > SNR_FALL_DB / 2
-    if noisy or 0 < mild.level == mild.peak:
+    if noisy or (0 < mild.level == mild.peak and (losing or not device.jamming.alerting)):
         _mark(device.loss_peak, device)
     calm = mild.level == 0 and heavy.level == 0 and device.snr_shift > -SNR_FALL_DB / 2
-    if calm and _dismiss(device.jamming):
+    if calm and not _may_recur(device, clock.now) and _dismiss(device.jamming):
         report(clock, Trigger.JAMMING_PASSED, slot, 0)
     notable = (losing or noisy) and margin_db(device) > FRAIL_MARGIN_DB
     notable = notable and _sample(device.jamming, clock.now)
     if notable:
         report(clock, Trigger.JAMMING_SUSPECTED, slot, 0)
     return bool(notable)
+
+
+@device_function
+def _may_recur(device: Record, now: float) -> bool:
+    """Loss that comes and goes is one incident: it ends after a pause as long as it has lasted."""
+    worst_at = device.loss_peak.at
+    hold_s = min(worst_at - device.jamming.since, FLAPPING_S)
+    held = device.jamming.alerting and not device.mild_loss.accepted
+    return bool(held and 0 <= now - worst_at < hold_s)
 
 
 @device_function

@@ -98,6 +98,7 @@ DEVICE = record(
     late_at="f8",  # when a frame last came after a later one
     faded_at="f8",  # when a weaker link last explained its loss
     due="f8",  # when to check on its silence; 0 for never
+    alias_until="f8",  # this is the DevAddr of a device that the server reports by its DevEUI
     hops=("u8", CHANNEL_WORDS),  # a bit for each channel used lately
     older_hops=("u8", CHANNEL_WORDS),
     hop_count="i4",  # uplinks since `hops` was begun

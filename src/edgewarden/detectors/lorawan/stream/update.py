@@ -25,6 +25,7 @@ from edgewarden.jit import device_function, kernel
 
 DONE = -1
 JUDGED, NOTABLE = 1, 2  # marks on the rows of a trace
+ALIAS_S = 2 * DAY_S  # without the server's word for this long, a DevAddr is judged by itself again
 UNTIMED_STEP_S = 10.0  # between the records of a log that has an order but no times
 
 
@@ -70,8 +71,14 @@ def scan(
             if not slot:
                 slot = admit(device_entries, clock.device_slots, row.device, clock.now)
                 devices[slot] = devices[-1]
-                devices[slot].addressed, devices[slot].first_seen = row.is_address, clock.now
+                devices[slot].addressed = row.device == row.address
+                devices[slot].first_seen = clock.now
                 report(clock, Trigger.NEW_DEVICE, slot, at)
+            if row.device != row.address:
+                _note_alias(devices, find(device_entries, row.address), clock.now)
+            elif 0 < devices[slot].alias_until - clock.now <= ALIAS_S:
+                at += 1  # the server's own message about this frame follows
+                continue
         if not row.has_gateway and row.kind == UPLINK and math.isnan(row.rssi_dbm):
             gateway = int(devices[slot].primary)  # the server left its metadata out
         if not gateway and (row.kind == UPLINK or row.has_gateway):
@@ -124,6 +131,13 @@ def scan(
         at += 1
         if clock.reported > named or is_full(clock):
             return at
+
+
+@device_function
+def _note_alias(devices: Records, slot: int, now: float) -> None:
+    """A log that has both gateways' frames and the server's uplinks tells of each device twice."""
+    if slot:
+        devices[slot].alias_until, devices[slot].due = now + ALIAS_S, 0.0
 
 
 @device_function
