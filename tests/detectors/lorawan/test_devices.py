@@ -70,6 +70,25 @@ def test_each_way_to_drain_a_battery_is_told(attack, said):
     assert said in found.evidence
 
 
+@pytest.mark.parametrize(("hours", "wakes"), [(1.5, False), (6, True)])
+def test_a_device_that_sends_bursts_wakes_someone_only_for_a_long_one(hours, wakes):
+    rows, rng = device(1), np.random.default_rng(0)
+    for began, span in ((8, 0.2), (14, 0.3), (20, 0.2), (30, hours)):
+        rows = attacks.forced_uplinks(rows, Interval(at(began), at(began + span)), 6, rng)
+    found = incidents(network(rows))[-1]
+    assert (found.threat, found.severity != "low") == ("battery_depletion", wakes)
+    assert found.raised > at(30)
+
+
+@pytest.mark.parametrize(("fade_db", "severity"), [(0, "medium"), (8, "low")])
+def test_a_short_silence_after_a_fade_wakes_nobody(fade_db, severity):
+    faded = pl.col("snr_db", "rssi_dbm") - fade_db * between(23, 24)
+    rows = device(1, link_db=0.0).with_columns(faded).filter(~between(24, 25))
+    (found,) = incidents(network(rows))
+    assert (found.threat, found.severity) == ("silence", severity)
+    assert found.end < at(25.5)
+
+
 def test_a_battery_that_falls_with_no_uplinks_to_show_for_it():
     rows = device(1, battery_percent=pl.lit(90.0))
     (found,) = incidents(network(attacks.hidden_drain(rows, Interval(at(24), at(36)), 60)))

@@ -13,8 +13,10 @@ from edgewarden.detectors.lorawan.alerts.findings import (
     leeway_s,
 )
 from edgewarden.detectors.lorawan.radio import HOUR_S, MINUTE_S
+from edgewarden.detectors.lorawan.stream.due import STEADY_JITTER
 from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.layout import Record
+from edgewarden.detectors.lorawan.stream.link import HOLD_NATS
 from edgewarden.detectors.lorawan.stream.screens import RATE_NATS
 from edgewarden.detectors.lorawan.threats import Context
 from edgewarden.incidents import Chart, Severity, Verdict, format_duration
@@ -43,6 +45,7 @@ JOIN_STORM = BurstRule(
 )
 RATE, SLOW, DRAIN = "rate", "slow", "drain"  # the first two are also the names of their CUSUMs
 SEVERE_FACTOR = 10  # times the usual rate: a year's battery goes in weeks
+LONG_BURST = 120  # transmissions more than usual
 NOTABLE_AIRTIME = 1.5  # times the usual
 STEADY_UPLINKS, STEADY_RATIO = (
     8,
@@ -59,10 +62,8 @@ def _suspected(context: Context, slot: int, _: int) -> list[Verdict]:
     known = context.groups.episode(THREAT, slot)
     cause = RATE if device["rate"]["level"] > RATE_NATS else DRAIN
     episode = known if known and known.marks else _onset(device, cause)
-    sent, span_s = _sent_since(device, episode, ended=False)
-    is_rate, rate = episode.cause == RATE, HOUR_S * sent / span_s
-    severe = is_rate and rate > SEVERE_FACTOR * episode.marks["rate"]
-    severity: Severity = "high" if severe else "medium"
+    is_rate = episode.cause == RATE
+    severity = _rate_severity(device, episode) if is_rate else "medium"
     if known and not known.is_outranked_by(severity):
         return []
     finding = replace(
@@ -72,6 +73,16 @@ def _suspected(context: Context, slot: int, _: int) -> list[Verdict]:
         interval_s=_new_interval_s(device) if is_rate else 0.0,
     )
     return ended + context.groups.raise_device(slot, finding, GROUPING)
+
+
+def _rate_severity(device: Record, episode: Episode) -> Severity:
+    """A device that reports events sends bursts anyway, so one must last before it wakes anyone."""
+    sent, span_s = _sent_since(device, episode, ended=False)
+    usual = episode.marks["rate"] * span_s / HOUR_S
+    bursty = device["jitter"] >= STEADY_JITTER or device["rate"]["volatility"] > HOLD_NATS**2
+    if bursty and sent - usual < LONG_BURST:
+        return "low"
+    return "high" if sent > SEVERE_FACTOR * usual else "medium"
 
 
 def _slowdown_suspected(context: Context, slot: int, _: int) -> list[Verdict]:

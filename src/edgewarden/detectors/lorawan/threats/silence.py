@@ -5,11 +5,12 @@ import numpy as np
 from edgewarden.detectors.lorawan.alerts import charts, gateway_charts
 from edgewarden.detectors.lorawan.alerts.findings import SURE, Episode, Finding, Grouping, leeway_s
 from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
-from edgewarden.detectors.lorawan.radio import HOUR_S
+from edgewarden.detectors.lorawan.radio import HOUR_S, snr_floor_db
 from edgewarden.detectors.lorawan.stream.counters import NO_COUNTER
 from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, NOBODY, Record
+from edgewarden.detectors.lorawan.stream.link import STRONG_MARGIN_DB
 from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.detectors.lorawan.stream.state import DEVICE_HISTORY, DeviceStatus
 from edgewarden.detectors.lorawan.threats import Context, deaf_gateway, gateway_jamming
@@ -23,6 +24,7 @@ GROUPING = Grouping(
 SAME_PERIOD, SAME_SIGNAL_DB = 0.02, 5.0  # how alike a device is before and after a rejoin
 REJOINED = "It seems to have joined again, under another address."
 DEPENDABLE_LOSS, DEPENDABLE_PAUSE = 0.3, 8.0  # of its frames, and in periods
+FADING_DB = 2.0  # of SNR, as the mean of its last uplinks
 LASTING_SESSION_S = 12 * HOUR_S  # an address that was in use for less tends to change again
 SERVER = "network server"
 _GATEWAY_THREATS = {
@@ -53,11 +55,17 @@ def _severity(device: Record, for_long: bool) -> Severity:
     dependable = (
         device["loss"] < DEPENDABLE_LOSS
         and device["pause_s"] < DEPENDABLE_PAUSE * device["period_s"]
+        and not _was_fading(device)
     )
     if device["addressed"]:
         lasting = device["uplinks"] * device["period_s"] > LASTING_SESSION_S
         return "medium" if dependable and lasting and for_long else "low"
     return "medium" if dependable or (for_long and not device["returns"]) else "low"
+
+
+def _was_fading(device: Record) -> bool:
+    margin_db = device["snr"] + device["snr_shift"] - snr_floor_db(float(device["sf"]))
+    return bool(device["snr_shift"] < -FADING_DB and margin_db < STRONG_MARGIN_DB)
 
 
 def describe_device(context: Context, slot: int, episode: Episode, ended: bool) -> Finding:
@@ -69,6 +77,8 @@ def describe_device(context: Context, slot: int, episode: Episode, ended: bool) 
         f"It {'was not' if ended else 'has not been'} heard for {quiet}. "
         f"It sends every {format_duration(period_s)}{loss}."
     )
+    if _was_fading(device) and not ended:
+        evidence += f" Its SNR had faded by {-device['snr_shift']:.0f} dB, near the edge of range."
     if device["returns"] > ended:
         evidence += " It has come back from such a silence before."
     elif device["addressed"] and not ended:
