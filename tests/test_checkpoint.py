@@ -41,6 +41,16 @@ def test_state_opens_by_name_whatever_fields_are_added_and_wherever(fields):
     assert target["flag"].all()
 
 
+def test_a_large_array_comes_back_whole_from_its_pieces():
+    devices = np.zeros(300_000, FIELDS)
+    devices["last_s"] = np.arange(len(devices))
+    pieces = checkpoint.load(checkpoint.dump(checkpoint.in_pieces(devices)), list[checkpoint.Piece])
+    checkpoint.copy_pieces(pieces, target := np.ones(len(devices) + 1, FIELDS))
+    assert len(pieces) > 1
+    assert (target[:-1] == devices).all()
+    assert target[-1] == np.ones(1, FIELDS)[0]
+
+
 def test_a_field_that_changed_shape_is_refused():
     with pytest.raises(checkpoint.StateError, match="another shape"):
         checkpoint.copy_fields(saved()[0], np.zeros(3, [("ring", "f4", 6)]))

@@ -37,7 +37,7 @@ class _SavedPipeline(msgspec.Struct):
     digests: list[bytes]
     waiting: list[Arrival]
     last_at: float | None
-    parts: dict[str, bytes] = {}  # the subclass's
+    part_names: tuple[str, ...] = ()  # of the subclass's state, which is saved beside this
     digest_times: list[float] = []
     resumed_at: float = -math.inf
 
@@ -114,30 +114,27 @@ class Pipeline(ABC):
             log.warning(message, self.feed, before + count, self.last_rejection)
 
     def save(self) -> list[bytes]:
+        """A header, this class's state, and each part of the subclass's."""
+        parts = self._save()
         saved = _SavedPipeline(
-            self.counts, self.last_rejection, [], self._waiting, self._last_at, self._save()
+            self.counts, self.last_rejection, [], self._waiting, self._last_at, tuple(parts)
         )
         if duplicates := self._duplicates:
             saved.digests, saved.digest_times = [*duplicates.seen], [*duplicates.seen.values()]
             saved.resumed_at = duplicates.resumed_at
-        state = checkpoint.dump(saved)
-        return [f"{self.kind} {zlib.crc32(state)}".encode(), state]
+        states = [checkpoint.dump(saved), *parts.values()]
+        return [f"{self.kind} {_checksum(states)}".encode(), *states]
 
     def restore(self, pieces: Sequence[bytes]) -> None:
         """Raises DamagedStateError, or InputError for state that is whole but does not fit."""
         kind, _, checksum = pieces[0].decode(errors="replace").partition(" ")
         if not kind.isidentifier() or len(pieces) < 2:
             raise DamagedStateError
-        if checksum and checksum != str(zlib.crc32(pieces[1])):  # 0.1.0 saved none
+        if checksum and checksum != _checksum(pieces[1:]):  # 0.1.0 saved none
             raise DamagedStateError
         if kind != self.kind:
             raise InputError(f"The saved state is of a {kind} feed.")
-
-        def from_format_1(state: bytes) -> _SavedPipeline:
-            saved = msgspec.msgpack.decode(state, type=_SavedPipeline)
-            saved.parts = dict(zip(self.FORMAT_1_PARTS, pieces[2:], strict=True))
-            return saved
-
+        from_format_1 = msgspec.msgpack.Decoder(_SavedPipeline).decode
         saved = checkpoint.load(pieces[1], _SavedPipeline, from_format_1)
         self.counts, self.last_rejection = Counter(saved.counts), saved.last_rejection
         if duplicates := self._duplicates:
@@ -145,7 +142,7 @@ class Pipeline(ABC):
             duplicates.seen = dict(zip(saved.digests, times, strict=True))
             duplicates.resumed_at = saved.resumed_at
         self._waiting, self._last_at = saved.waiting, saved.last_at
-        self._restore(saved.parts)
+        self._restore(dict(zip(saved.part_names or self.FORMAT_1_PARTS, pieces[2:], strict=True)))
 
     def replace_model(self, model: Model) -> None:  # noqa: B027
         """For a pipeline that runs a detector."""
@@ -193,3 +190,7 @@ class Pipeline(ABC):
 
     @abstractmethod
     def _restore(self, parts: Mapping[str, bytes]) -> None: ...
+
+
+def _checksum(states: Sequence[bytes]) -> str:
+    return " ".join(str(zlib.crc32(state)) for state in states)

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from edgewarden.checkpoint import copy_fields
+from edgewarden.checkpoint import Piece, copy_fields, copy_pieces, in_pieces
 from edgewarden.defaults import MAX_DEVICES
 from edgewarden.detectors.lorawan.radio import MINUTE_S
 from edgewarden.detectors.lorawan.stream.events import Trigger
@@ -43,7 +43,7 @@ class Snapshot(msgspec.Struct):
     gateway_ids: list[str | None]
     refused: int
     clocks: np.ndarray
-    devices: np.ndarray
+    devices: list[Piece]
     gateways: np.ndarray
     device_entries: np.ndarray
     gateway_entries: np.ndarray
@@ -72,7 +72,7 @@ class NetworkState:
         """A lower limit than before drops no device, and admits no more."""
         network = cls(max(max_devices, len(saved.device_ids) - 1))
         copy_fields(saved.clocks, network._clocks)
-        copy_fields(saved.devices, network.devices[: len(saved.device_ids)])
+        copy_pieces(saved.devices, network.devices)
         copy_fields(saved.gateways, network.gateways[: len(saved.gateway_ids)])
         network.device_slots.restore(saved.device_ids, saved.device_entries)
         network.gateway_slots.restore(saved.gateway_ids, saved.gateway_entries)
@@ -89,7 +89,7 @@ class NetworkState:
             gateway_plates=self.gateway_plates,
             refused=self.refused,
             clocks=self._clocks,
-            devices=self.devices[: len(devices.ids)],
+            devices=in_pieces(self.devices[: len(devices.ids)]),
             gateways=self.gateways[: len(gateways.ids)],
             device_entries=devices.entries[: len(devices.ids)],
             gateway_entries=gateways.entries[: len(gateways.ids)],

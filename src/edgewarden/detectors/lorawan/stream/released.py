@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from isal import isal_zlib
 
-from edgewarden.checkpoint import copy_fields
+from edgewarden.checkpoint import copy_fields, in_pieces
 from edgewarden.detectors.lorawan.stream.gateway_state import (
     DAMAGED,
     GATEWAY,
@@ -95,12 +95,14 @@ class ReleasedSnapshot(msgspec.Struct):
         clocks, devices, gateways, device_entries, gateway_entries = (
             _unpack(*pair) for pair in zip(self.tables, layouts, strict=True)
         )
+        devices, gateways = _with_more_channels(devices, gateways)
         return Snapshot(
             self.device_ids,
             self.gateway_ids,
             self.refused,
             clocks,
-            *_with_more_channels(devices, gateways),
+            in_pieces(devices),
+            gateways,
             device_entries,
             gateway_entries,
             Nameplates(self.names),
