@@ -171,6 +171,7 @@ class IncidentTracker:
         devices = (
             tuple(sorted({*past.devices, *verdict.devices})) if verdict.devices else past.devices
         )
+        start = float(min(past.start, verdict.start))
         incident = Incident(
             id=before.id if before else hashlib.sha256(name.encode()).hexdigest()[:16],
             detector=self.description.name,
@@ -178,7 +179,7 @@ class IncidentTracker:
             scope=verdict.scope,
             subject=verdict.subject,
             devices=devices,
-            start=float(min(past.start, verdict.start)),
+            start=start,
             raised=before.raised if before else float(verdict.time),
             end=None if verdict.ongoing else float(verdict.time),
             severity=max(past.severity, verdict.severity, key=SEVERITIES.index),
@@ -190,7 +191,7 @@ class IncidentTracker:
             gateways=tuple(sorted({*past.gateways, *verdict.gateways})),
             place=verdict.place or past.place,
             source=self.source,
-            chart=_spliced(past.chart, verdict.chart),
+            chart=_from_onset(_spliced(past.chart, verdict.chart), start),
             snapshot=verdict.snapshot or past.snapshot,
             details=past.details | verdict.details,
         )
@@ -208,6 +209,13 @@ def _spliced(earlier: Chart | None, later: Chart | None) -> Chart | None:
             kept.append((time, value))
     times, values = zip(*kept, *zip(later.times, later.values, strict=True), strict=True)
     return replace(later, times=times, values=values)
+
+
+def _from_onset(chart: Chart | None, start: float) -> Chart | None:
+    """A chart that does not reach back to the onset begins there, at the usual level."""
+    if not (chart and chart.times and chart.baseline is not None) or chart.times[0] <= start:
+        return chart
+    return replace(chart, times=(start, *chart.times), values=(chart.baseline, *chart.values))
 
 
 def titled(incident: Incident, description: Description) -> Incident:

@@ -49,6 +49,19 @@ def test_a_recipe_changes_the_records_and_labels_its_own_threat(fleet, kind):
     assert not attacked.drop("label").sort(pl.all()).equals(fleet.drop("label").sort(pl.all()))
 
 
+@pytest.mark.parametrize("kind", ["join_storm", "retransmissions", "replay", "wormhole", "drain"])
+def test_a_chart_runs_from_the_onset_to_the_end(fleet, kind):
+    attacked = campaign.attack(fleet, np.random.default_rng(0), [kind])[0].drop("label")
+    found = edgewarden.detect("lorawan", attacked)
+    assert found
+    for incident in found:
+        times, until = incident.chart.times, incident.end or attacked["time"].max()
+        assert incident.as_of == until
+        assert list(times) == sorted(times)
+        assert times[0] <= incident.start
+        assert times[-1] > until - (until - incident.start) / 4
+
+
 @pytest.mark.parametrize(("recipe", "labels"), [("none", 1), ("join_flood", 2)])
 def test_a_recipe_is_laid_over_a_log(tmp_path, fleet, recipe, labels):
     edgewarden.simulate("lorawan", tmp_path / "f.parquet", base=fleet.drop("label"), recipe=recipe)

@@ -28,6 +28,9 @@ class BurstRule:
     advice: str
     grouping: Grouping
 
+    def severity(self, count: int) -> Severity:
+        return "medium" if count >= self.medium_at else "low"
+
 
 class Burst(msgspec.Struct):
     cause: str
@@ -60,14 +63,14 @@ class Bursts:
         if burst is None or burst.device != device:
             burst = self._bursts[rule.cause, slot] = Burst(rule.cause, slot, device, now)
             self._network.request_review(now + rule.quiet_s)
-        before, burst.count, burst.detail = burst.count, burst.count + count, detail
+        burst.count, burst.detail = burst.count + count, detail
         if len(burst.curve) >= CHART_POINTS:
             del burst.curve[1::2]
         burst.curve.append((now, burst.count))
-        is_news = before < rule.medium_at <= burst.count or not self._groups.episode(
-            rule.threat, slot
-        )
-        if burst.count < rule.low_at or not is_news:
+        known = self._groups.episode(rule.threat, slot)
+        if burst.count < rule.low_at or (
+            known and not known.is_outranked_by(rule.severity(burst.count))
+        ):
             return []
         return self._groups.raise_device(slot, self._finding(burst), rule.grouping)
 
@@ -95,16 +98,20 @@ class Bursts:
         events = counted(burst.count, rule.noun)
         if latest > burst.start:
             events += f" in {format_duration(latest - burst.start)}"
-        before, now = (burst.start - rule.quiet_s, 0), self._network.now
-        times, counts = np.array([before, (burst.start - 1, 0), *burst.curve, (now, burst.count)]).T
-        severity: Severity = "medium" if burst.count >= rule.medium_at else "low"
+        events_at, counts = np.array(burst.curve).T
+        steps = np.linspace(burst.start - rule.quiet_s, self._network.now, CHART_POINTS)
+        times = np.union1d(steps, [burst.start - 1, *events_at])
         return Finding(
             threat=rule.threat,
             cause=rule.cause,
             start=burst.start,
-            severity=severity,
+            severity=rule.severity(burst.count),
             score=SURE * burst.count / (burst.count + rule.low_at / 2),
             evidence=rule.evidence.format(events=events, detail=burst.detail),
             advice=rule.advice,
-            chart=chart(f"{rule.noun[0].upper()}{rule.noun[1:]}s so far", times, counts, 0),
+            chart=chart(
+                f"{rule.noun[0].upper()}{rule.noun[1:]}s so far",
+                times,
+                np.interp(times, events_at, counts, left=0).round(),
+            ),
         )

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import HOUR_S, MINUTE_S
+from edgewarden.detectors.lorawan.stream.battery import HISTORY_STEP_S
 from edgewarden.detectors.lorawan.stream.layout import Record
 from edgewarden.incidents import Chart
 
@@ -34,11 +35,17 @@ def sf_chart(device: Record, usual: float) -> Chart:
     return chart("Spreading factor", _times(device), _history(device, "history_sf"), usual)
 
 
-def battery_chart(battery: Record, now: float) -> Chart:
-    quantity = "Battery (%)" if battery["in_percent"] else "Battery (V)"
-    times = [battery["mean_at"], battery["at"], now]
-    levels = [battery["mean"], battery["level"], battery["level"]]
-    return chart(quantity, np.array(times), np.array(levels), battery["mean"])
+def battery_chart(battery: Record, now: float, usual: float | None = None) -> Chart:
+    """Its level over the last days. The latest is taken to hold until `now`."""
+    step = int(battery["at"] // HISTORY_STEP_S)
+    levels = in_order(battery["history"], step + 1)[:-1] / 100
+    ends = HISTORY_STEP_S * np.arange(step + 1 - len(levels), step + 1)
+    return chart(
+        "Battery (%)" if battery["in_percent"] else "Battery (V)",
+        np.append(ends[levels > 0], [battery["at"], now]),
+        np.append(levels[levels > 0], [battery["level"]] * 2),
+        usual,
+    )
 
 
 def silence_chart(device: Record, now: float) -> Chart:
@@ -73,7 +80,7 @@ def _windowed(values: Series) -> Series:
     return np.asarray(sums / np.minimum(np.arange(1, len(values) + 1), DEVICE_WINDOW))
 
 
-def chart(quantity: str, times: Series, values: Series, baseline: float | None) -> Chart:
+def chart(quantity: str, times: Series, values: Series, baseline: float | None = None) -> Chart:
     usual = None if baseline is None else round(float(baseline), 2)
     return Chart(
         quantity, tuple(times.tolist()), tuple(values.astype(float).round(2).tolist()), usual

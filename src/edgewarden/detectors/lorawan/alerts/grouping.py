@@ -250,8 +250,8 @@ class AlertGroups:
             final = replace(final, severity="low", score=0.0)
         group.members.remove(member)
         group.episodes.pop(member, None)
-        if group.members:
-            return []
+        if group.members:  # the gateway's last chart is the group's, until its devices recover
+            return [self._verdict(group, final, [])] if final and member == THE_GATEWAY else []
         del self._open[group.key], self._at_gateway[group.threat, group.gateway][group.key]
         self._network.gateway_slots.hold(group.gateway, -1)
         group.evidence = f"{note} {group.evidence}".strip()

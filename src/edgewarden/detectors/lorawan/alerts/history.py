@@ -13,6 +13,9 @@ _IS_HEARD = _KIND.is_in([Kind.UPLINK, Kind.JOIN, Kind.BAD_CRC, Kind.OTHER])
 _FRAME = "device", "fcnt", pl.col("time") // 60
 # A network server passes on no damaged frame, so there only a gateway's statistics can tell.
 _DAMAGED = pl.coalesce(pl.col("heard") - pl.col("heard_ok"), _KIND == Kind.BAD_CRC)
+# As `stream/noise.py` has it: RSSI is the power of signal and noise together.
+_NOISE_DBM = _RSSI - 10 * (1 + 10 ** (_SNR / 10)).log10()
+_SHOWS_NOISE = _IS_UPLINK & (_SNR != 0) & (_RSSI < 0)
 
 HISTORY = (
     Series(
@@ -55,7 +58,7 @@ HISTORY = (
         "gateway",
         (
             Measure(Quantity("receptions", "Receptions an hour"), _IS_HEARD),
-            Measure(Quantity("noise", "Noise floor", "dBm", 1), _IS_UPLINK, _RSSI - _SNR.clip(0)),
+            Measure(Quantity("noise", "Noise floor", "dBm", 1), _SHOWS_NOISE, _NOISE_DBM),
             Measure(Quantity("damaged", "CRC failures an hour"), _DAMAGED),
         ),
     ),

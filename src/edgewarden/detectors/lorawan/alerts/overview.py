@@ -9,6 +9,7 @@ from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S
 from edgewarden.detectors.lorawan.records import split_tags
 from edgewarden.detectors.lorawan.stream.battery import days_left
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, Records
+from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
 from edgewarden.detectors.lorawan.stream.network import NetworkState
 from edgewarden.detectors.lorawan.stream.state import DEVICE_HISTORY, DeviceStatus
 
@@ -20,7 +21,7 @@ _DEVICE_STATUS = {
 }
 DEVICE_QUANTITIES = (
     Quantity("recent_loss_percent", "Frames lost", "%", usual="loss_percent"),
-    Quantity("recent_per_hour", "Transmissions an hour", digits=1, usual="per_hour"),
+    Quantity("recent_per_hour", "Sent an hour", digits=1, usual="per_hour"),
     Quantity("recent_rssi_dbm", "RSSI", "dBm", usual="rssi_dbm"),
     Quantity("recent_snr_db", "SNR", "dB", 1, usual="snr_db"),
     Quantity("battery_percent", "Battery", "%"),
@@ -32,29 +33,35 @@ JOIN_LOOP = 4.0  # joins within about a day
 SOON_PERCENT, SOON_DAYS = 25, 90  # a battery to plan a visit for
 HEAVY_LOSS = 0.5
 RECENT_INTERVALS = 8
+SLOTS_AT_ONCE = 16_384  # the work on a table takes more memory than the table
 
 _FIELDS = (
     *("first_seen", "heard", "active", "joined_at", "faded_at", "uplinks", "received", "takeovers"),
-    *("status", "primary", "period_s", "usual_extras", "joins", "loss", "recent_lost"),
-    *("rssi", "rssi_shift", "snr", "snr_shift", "has_snr", "alias_until"),
+    *("status", "primary", "period_s", "jitter", "sent", "usual_extras", "joins"),
+    *("loss", "recent_lost", "rssi", "rssi_shift", "snr", "snr_shift", "has_snr", "alias_until"),
 )
 _BATTERY_FIELDS = ("level", "weight", "in_percent", "low", "flagged")
 
 
 def device_table(network: NetworkState) -> pl.DataFrame:
-    ids, plates, now = network.device_slots.ids, network.device_plates, network.now
-    devices, slots = network.devices[: len(ids)], range(len(ids))
-    battery, tags = (
-        devices["battery"],
-        {text: split_tags(text) for text in set(plates.tags.values())},
+    slots = range(len(network.device_slots.ids))
+    tags = {text: split_tags(text) for text in set(network.device_plates.tags.values())}
+    return pl.concat(
+        _rows(network, slots[at : at + SLOTS_AT_ONCE], tags) for at in slots[::SLOTS_AT_ONCE]
     )
+
+
+def _rows(network: NetworkState, slots: range, tags: dict[str, tuple[str, ...]]) -> pl.DataFrame:
+    """`tags` has the list for each distinct text, since building one for each row is slow."""
+    plates, now, chosen = network.device_plates, network.now, slice(slots.start, slots.stop)
+    devices = network.devices[chosen]
+    battery = devices["battery"]
     state = pl.DataFrame(
         {name: devices[name].copy() for name in _FIELDS}
         | {name: battery[name].copy() for name in _BATTERY_FIELDS}
         | {"days_left": days_left(battery), "recent_s": _recent_interval_s(devices)}
     ).with_columns(pl.col(pl.Float32).cast(pl.Float64))
-    # A column at a time from the few distinct texts, since building each list in Python is slow.
-    texts = pl.Series(map(plates.tags.get, slots), dtype=pl.String)
+    texts = pl.Series([plates.tags.get(slot) for slot in slots], dtype=pl.String)
     col, when = pl.col, pl.when
     measured, paced, charged = (
         col("received") > 0,
@@ -63,9 +70,15 @@ def device_table(network: NetworkState) -> pl.DataFrame:
     )
     joins = col("joins") * DAY_S / (DAY_S + (now - col("joined_at")).clip(0))
     recent_s = pl.max_horizontal("recent_s", (now - col("active")) / RECENT_INTERVALS)
+    # The period of a device that sends in bursts is that within a burst.
+    usual_hz = (
+        when(col("jitter") < REGULAR_JITTER)
+        .then((1 + col("usual_extras")) / col("period_s"))
+        .otherwise(col("sent") / (now - col("first_seen")).clip(1))
+    )
     table = state.select(
-        device=pl.Series(ids, dtype=pl.String),
-        name=pl.Series(map(plates.names.get, slots), dtype=pl.String),
+        device=pl.Series(network.device_slots.ids[chosen], dtype=pl.String),
+        name=pl.Series([plates.names.get(slot) for slot in slots], dtype=pl.String),
         tags=texts.replace_strict(tags, default=None, return_dtype=pl.List(pl.String)),
         first_seen=when(col("first_seen") > 0).then("first_seen"),
         last_seen=pl.max_horizontal("heard", "first_seen"),
@@ -74,7 +87,7 @@ def device_table(network: NetworkState) -> pl.DataFrame:
         warning=_warning(joins, now),
         gateway=pl.Series(network.gateway_slots.ids, dtype=pl.String).gather(state["primary"]),
         period_s=when(paced).then(col("period_s").round()),
-        per_hour=when(paced).then(HOUR_S * (1 + col("usual_extras")) / col("period_s")).round(1),
+        per_hour=when(paced).then(HOUR_S * usual_hz).round(1),
         recent_per_hour=when(paced, recent_s > 0).then(HOUR_S / recent_s).round(1),
         loss_percent=when(measured).then(100 * col("loss")).round(),
         recent_loss_percent=when(measured).then(100 - 100 / (1 + col("recent_lost"))).round(),

@@ -6,9 +6,11 @@ from numpy.typing import NDArray
 from edgewarden.detectors.lorawan.radio import DAY_S
 from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.layout import Record, Records
+from edgewarden.detectors.lorawan.stream.state import BATTERY_HISTORY
 from edgewarden.jit import device_function
 
 MEMORY_S = 7 * DAY_S  # long enough to average day and night
+HISTORY_STEP_S = DAY_S / 4
 MIN_FALLS = 4  # fewer are a coarse gauge stepping down
 LEAST_V = 0.5  # a device that can transmit has more; codecs write 0 for "not in this frame"
 EMPTY_SHARE = 0.7  # of the highest voltage seen: about where lithium and alkaline cells give out
@@ -33,6 +35,8 @@ def note_battery(battery: Record, percent: float, volts: float, now: float) -> b
         battery.level = battery.previous = battery.earlier = reading
         battery.highest = battery.spread = battery.trend = 0.0
         battery.at = now
+        for place in range(BATTERY_HISTORY):
+            battery.history[place] = 0
     low, high = min(battery.previous, battery.earlier), max(battery.previous, battery.earlier)
     level = min(max(reading, low), high)
     battery.earlier, battery.previous = battery.previous, reading
@@ -41,6 +45,7 @@ def note_battery(battery: Record, percent: float, volts: float, now: float) -> b
     if battery.in_percent and level > battery.mean + REPLACED_POINTS:
         battery.weight = 0.0
     battery.level = level
+    _note_history(battery, now)
     battery.weight = 1 + battery.weight * MEMORY_S / (MEMORY_S + now - battery.at)
     battery.at = now
     share = 1 / battery.weight
@@ -52,6 +57,14 @@ def note_battery(battery: Record, percent: float, volts: float, now: float) -> b
     if battery.weight > 2:
         battery.highest = max(battery.highest, battery.mean)
     return bool(fell)
+
+
+@device_function
+def _note_history(battery: Record, now: float) -> None:
+    step = int(now // HISTORY_STEP_S)
+    for skipped in range(max(int(battery.at // HISTORY_STEP_S), step - BATTERY_HISTORY) + 1, step):
+        battery.history[skipped % BATTERY_HISTORY] = 0
+    battery.history[step % BATTERY_HISTORY] = min(round(100 * battery.level), 2**16 - 1)
 
 
 @device_function

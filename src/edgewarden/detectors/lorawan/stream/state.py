@@ -10,6 +10,7 @@ DEVICE_HISTORY = 48  # transmissions kept for a chart
 LINKS = 3  # the gateways at which a device's signal has a baseline
 SEEN_FRAMES = 32  # the latest counters, of which it is known who heard them
 NONCES = 8  # the latest DevNonces
+BATTERY_HISTORY = 16  # steps kept for a chart
 JOIN_HISTORY = 24  # windows kept for a chart
 FRESH_SESSIONS = 256  # the newest addresses, among which a rejoined device is looked for
 
@@ -55,6 +56,7 @@ BATTERY = record(
     flagged="?",  # by the device itself, as low
     low="?",
     flagged_at="f8",
+    history=("u2", BATTERY_HISTORY),  # a ring of each step's last level in hundredths; 0 for none
 )
 
 # A device at one gateway.

@@ -47,10 +47,8 @@ RATE, SLOW, DRAIN = "rate", "slow", "drain"  # the first two are also the names 
 SEVERE_FACTOR = 10  # times the usual rate: a year's battery goes in weeks
 LONG_BURST = 120  # transmissions more than usual
 NOTABLE_AIRTIME = 1.5  # times the usual
-STEADY_UPLINKS, STEADY_RATIO = (
-    8,
-    1.3,
-)  # the latest intervals, and how alike a new setting makes them
+# The latest intervals, and how alike a new setting makes them.
+STEADY_UPLINKS, STEADY_RATIO = 8, 1.3
 
 
 def _suspected(context: Context, slot: int, _: int) -> list[Verdict]:
@@ -66,8 +64,10 @@ def _suspected(context: Context, slot: int, _: int) -> list[Verdict]:
     severity = _rate_severity(device, episode) if is_rate else "medium"
     if known and not known.is_outranked_by(severity):
         return []
+    # An incident that began as a join storm goes on counting joins.
+    storm = context.bursts.describe(known.cause, slot) if known else None
     finding = replace(
-        describe_device(context, slot, episode, ended=False),
+        storm or describe_device(context, slot, episode, ended=False),
         severity=severity,
         score=opinion.score,
         interval_s=_new_interval_s(device) if is_rate else 0.0,
@@ -214,7 +214,8 @@ def _drained(device: Record, episode: Episode, ended: bool) -> tuple[str, str, C
         f"Its battery fell step by step from about {before} to {battery_level(battery)}, "
         "with no more uplinks than usual."
     )
-    return evidence, CHECK_DOWNLINKS, charts.battery_chart(battery, device["heard"])
+    chart = charts.battery_chart(battery, device["heard"], episode.marks["battery"])
+    return evidence, CHECK_DOWNLINKS, chart
 
 
 BURSTS = (JOIN_STORM,)
