@@ -84,6 +84,12 @@ class Incident(msgspec.Struct, frozen=True, kw_only=True):
         """Several devices' trouble may have a gateway as its subject, though that is sound."""
         return self.scope == "device" or self.details.get("affects") == "devices"
 
+    def members(self, kind: Literal["device", "gateway"]) -> set[str]:
+        """The ids on whose pages it is listed. A suspected attacker's is among them."""
+        if kind == "device":
+            return {*self.devices, *self.details.get("attackers", ())}
+        return {*self.gateways, self.subject} if self.scope == "gateway" else {*self.gateways}
+
     def as_json(self) -> dict[str, Any]:
         """The documented keys. The chart and snapshot are for pages."""
         fields = msgspec.structs.asdict(self)
@@ -230,7 +236,8 @@ def titled(incident: Incident, description: Description) -> Incident:
         place = f"{counted(others, description.device_noun)} of {place}"
     elif others:
         place += f", affecting {counted(others, description.device_noun)}"
-    title = printable(f"{description.threat(incident.threat).label} at {place}")
+    where = "on" if incident.scope == "channel" else "at"
+    title = printable(f"{description.threat(incident.threat).label} {where} {place}")
     return replace(incident, title=title, as_of=incident.as_of or incident.raised)
 
 

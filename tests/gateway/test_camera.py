@@ -69,7 +69,10 @@ def played(page):
 
 
 def test_an_incident_has_a_clip_that_begins_before_it(serve, clip, tmp_path):
-    [incident] = played(serve("drone", clip, healthy=False))
+    [incident] = played(page := serve("drone", clip, healthy=False))
+    camera = page.http.get(f"/api/devices/{incident['subject']}").json()
+    assert (camera["noun"], camera["can_retire"]) == ("camera", False)
+    assert camera["row"]["frames"] > 0
     with av.open(tmp_path / "state" / "clips" / f"{incident['id']}.mp4") as container:
         times = [frame.time for frame in container.decode(video=0)]
     assert times[-1] > 3.5  # of a clip of 4 s, whose drone comes after 1 s

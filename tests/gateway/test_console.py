@@ -106,7 +106,7 @@ def test_a_mute_shows_where_it_was_asked_for_and_a_lift_can_be_undone(site, tab,
     site.add(jamming)
     tab.goto(site.url)
     tab.get_by_role("button", name="Mute 24 h").dblclick()
-    expect(tab.locator("#open .outcome")).to_contain_text("Muted until")
+    expect(tab.locator("#open .outcome")).to_contain_text("Muted well pump until")
     tab.get_by_text("Plan a mute").click()
     tab.get_by_label("Device, gateway or tag").fill("no-such-thing")
     tab.keyboard.press("Enter")

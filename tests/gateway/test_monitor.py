@@ -45,11 +45,12 @@ def test_a_feed_that_is_down_is_one_incident_until_it_is_back(serve, broker):
 def test_a_feed_with_no_records_is_an_incident_until_one_comes(serve, traffic, monkeypatch):
     monkeypatch.setattr(monitor, "EMPTY_S", 0.2)
     page = serve("lorawan", "webhook", quiet_s=1.0)
-    assert until(lambda: shown(page, "never had"))[0]["severity"] == "low"
-    monkeypatch.setattr(monitor, "LONG_EMPTY_S", 0.4)
-    until(lambda: shown(page, "never had")[0]["severity"] == "medium")
+    assert until(lambda: shown(page, "never had"))[0]["severity"] == "medium"
     page.http.post("/hooks/lorawan", content=traffic.messages[0][1])
     until(lambda: shown(page, "never had")[0]["end"] and shown(page, "gone quiet"))
+    monkeypatch.setattr(monitor, "REFRESH_S", 0.1)
+    [quiet] = shown(page, "gone quiet")
+    until(lambda: shown(page, "gone quiet")[0]["evidence"] != quiet["evidence"])
 
 
 def test_a_hub_shows_a_site_of_its_own_name_and_that_it_went_offline(

@@ -4,9 +4,10 @@ import pytest
 from servers import until
 
 from edgewarden.errors import InputError
-from edgewarden.gateway.mute_targets import find_target
 from edgewarden.gateway.storage.mutes import Target
 from edgewarden.gateway.storage.store import FeedIncident
+from edgewarden.gateway.web.fleets import Fleets
+from edgewarden.gateway.web.mute_targets import find_target
 
 
 def test_a_mute_takes_an_id_a_name_a_tag_or_a_gateway_and_nothing_else(serve, traffic, incident):
@@ -17,7 +18,7 @@ def test_a_mute_takes_an_id_a_name_a_tag_or_a_gateway_and_nothing_else(serve, tr
     uplink["deviceInfo"]["deviceName"] = "Pump 1"
     device, gateway = uplink["deviceInfo"]["devEui"], uplink["rxInfo"][0]["gatewayId"]
     components.feeds["lorawan"].deliver([(topic, json.dumps(uplink).encode())])
-    until(lambda: components.processor.knows("lorawan", device))
+    until(lambda: page.devices())
     named = {"names": {"7": "Twin", "8": "twin", "70b3": "Well"}, "tags": {"7": ("zone=a",)}}
     remote = incident(devices=("7", "8", "70b3"), **named)
     components.store.record([FeedIncident("incidents", remote, site="barn")])
@@ -29,9 +30,9 @@ def test_a_mute_takes_an_id_a_name_a_tag_or_a_gateway_and_nothing_else(serve, tr
         "pump 1": Target("device", device, "Pump 1", "lorawan"),
         gateway.upper(): Target("gateway", gateway),
         "well": Target("device", "70b3", "Well", "barn"),
-        "Zone=A": Target("tag", "zone=a"),
+        "Zone=A": Target("tag", "Zone=A"),
     }.items():
-        assert find_target(components, text) == target
+        assert find_target(components, Fleets(components), text) == target
     for text, origin, cause in (
         ("no-such-thing", "", "No device, gateway or tag"),
         ("-", "", "No device, gateway or tag"),
@@ -41,4 +42,4 @@ def test_a_mute_takes_an_id_a_name_a_tag_or_a_gateway_and_nothing_else(serve, tr
         ("", "nowhere", "no feed or other site"),
     ):
         with pytest.raises(InputError, match=cause):
-            find_target(components, text, origin)
+            find_target(components, Fleets(components), text, origin)

@@ -31,7 +31,7 @@ def found(fleet, **query):
 )
 def test_a_device_is_found_however_it_is_typed(fleet, typed):
     assert found(fleet, search=typed) == ["Sensor-10"]
-    assert fleet.ids_called(typed) == [EUI]
+    assert fleet.called(typed) == [("f", EUI, "Sensor-10")]
 
 
 def test_a_search_takes_tags_and_puts_the_exact_match_first(fleet):

@@ -9,7 +9,8 @@ from edgewarden.incidents import Incident, titled
 
 Kind = Literal["opened", "updated", "closed"]
 
-# What the gateway raises about itself.
+# The `detector` and the threats of what the gateway raises about itself.
+GATEWAY = "gateway"
 OWN_THREATS = FEED_DOWN, OUTPUT_DOWN, DAMAGED_STATE, STALLED = (
     "feed_down",
     "output_down",

@@ -13,12 +13,19 @@ from msgspec.structs import replace
 
 from edgewarden.gateway.components import Components, FeedHealth
 from edgewarden.gateway.config import INCIDENTS
-from edgewarden.gateway.events import DAMAGED_STATE, FEED_DOWN, OUTPUT_DOWN, OWN_THREATS, STALLED
+from edgewarden.gateway.events import (
+    DAMAGED_STATE,
+    FEED_DOWN,
+    GATEWAY,
+    OUTPUT_DOWN,
+    OWN_THREATS,
+    STALLED,
+)
 from edgewarden.gateway.outputs.delivery import DeliveryWorker
-from edgewarden.gateway.processor import GATEWAY
+from edgewarden.gateway.processor import REFRESH_S
 from edgewarden.gateway.storage.incidents import Query
 from edgewarden.gateway.storage.store import FeedIncident
-from edgewarden.incidents import SEVERITIES, Incident, Severity, format_duration
+from edgewarden.incidents import Incident, Severity, format_duration
 from edgewarden.text import counted, printable
 
 CHECK_S = 1.0
@@ -26,9 +33,8 @@ CHECK_S = 1.0
 DOWN_S, OUTPUT_DOWN_S, OFFLINE_S = 20.0, 30.0, 60.0
 # A fault that is back this soon never ended.
 RECOVERY_S = 10.0
-# A feed that has never had a record is noted soon. A few slow devices get time to speak before
-# anybody is woken.
-EMPTY_S, LONG_EMPTY_S = 90.0, 900.0
+# Soon enough that whoever has just mistyped a topic is still at the desk.
+EMPTY_S = 90.0
 QUIET_LULLS = 3.0  # times the longest that the feed has lately had
 DAMAGE_SHOWN_S = 3600.0
 
@@ -84,9 +90,7 @@ class SiteMonitor:
 
     def _raise(self, fault: Fault, lasted_s: float) -> None:
         wall, before = time.time(), self._open.get(fault.key)
-        if before and SEVERITIES.index(fault.severity) <= SEVERITIES.index(
-            before.incident.severity
-        ):
+        if before and abs(wall - (before.incident.as_of or 0.0)) < REFRESH_S:
             return
         incident = Incident(
             id=before.incident.id if before else secrets.token_hex(8),
@@ -105,7 +109,8 @@ class SiteMonitor:
             as_of=wall,
             details={"cause": fault.cause},
         )
-        self._components.store.record([finding := FeedIncident(fault.feed, incident)])
+        store, finding = self._components.store, FeedIncident(fault.feed, incident)
+        (store.refresh if before else store.record)([finding])
         self._open[fault.key] = finding
 
     def _close(self, key: tuple[str, str]) -> None:
@@ -178,10 +183,9 @@ class SiteMonitor:
                 f" It has left out {counted(bad, 'message')}. The last: {feed.last_rejection}."
             )
         if not (feed.records or feed.sites):
-            severity: Severity = "medium" if idle_s >= LONG_EMPTY_S else "low"
             evidence = f"{feed.address} has brought no record so far. {advice}"
             grace_s = 0.0 if idle_s >= EMPTY_S else math.inf
-            yield fault("empty", severity, "has never had a record", evidence, grace_s)
+            yield fault("empty", "medium", "has never had a record", evidence, grace_s)
         elif feed.detector != INCIDENTS:  # other sites are silent while all is well
             lull_s = self._components.processor.by_feed[feed.name].longest_lull_s
             is_quiet = idle_s >= max(source.settings.quiet_s, QUIET_LULLS * lull_s)

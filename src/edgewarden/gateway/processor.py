@@ -15,6 +15,7 @@ import polars as pl
 
 from edgewarden.errors import InputError
 from edgewarden.gateway import memory
+from edgewarden.gateway.events import GATEWAY
 from edgewarden.gateway.pipelines.pipeline import DamagedStateError, Pipeline
 from edgewarden.gateway.storage.history import History
 from edgewarden.gateway.storage.incidents import Query
@@ -32,8 +33,6 @@ CHECKPOINT_S = 3600.0
 MAINTENANCE_S = 10.0
 REFRESH_S = 30.0
 RETRY_S = 1.0
-# The `detector` of incidents about the gateway itself, which no pipeline holds.
-GATEWAY = "gateway"
 
 
 class Processor:
@@ -93,10 +92,6 @@ class Processor:
         self.damage.append((time.monotonic(), sentence))
         with suppress(sqlite3.OperationalError):
             self._store.counters.add("damaged", 1)
-
-    def knows(self, feed: str, device: str) -> bool:
-        with self.lock:
-            return feed in self.pipelines and device in self.pipelines[feed].devices()["device"]
 
     def recover(self) -> None:
         """Judge again what came after the checkpoint, without repeating its alerts."""

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 # A commit takes the interpreter lock a dozen times; at Python's 5 ms each it would be late.
 SWITCH_INTERVAL_S = 0.0005
 # A feed or an output that is stuck on the network is not waited for: its work is on disk.
-PATIENCE_S = 3.0
+STOP_WAIT_S = 3.0
 WATCHDOG_S = 0.2
 # Damage that is back this soon after a repair is left to a supervisor, and so to a person.
 REPAIR_AGAIN_S = 60.0
@@ -175,7 +175,7 @@ class Service:
         name: str,
         work: Callable[[threading.Event], None],
         wake: Callable[[], None] = lambda: None,
-        patience_s: float | None = PATIENCE_S,
+        wait_s: float | None = STOP_WAIT_S,
     ) -> Iterator[None]:
         stop = threading.Event()
 
@@ -197,7 +197,7 @@ class Service:
         finally:
             stop.set()
             wake()
-            thread.join(patience_s)
+            thread.join(wait_s)
 
     def _after_round(self) -> None:
         """On the processor's thread, between entries."""

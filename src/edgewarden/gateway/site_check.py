@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from edgewarden.gateway import factory
 from edgewarden.gateway.config import Site, check
-from edgewarden.gateway.events import Event
+from edgewarden.gateway.events import GATEWAY, Event
 from edgewarden.gateway.feed_check import Checked, check_feeds
 from edgewarden.gateway.outputs import check_routes, open_output
 from edgewarden.gateway.outputs.output import Output
-from edgewarden.gateway.processor import GATEWAY
 from edgewarden.incidents import Incident
 
 

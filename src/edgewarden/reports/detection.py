@@ -18,6 +18,7 @@ from edgewarden.detectors.protocol import Detector
 from edgewarden.incidents import SEVERITIES, Change, Incident, Severity
 from edgewarden.models.model import Model
 from edgewarden.output import whole_file
+from edgewarden.reports.change_log import milestones
 from edgewarden.reports.fleet import Fleet, FleetQuery
 from edgewarden.reports.incident_json import full_json, threat_labels
 from edgewarden.reports.pages import CONSOLE, console_script, data_url, render
@@ -56,9 +57,8 @@ class DetectionReport:
             self._recording(name, detector).add(detector.measurements(batch))
         for change in changes:
             incident = change.incident
-            if text := _news(self._latest.get(incident.id), incident):
-                at = incident.as_of if incident.end is None else incident.end
-                self._changes[incident.id].append({"at": at, "text": text})
+            for at, _, text in milestones(self._latest.get(incident.id), incident):
+                self._changes[incident.id].append({"at": at, "text": self._short(text)})
             self._latest[incident.id] = incident
 
     def end_recording(self, name: str, detector: Detector) -> None:
@@ -135,9 +135,9 @@ class DetectionReport:
         troubled: dict[tuple[str, str], Severity] = {}
         ended = Counter[tuple[str, str]]()
         for each in reversed(by_impact):
-            gateways = () if each.is_about_devices else {each.subject, *each.gateways}
-            feed = self._short(each.source)
-            members = [(feed, id) for id in (each.devices if kind == "device" else gateways)]
+            if kind == "gateway" and each.is_about_devices:
+                continue
+            members = [(self._short(each.source), id) for id in each.members(kind)]
             if each.end is None:
                 troubled |= dict.fromkeys(members, each.severity)
             else:
@@ -159,16 +159,3 @@ class DetectionReport:
 def _impact(incident: Incident) -> tuple[bool, int, int, float]:
     severity = SEVERITIES.index(incident.severity)
     return incident.end is None, severity, len(incident.devices), incident.start
-
-
-def _news(before: Incident | None, after: Incident) -> str:
-    devices = counted(len(after.devices), describe(after.detector).device_noun)
-    if before is None:
-        return f"Raised as {after.severity}. {after.evidence}"
-    if after.end is not None:
-        return "Ended."
-    if after.severity != before.severity:
-        return f"Became {after.severity}" + (f", with {devices}." if after.devices else ".")
-    # A line each time that their number doubles keeps the list short.
-    has_doubled = len(after.devices).bit_length() > len(before.devices).bit_length()
-    return f"Spread to {devices}." if has_doubled else ""

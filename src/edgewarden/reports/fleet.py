@@ -47,17 +47,17 @@ class Fleet:
     ) -> None:
         self.kind, self.noun = kind, noun
         absent = {name: dtype for name, dtype in _OPTIONAL.items() if name not in table.columns}
-        self._table = table.with_columns(pl.lit(None, t).alias(name) for name, t in absent.items())
+        self.table = table.with_columns(pl.lit(None, t).alias(name) for name, t in absent.items())
         self.quantities = [each for each in quantities if table[each.column].count()]
 
     def __len__(self) -> int:
-        return len(self._table)
+        return len(self.table)
 
     @cached_property
     def _name_order(self) -> pl.DataFrame:
         """Sort keys that put the named ones first, and "sensor-9" before "sensor-10"."""
         label = pl.col("label")
-        labels = self._table.select(
+        labels = self.table.select(
             unnamed=pl.col("name").is_null(),
             label=pl.coalesce("name", self.kind).str.to_lowercase(),
         )
@@ -73,38 +73,41 @@ class Fleet:
         words = pl.concat_str(
             pl.lit(self.noun), self.kind, "name", more, separator="|", ignore_nulls=True
         )
-        return self._table.select(
-            words.str.to_lowercase().str.replace_all(_IGNORED, "")
-        ).to_series()
+        return self.table.select(words.str.to_lowercase().str.replace_all(_IGNORED, "")).to_series()
 
     def _is_called(self, text: str) -> pl.Series:
         typed = compact(text)
         return self._words.str.contains_any([f"|{typed}|", f"|{typed.removeprefix(self.noun)}|"])
 
-    def ids_called(self, text: str) -> list[str]:
-        """The id itself if it is known, else those with that name or another spelling of it."""
-        ids = self._table[self.kind]
-        return [text] if (ids == text).any() else ids.filter(self._is_called(text)).to_list()
+    def called(self, text: str) -> list[tuple[str, str, str | None]]:
+        """The feed, id and name of the one with this id, or else of those with that name or with
+        another spelling of it."""
+        is_id = self.table[self.kind] == text
+        rows = self.table.select("feed", self.kind, "name")
+        return rows.filter(is_id if is_id.any() else self._is_called(text)).rows()
+
+    def has_tag(self, text: str) -> bool:
+        return text.lower() in self.table["tags"].explode().unique().str.to_lowercase()
 
     def sample(self, count: int) -> list[str]:
         """The same few ids each time."""
-        return self._table[self.kind].sample(min(count, len(self)), seed=0).to_list()
+        return self.table[self.kind].sample(min(count, len(self)), seed=0).to_list()
 
     def names(self) -> dict[str, str]:
-        return dict(self._table.select(self.kind, "name").drop_nulls().iter_rows())
+        return dict(self.table.select(self.kind, "name").drop_nulls().iter_rows())
 
     def _with_state(self, troubled: Mapping[tuple[str, str], Severity]) -> pl.DataFrame:
         """Adds the `severity` of each one's worst open incident, and the `attention` it needs."""
         schema = dict.fromkeys(("feed", self.kind, "severity"), pl.String)
         worst = pl.DataFrame([(*key, each) for key, each in troubled.items()], schema, orient="row")
-        joined = self._table.select("feed", self.kind).join(
+        joined = self.table.select("feed", self.kind).join(
             worst, ["feed", self.kind], "left", maintain_order="left"
         )
         attention = pl.coalesce(
             pl.col("severity").replace_strict(_RANKS, default=None, return_dtype=pl.Int32),
             pl.when(pl.col("warning").is_not_null()).then(1).when("learning").then(-1).otherwise(0),
         )
-        return self._table.with_columns(joined["severity"]).with_columns(attention=attention)
+        return self.table.with_columns(joined["severity"]).with_columns(attention=attention)
 
     def row(self, id: str, troubled: Mapping[tuple[str, str], Severity]) -> dict[str, Any]:
         return self._with_state(troubled).filter(pl.col(self.kind) == id).row(0, named=True)
@@ -138,7 +141,7 @@ class Fleet:
         }
         wanted = states.get("learning" if query.learning else query.state, pl.lit(True))
         if query.gateway:
-            has_gateways = "gateway" in self._table.columns
+            has_gateways = "gateway" in self.table.columns
             wanted &= pl.col("gateway") == query.gateway if has_gateways else pl.lit(False)
         for word in query.search.split():
             wanted &= self._words.str.contains(compact(word), literal=True)

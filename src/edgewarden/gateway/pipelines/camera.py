@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 import msgspec
+import polars as pl
 
 from edgewarden.detectors import describe
+from edgewarden.detectors.display import Display, Quantity
 from edgewarden.detectors.live import Arrival
 from edgewarden.gateway.pipelines.pipeline import Pipeline
 from edgewarden.gateway.storage.store import FeedIncident
@@ -18,12 +20,18 @@ class Watched(msgspec.Struct):
 
 class CameraPipeline(Pipeline):
     FORMAT_1_PARTS = ("incidents", "watched_at")
+    display = Display((Quantity("frames", "Frames judged"),))
 
     def __init__(self, feed: str, detector: str) -> None:
         super().__init__(feed, redelivers=False)
         self.kind = detector
         self._tracker = IncidentTracker(describe(self.kind), feed)
         self._watched_at = 0.0
+
+    def devices(self) -> pl.DataFrame:
+        """The camera itself, whose id is its feed's name."""
+        row = {"device": self.feed, "last_seen": self._watched_at or None, "learning": False}
+        return pl.DataFrame([row | {"frames": self.counts["records"]}]).cast({"last_seen": float})
 
     def open_incidents(self) -> list[Incident]:
         return list(self._tracker.open.values())

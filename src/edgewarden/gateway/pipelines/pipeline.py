@@ -11,6 +11,7 @@ import msgspec
 import polars as pl
 
 from edgewarden import checkpoint
+from edgewarden.detectors.display import Display
 from edgewarden.detectors.live import Arrival, Rejection
 from edgewarden.detectors.protocol import Detector
 from edgewarden.errors import InputError
@@ -45,6 +46,8 @@ class _SavedPipeline(msgspec.Struct):
 class Pipeline(ABC):
     kind: str  # a detector's name, or "incidents"
     FORMAT_1_PARTS: tuple[str, ...]  # the names of what 0.1.0 saved by position
+    display = Display()
+    can_retire = False
 
     def __init__(self, feed: str, redelivers: bool) -> None:
         self.feed = feed
@@ -148,11 +151,6 @@ class Pipeline(ABC):
         """For a pipeline that runs a detector."""
 
     @property
-    def detector(self) -> Detector | None:
-        """For the console, which reads it under the processor's lock."""
-        return None
-
-    @property
     def now(self) -> float:
         """The time on the feed's own clock."""
         return self._last_at or 0.0
@@ -168,6 +166,9 @@ class Pipeline(ABC):
 
     def devices(self) -> pl.DataFrame:
         return pl.DataFrame(schema={"device": pl.String})
+
+    def gateways(self) -> pl.DataFrame:
+        return pl.DataFrame()
 
     @abstractmethod
     def open_incidents(self) -> list[Incident] | None:

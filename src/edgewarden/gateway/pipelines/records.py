@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from edgewarden import checkpoint
 from edgewarden.detectors import describe, plugin
 from edgewarden.detectors.live import Arrival, LiveReader, Rejection
-from edgewarden.detectors.protocol import Detector
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.pipelines.merging import MergedFeeds
@@ -23,6 +22,7 @@ from edgewarden.sources import find_sources
 
 class RecordPipeline(Pipeline):
     FORMAT_1_PARTS = ("swept_at", "reader", "buffer", "incidents", "detector")
+    can_retire = True
 
     def __init__(
         self, settings: FeedSettings, model: Model, reader: LiveReader, redelivers: bool
@@ -32,6 +32,7 @@ class RecordPipeline(Pipeline):
         self._settings, self._model, self.reader = settings, model, reader
         self._intake = settings.intake()
         self._detector = plugin(self.kind).start(model, self._intake)
+        self.display = self._detector.display
         # A site's only feed bears its detector's name, and its incidents the ids of `detect`.
         self._tracker = IncidentTracker(
             describe(self.kind), "" if self.feed == self.kind else self.feed
@@ -39,10 +40,6 @@ class RecordPipeline(Pipeline):
         self._buffer = ReorderBuffer(settings.lateness_s, self._count)
         self._merged = MergedFeeds()
         self._over_limit = 0
-
-    @property
-    def detector(self) -> Detector:
-        return self._detector
 
     @property
     def now(self) -> float:
@@ -58,6 +55,9 @@ class RecordPipeline(Pipeline):
 
     def devices(self) -> pl.DataFrame:
         return self._detector.devices()
+
+    def gateways(self) -> pl.DataFrame:
+        return self._detector.gateways()
 
     def open_incidents(self) -> list[Incident]:
         return list(self._tracker.open.values())

@@ -7,10 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from edgewarden.errors import InputError
+from edgewarden.gateway.storage.clips import FOLDER_NAME as CLIPS
 from edgewarden.gateway.storage.store import FILE_NAME
 from edgewarden.output import whole_file
-
-CLIPS = "clips"
 
 
 def back_up(state: Path, archive: Path) -> None:

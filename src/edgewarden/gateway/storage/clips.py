@@ -12,12 +12,14 @@ from edgewarden.gateway.config import Site
 
 log = logging.getLogger(__name__)
 
+FOLDER_NAME = "clips"
+
 
 class IncidentClips:
     """One camera's part in a folder that all the cameras share."""
 
     def __init__(self, state: Path, site: Site, recorder: Recorder) -> None:
-        self._folder = state / "clips"
+        self._folder = state / FOLDER_NAME
         self._limit_bytes = site.clips_mb * 1e6
         self._retention_s = site.retention_days * 86_400
         self._recorder = recorder

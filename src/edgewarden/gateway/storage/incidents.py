@@ -1,10 +1,11 @@
 """The stored incidents: finding them, and keeping each with its index and its change log."""
 
 from dataclasses import dataclass, fields
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import msgspec
 
+from edgewarden.detectors.display import Kind
 from edgewarden.gateway import limits
 from edgewarden.gateway.events import with_title
 from edgewarden.gateway.storage.database import Database
@@ -12,7 +13,6 @@ from edgewarden.incidents import CALENDAR_FROM_S, SEVERITIES, Incident, Severity
 
 Mark = Literal["", "acknowledged", "confirmed", "false"]
 LABELS = ("confirmed", "false")
-MemberKind = Literal["device", "gateway"]
 ChangeKind = Literal["opened", "worse", "closed", "marked", "unmarked", "lapsed"]
 
 _IS_LABEL = f"(mark IN {LABELS} OR id IN (SELECT incident FROM lapsed_labels))"
@@ -54,7 +54,7 @@ class LogEntry:
     at: float
     kind: ChangeKind
     text: str
-    by: str
+    by: str = ""
 
 
 class AlarmCount(NamedTuple):
@@ -159,7 +159,7 @@ class Incidents:
         rows = self._database.rows("SELECT DISTINCT threat FROM incidents ORDER BY threat")
         return [threat for (threat,) in rows]
 
-    def troubled(self, kind: MemberKind) -> dict[tuple[str, str], Severity]:
+    def troubled(self, kind: Kind) -> dict[tuple[str, str], Severity]:
         """For each feed and id, the worst of its open incidents, less false alarms.
 
         An incident about devices does not count against the gateway that hears them.
@@ -263,7 +263,7 @@ def _index(stored: StoredIncident) -> dict[str, Any]:
     is_dated = incident.start >= CALENDAR_FROM_S
     words = [
         *(incident.title, incident.evidence, incident.threat, incident.place, incident.subject),
-        *(stored.feed, stored.site, *incident.devices, *incident.gateways),
+        *(incident.id, stored.feed, stored.site, *incident.devices, *incident.gateways),
         *incident.names.values(),
         *{tag for tags in incident.tags.values() for tag in tags},
     ]
@@ -279,7 +279,5 @@ def _index(stored: StoredIncident) -> dict[str, Any]:
     }
 
 
-def _members(incident: Incident) -> set[tuple[str, MemberKind, str]]:
-    gateways = {*incident.gateways, *([incident.subject] if incident.scope == "gateway" else [])}
-    members: set[tuple[str, MemberKind, str]] = {(incident.id, "gateway", id) for id in gateways}
-    return members | {(incident.id, "device", id) for id in incident.devices}
+def _members(incident: Incident) -> set[tuple[str, Kind, str]]:
+    return {(incident.id, kind, id) for kind in get_args(Kind) for id in incident.members(kind)}

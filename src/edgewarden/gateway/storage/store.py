@@ -9,13 +9,12 @@ import msgspec
 
 from edgewarden.errors import InputError
 from edgewarden.gateway.config import TagSettings
-from edgewarden.gateway.escalation import has_escalated, is_worse, with_tag_severity
+from edgewarden.gateway.escalation import is_worse, with_tag_severity
 from edgewarden.gateway.events import Event, with_title
 from edgewarden.gateway.storage.counters import Counters
 from edgewarden.gateway.storage.database import Database
 from edgewarden.gateway.storage.incidents import (
     LABELS,
-    ChangeKind,
     Incidents,
     LogEntry,
     Mark,
@@ -25,7 +24,8 @@ from edgewarden.gateway.storage.incidents import (
 from edgewarden.gateway.storage.mutes import ActiveMutes, Mutes
 from edgewarden.gateway.storage.outbox import Outbox
 from edgewarden.gateway.storage.schema import MIGRATIONS
-from edgewarden.incidents import Incident, format_duration
+from edgewarden.incidents import CALENDAR_FROM_S, Incident
+from edgewarden.reports.change_log import milestones
 
 FILE_NAME = "state.db"
 # SQLite copies a blob twice on its way in, and a detector's state can be tens of megabytes.
@@ -41,6 +41,7 @@ _MARKED = {
     "confirmed": "Confirmed as real.",
     "false": "Marked as a false alarm.",
 }
+_LAPSED = "The mark no longer holds, since the incident got worse."
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Store:
         """Store findings and queue their alerts as one commit, with any journal entry reached."""
         with self.database.transaction():
             mutes = self.mutes.active()
-            for finding in _milestones(list(findings)):
+            for finding in _first_and_last(list(findings)):
                 incident = self._prepared(finding.incident)
                 before = self.incidents.get(incident.id)
                 if before is None or _supersedes(incident, before.incident):
@@ -124,9 +125,12 @@ class Store:
             )
             if before.mark in LABELS:
                 self.incidents.keep_label(before)
-        self.incidents.save(stored, before.incident if before else None)
-        for kind, text in _changes(stored, before):
-            self.incidents.log(incident.id, LogEntry(now, kind, text, ""))
+        self.incidents.save(stored, past := before.incident if before else None)
+        for at, kind, text in milestones(past, incident):
+            is_dated = at >= CALENDAR_FROM_S
+            self.incidents.log(incident.id, LogEntry(at if is_dated else now, kind, text))
+        if before and before.mark and not stored.mark:
+            self.incidents.log(incident.id, LogEntry(now, "lapsed", _LAPSED))
         self._post(stored, urgent=urgent)
 
     def _post(self, stored: StoredIncident, urgent: bool = False, flush: bool = False) -> None:
@@ -210,7 +214,7 @@ class Store:
         return [b"".join(pieces) for pieces in parts.values()]
 
 
-def _milestones(findings: Sequence[FeedIncident]) -> list[FeedIncident]:
+def _first_and_last(findings: Sequence[FeedIncident]) -> list[FeedIncident]:
     """Of each incident in one commit: its first finding, its last while open, and its end."""
     first: dict[str, int] = {}
     last: dict[tuple[str, bool], int] = {}
@@ -231,20 +235,3 @@ def _supersedes(incident: Incident, stored: Incident) -> bool:
         return False
     is_older = (incident.as_of or 0) < (stored.as_of or 0) and incident.devices == stored.devices
     return incident.end is not None or not is_older or is_worse(incident, stored)
-
-
-def _changes(stored: StoredIncident, before: StoredIncident | None) -> list[tuple[ChangeKind, str]]:
-    """A revision's lines for the change log. Moving figures make none."""
-    incident = stored.incident
-    standing = f"{incident.title} ({incident.severity})."
-    changes: list[tuple[ChangeKind, str]] = []
-    lapsed = before and before.mark and not stored.mark
-    if before is None:
-        changes.append(("opened", f"Raised: {standing}"))
-    elif lapsed or has_escalated(incident, before.incident):
-        changes.append(("worse", f"Got worse: {standing}"))
-    if lapsed:
-        changes.append(("lapsed", "The mark no longer holds, since the incident got worse."))
-    if incident.end is not None:
-        changes.append(("closed", f"Ended after {format_duration(incident.end - incident.start)}."))
-    return changes

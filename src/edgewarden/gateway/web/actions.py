@@ -8,11 +8,11 @@ from msgspec import Meta, Struct
 from starlette.exceptions import HTTPException
 
 from edgewarden.errors import InputError
-from edgewarden.gateway.mute_targets import find_target
 from edgewarden.gateway.storage.incidents import Mark
 from edgewarden.gateway.storage.journal import Entry
 from edgewarden.gateway.web.calls import ApiCall
 from edgewarden.gateway.web.guard import user_name
+from edgewarden.gateway.web.mute_targets import find_target
 from edgewarden.reports.fleet import Text
 
 YEAR_S = 366 * 86_400
@@ -46,7 +46,7 @@ def mute(call: ApiCall) -> None:
     start = now if muting.start is None else muting.start
     if not now < (end := start + muting.seconds) < now + 2 * YEAR_S:
         raise InputError("A mute must end in the future, and within two years.")
-    target = find_target(call.components, muting.device, muting.origin)
+    target = find_target(call.components, call.fleets, muting.device, muting.origin)
     by = user_name(call.request.headers)
     call.components.store.mutes.add(target, start, end, muting.reason, by)
 
@@ -67,6 +67,7 @@ def _change_mute(call: ApiCall, change: Callable[[int], bool]) -> None:
 
 def retire(call: ApiCall) -> None:
     retiring = call.json(Retiring)
-    if not call.components.processor.knows(retiring.feed, retiring.device):
+    fleets = (table.fleet for table in call.fleets.tables("device") if table.feed == retiring.feed)
+    if not any(retiring.device in fleet.table["device"] for fleet in fleets):
         raise HTTPException(404, "That feed knows no such device.")
     call.components.journal.append(Entry.now(retiring.feed, retire=retiring.device))

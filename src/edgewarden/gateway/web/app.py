@@ -20,7 +20,8 @@ from edgewarden.reports.pages import CONSOLE, STYLE_PATH, render
 
 
 def create_app(components: Components) -> Guard:
-    registry = metrics.registry(components)
+    fleets = Fleets(components)
+    registry = metrics.registry(components, fleets)
 
     def measure(_: ApiCall) -> Response:
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
@@ -50,7 +51,7 @@ def create_app(components: Components) -> Guard:
         Mount("/page", StaticFiles(directory=CONSOLE)),
     ]
     app = Starlette(routes=routes)
-    app.state.components, app.state.fleets = components, Fleets(components)
+    app.state.components, app.state.fleets = components, fleets
     return Guard(app, components.site.token)
 
 

@@ -62,6 +62,8 @@ def route(method: str, path: str, handle: Callable[[ApiCall], Any]) -> Route:
             return await run_in_threadpool(respond, ApiCall(request, await _body(request)))
         except (InputError, msgspec.MsgspecError, UnicodeError, ClientDisconnect) as error:
             return PlainTextResponse(str(error), 400)
+        except TimeoutError as error:
+            return PlainTextResponse(str(error), 503)
         except sqlite3.Error as error:
             return PlainTextResponse(f"The state folder cannot be used: {error}.", 503)
 

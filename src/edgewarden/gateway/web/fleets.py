@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import polars as pl
-from starlette.exceptions import HTTPException
 
 from edgewarden.detectors import describe
 from edgewarden.detectors.display import Kind, Series
@@ -20,25 +19,23 @@ from edgewarden.reports.fleet import Fleet, FleetQuery
 # and ten seconds for the largest. So open pages take little of the processor's time.
 ROWS_A_SECOND = 10_000
 PEERS = 7  # whose history is read for a median; all would take too long
-PATIENCE_S = 2.0  # for a busy or stuck processor, after which the last table has to do
+LOCK_WAIT_S = 2.0  # for a busy or stuck processor, after which the last table has to do
 
 
-class _Table(NamedTuple):
+class FeedTable(NamedTuple):
     feed: str
     fleet: Fleet
     series: list[Series]
     now: float  # on the feed's clock
 
 
-def _read(pipeline: Pipeline, kind: Kind) -> _Table | None:
-    if (detector := pipeline.detector) is None:
+def _read(pipeline: Pipeline, kind: Kind) -> FeedTable | None:
+    if (rows := pipeline.devices() if kind == "device" else pipeline.gateways()).is_empty():
         return None
-    if (rows := detector.devices() if kind == "device" else detector.gateways()).is_empty():
-        return None
-    noun, display = describe(pipeline.kind).noun(kind), detector.display
+    noun, display = describe(pipeline.kind).noun(kind), pipeline.display
     rows = rows.with_columns(feed=pl.lit(pipeline.feed))
     series = [each for each in display.history if each.kind == kind]
-    return _Table(
+    return FeedTable(
         pipeline.feed, Fleet(kind, noun, display.quantities(kind), rows), series, pipeline.now
     )
 
@@ -46,30 +43,31 @@ def _read(pipeline: Pipeline, kind: Kind) -> _Table | None:
 class Fleets:
     def __init__(self, components: Components) -> None:
         self._components = components
-        self._cache: dict[tuple[str, Kind], _Table | None] = {}
+        self._cache: dict[tuple[str, Kind], FeedTable | None] = {}
         self._expires: dict[tuple[str, Kind], float] = {}
         self._lock = threading.Lock()
 
-    def _tables(self, kind: Kind, only_feed: str = "") -> Iterator[_Table]:
+    def tables(self, kind: Kind, only_feed: str = "") -> Iterator[FeedTable]:
+        """Raises TimeoutError if the processor is busy, and there is no earlier table."""
         for feed in self._components.processor.pipelines:
             if only_feed in ("", feed) and (table := self._table(feed, kind)):
                 yield table
 
-    def _table(self, feed: str, kind: Kind) -> _Table | None:
+    def _table(self, feed: str, kind: Kind) -> FeedTable | None:
         key = feed, kind
         with self._lock:
             if time.monotonic() >= self._expires.get(key, -math.inf):
                 reuse_s = self._renew(feed, kind)
                 self._expires[key] = time.monotonic() + reuse_s
             if key not in self._cache:
-                raise HTTPException(503, "The gateway is too busy to list its devices.")
+                raise TimeoutError("The gateway is too busy to list its devices.")
             return self._cache[key]
 
     def _renew(self, feed: str, kind: Kind) -> float:
         """Returns how long to leave the processor alone."""
         processor = self._components.processor
-        if not processor.lock.acquire(timeout=PATIENCE_S):
-            return PATIENCE_S
+        if not processor.lock.acquire(timeout=LOCK_WAIT_S):
+            return LOCK_WAIT_S
         try:
             self._cache.pop((feed, kind), None)  # before another takes as much memory
             table = self._cache[feed, kind] = _read(processor.pipelines[feed], kind)
@@ -78,26 +76,25 @@ class Fleets:
             processor.lock.release()
 
     def may_have_gateways(self) -> bool:
-        detectors = (each.detector for each in self._components.processor.pipelines.values())
-        return any(detector and detector.display.gateways for detector in detectors)
+        return any(each.display.gateways for each in self._components.processor.pipelines.values())
 
     def id_called(self, kind: Kind, text: str, feed: str = "") -> str:
         """The id that a person means by this. What is not known here is taken as an id."""
-        called = (id for table in self._tables(kind, feed) for id in table.fleet.ids_called(text))
+        called = (id for each in self.tables(kind, feed) for _, id, _ in each.fleet.called(text))
         return next(called, text) if text else ""
 
     def listings(self, kind: Kind, query: FleetQuery) -> list[dict[str, Any]]:
         """For each feed, its counts and a page of those that match."""
         troubled = self._components.store.incidents.troubled(kind)
         listings = []
-        for table in self._tables(kind, query.feed):
+        for table in self.tables(kind, query.feed):
             listing = table.fleet.listing(query, troubled)
             if kind == "gateway":
                 self._add_activity(table, listing["gateways"])
             listings.append({"feed": table.feed, "now": table.now} | listing)
         return listings
 
-    def _add_activity(self, table: _Table, rows: list[dict[str, Any]]) -> None:
+    def _add_activity(self, table: FeedTable, rows: list[dict[str, Any]]) -> None:
         for series in (each for each in table.series if not each.parts):
             since = table.now - history.ACTIVITY_BARS * series.step_s
             ids = [row["gateway"] for row in rows]
@@ -111,12 +108,12 @@ class Fleets:
 
     def member(self, kind: Kind, text: str, feed: str) -> dict[str, Any] | None:
         """One device or gateway, by its id however typed or by its name."""
-        found = [(each, id) for each in self._tables(kind) for id in each.fleet.ids_called(text)]
+        found = [(each, id) for each in self.tables(kind) for _, id, _ in each.fleet.called(text)]
         wanted = [(table, id) for table, id in found if feed in ("", table.feed)]
         if not wanted:
             return None
         table, id = wanted[0]
-        gateways = next(self._tables("gateway", table.feed), None)
+        gateways = next(self.tables("gateway", table.feed), None)
         return {
             "id": id,
             "feed": table.feed,
@@ -124,12 +121,13 @@ class Fleets:
             "noun": table.fleet.noun,
             "quantities": table.fleet.quantities,
             "row": table.fleet.row(id, self._components.store.incidents.troubled(kind)),
+            "can_retire": self._components.processor.pipelines[table.feed].can_retire,
             "history": list(self._history(table, id)),
             "gateway_names": gateways.fleet.names() if gateways else {},
             "also_in": [each.feed for each, same in found if same == id and each is not table],
         }
 
-    def _history(self, table: _Table, id: str) -> Iterator[dict[str, Any]]:
+    def _history(self, table: FeedTable, id: str) -> Iterator[dict[str, Any]]:
         for series in table.series:
             ids = [*{id, *table.fleet.sample(PEERS)}] if series.peers else [id]
             rollups = self._components.history.read(table.feed, series, ids, -math.inf)

@@ -1,19 +1,18 @@
 """The site's health in Prometheus's form. No label holds a device id."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
-import polars as pl
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from edgewarden.detectors.display import Quantity
 from edgewarden.gateway.components import Components
+from edgewarden.gateway.web.fleets import Fleets
 from edgewarden.incidents import SEVERITIES
 
 # A public network hears through thousands of gateways, and each series costs Prometheus memory.
 SERIES_LIMIT = 1_000
-LOCK_WAIT_S = 2.0
 
 _ALARM_LABELS = ("feed", "threat", "severity")
 _COUNTER, _GAUGE = CounterMetricFamily, GaugeMetricFamily
@@ -38,11 +37,11 @@ _OUTPUT_SERIES = (
 
 
 class _SiteCollector(Collector):
-    def __init__(self, parts: Components) -> None:
-        self._parts = parts
+    def __init__(self, components: Components, fleets: Fleets) -> None:
+        self._components, self._fleets = components, fleets
 
     def collect(self) -> Iterator[Metric]:
-        health = self._parts.health()
+        health = self._components.health()
         for label, members, series in (
             ("feed", health.feeds, _FEED_SERIES),
             ("output", health.outputs, _OUTPUT_SERIES),
@@ -62,7 +61,8 @@ class _SiteCollector(Collector):
         yield dropped
 
         yield from self._incidents()
-        yield from self._gateways()
+        with suppress(TimeoutError):  # the processor is stuck, which the other series must say
+            yield from self._gateways()
         yield _GAUGE("edgewarden_healthy", "Whether /healthz answers 200.", health.ok)
         yield _COUNTER(
             "edgewarden_damaged", "Times that damaged data was set aside.", health.damaged
@@ -73,7 +73,7 @@ class _SiteCollector(Collector):
         )
 
     def _incidents(self) -> Iterator[Metric]:
-        incidents = self._parts.store.incidents
+        incidents = self._components.store.incidents
         tally = incidents.tally()
         family = _GAUGE("edgewarden_open_incidents", "Open incidents.", labels=["severity"])
         for severity in SEVERITIES:
@@ -92,9 +92,10 @@ class _SiteCollector(Collector):
     def _gateways(self) -> Iterator[Metric]:
         """Each figure that a detector gives for its radio gateways, under its column's name."""
         families: dict[str, GaugeMetricFamily] = {}
-        for feed, table, quantities in self._gateway_tables():
+        for feed, fleet, *_ in self._fleets.tables("gateway"):
+            table = fleet.table.top_k(SERIES_LIMIT, by="last_seen")
             series = {"last_seen": ("last_seen_timestamp_seconds", "When it last heard anything.")}
-            for each in quantities:
+            for each in fleet.quantities:
                 meaning = f"{each.label} ({each.unit})" if each.unit else each.label
                 series[each.column] = each.column, f"{meaning}."
                 if each.usual:
@@ -106,22 +107,9 @@ class _SiteCollector(Collector):
                     family.add_metric([feed, gateway], value)
         yield from families.values()
 
-    def _gateway_tables(self) -> list[tuple[str, pl.DataFrame, tuple[Quantity, ...]]]:
-        processor = self._parts.processor
-        if not processor.lock.acquire(timeout=LOCK_WAIT_S):  # the other series must say so
-            return []
-        try:
-            return [
-                (feed, table.top_k(SERIES_LIMIT, by="last_seen"), detector.display.gateways)
-                for feed, pipeline in processor.pipelines.items()
-                if (detector := pipeline.detector) and len(table := detector.gateways())
-            ]
-        finally:
-            processor.lock.release()
 
-
-def registry(parts: Components) -> CollectorRegistry:
+def registry(components: Components, fleets: Fleets) -> CollectorRegistry:
     collectors = CollectorRegistry()
-    collectors.register(_SiteCollector(parts))
+    collectors.register(_SiteCollector(components, fleets))
     ProcessCollector(registry=collectors)
     return collectors

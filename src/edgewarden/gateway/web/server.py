@@ -37,9 +37,9 @@ class WebServer:
     def __exit__(self, *_: object) -> None:
         self._socket.close()
 
-    def serve(self, parts: Components) -> None:
+    def serve(self, components: Components) -> None:
         config = uvicorn.Config(
-            create_app(parts),
+            create_app(components),
             log_config=None,
             log_level="error",
             access_log=False,

@@ -9,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
 
 from edgewarden.detectors.display import Kind
+from edgewarden.gateway.storage.clips import FOLDER_NAME as CLIPS
 from edgewarden.gateway.storage.incidents import Query, StoredIncident
 from edgewarden.gateway.web.calls import ApiCall
 from edgewarden.incidents import Severity
@@ -114,7 +115,7 @@ def member(kind: Kind, call: ApiCall) -> dict[str, Any]:
 
 
 def _clip_path(call: ApiCall, stored: StoredIncident) -> Path:
-    return call.components.store.database.path.with_name("clips") / f"{stored.incident.id}.mp4"
+    return call.components.store.database.path.with_name(CLIPS) / f"{stored.incident.id}.mp4"
 
 
 def _in_full(stored: StoredIncident) -> dict[str, Any]:

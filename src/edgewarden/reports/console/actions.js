@@ -61,7 +61,7 @@ function muteControls(key, device, origin) {
   const add = () => mute || session.source.send("POST", "mutes", { device, origin, seconds: DAY_S });
   return {
     button: actionButton(key, "Mute 24 h", add, { "aria-pressed": String(Boolean(mute)) }),
-    result: mute && undoable(key, `Muted until ${moment(mute.end)}.`, () => session.source.send("DELETE", `mutes/${mute.id}`), "Unmute"),
+    result: mute && undoable(key, `Muted ${mute.name || device} until ${moment(mute.end)}.`, () => session.source.send("DELETE", `mutes/${mute.id}`), "Unmute"),
   };
 }
 
@@ -74,7 +74,9 @@ export function incidentActions(incident) {
     incident.mark = next; // a list that is held still may keep showing this very object
   };
   const subject = scope === "channel" ? incident.gateways[0] : incident.subject;
-  const canMute = incident.end === null && subject && MUTABLE_SCOPES.includes(scope);
+  // A mute of one device would not silence an incident that has other victims.
+  const isShared = scope === "device" && (incident.victims ?? incident.devices).length > 1;
+  const canMute = incident.end === null && subject && !isShared && MUTABLE_SCOPES.includes(scope);
   const mute = canMute ? muteControls(id, subject, incident.site || incident.feed) : {};
   const marked = `${MARKED[mark]}${incident.marked_by ? `, by ${incident.marked_by}` : ""}.`;
   return h("div.actions", {},
@@ -108,10 +110,10 @@ function retireControls(key, feed, device) {
   };
 }
 
-export function memberActions(kind, { id, feed }) {
+export function memberActions(kind, { id, feed, can_retire: canRetire }) {
   if (!session.source.isLive) return null;
   const key = `${kind} ${feed} ${id}`;
-  const controls = [muteControls(key, id, feed), ...(kind === "device" ? [retireControls(key, feed, id)] : [])];
+  const controls = [muteControls(key, id, feed), ...(kind === "device" && canRetire ? [retireControls(key, feed, id)] : [])];
   return h("div.actions", {},
     h("div.buttons", {}, controls.map(({ button }) => button)),
     outcome(key, controls.map(({ result }) => result)));
@@ -146,7 +148,7 @@ function muteItem(mute, lifted) {
     await (isLifted ? session.source.send("POST", `mutes/${mute.id}/restore`) : session.source.send("DELETE", `mutes/${mute.id}`));
     isLifted ? lifted.delete(mute.id) : lifted.set(mute.id, mute);
   };
-  const name = mute.device ? `${mute.kind === "tag" ? "Tag " : ""}${mute.name || mute.device}` : "The whole site";
+  const name = mute.device ? `${mute.kind === "tag" ? "Tag " : ""}${mute.name || mute.device}` : mute.origin ? `All of ${mute.origin}` : "The whole site";
   return h("li", { "data-key": mute.id },
     h("div.spread", {},
       h("strong", { class: isLifted && "struck" }, name),

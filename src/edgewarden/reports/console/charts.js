@@ -155,7 +155,7 @@ export function incidentChart(incident, size) {
   if (!points.length) return null;
   const [, label, unit = ""] = chart.quantity.match(/^(.*?)(?: \(([^()]*)\))?$/s);
   const largest = Math.max(...points.map(([, value]) => Math.abs(value)));
-  const quantity = { label, unit, digits: largest >= 100 || unit === "%" ? 0 : largest >= 10 ? 1 : 2 };
+  const quantity = { label, unit, digits: largest >= 100 || unit === "%" || points.every(([, value]) => Number.isInteger(value)) ? 0 : largest >= 10 ? 1 : 2 };
   const [start, end] = spanOf(incident, seconds(incident.as_of));
   const to = Math.max(points.at(-1)[0], end ?? -Infinity);
   const from = Math.min(points[0][0], start - (to - start) / 10);

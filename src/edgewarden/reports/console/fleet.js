@@ -3,7 +3,7 @@
 import { memberActions } from "./actions.js";
 import { heartbeat } from "./charts.js";
 import { h } from "./dom.js";
-import { amount, capital, counted, dotted, moment, number, titleOf } from "./format.js";
+import { amount, capital, counted, dotted, moment, nameOf, number, titleOf } from "./format.js";
 import { historyPanels } from "./history.js";
 import { incidentTable } from "./incidents.js";
 import { addressWith, pathOf, session, steady } from "./session.js";
@@ -20,15 +20,12 @@ export function stateBadge({ severity, warning, learning, ended }) {
   return learning ? badge("Learning", "plain") : badge("No open incident", "good");
 }
 
-const comparisons = (row, quantity) => [
-  row[quantity.usual] != null && `usual ${amount(row[quantity.usual], quantity)}`,
-  row[quantity.peers] != null && `peers ${amount(row[quantity.peers], quantity)}`,
-].filter(Boolean);
+const beside = (word, value, quantity) => value != null && h("small", {}, `${word} ${amount(value, quantity)}`);
 
 function quantityColumn(quantity) {
   const bare = quantity.unit === "s" ? quantity : { ...quantity, unit: "" }; // the heading has the unit
   const cell = (row) => (row[quantity.column] ?? row[quantity.usual]) != null
-    && [amount(row[quantity.column], bare), comparisons(row, bare).map((text) => h("small", {}, text))];
+    && [amount(row[quantity.column], bare), beside("usual", row[quantity.usual], bare)];
   return { label: titleOf(quantity), role: "number", sort: quantity.column, cell };
 }
 
@@ -36,7 +33,7 @@ function memberColumns(kind, listing) {
   const section = `${kind}s`;
   const rows = listing[section];
   const name = (row) => [
-    memberLink(section, row[kind], row.name, row.feed),
+    memberLink(section, row[kind], nameOf(listing.noun, row[kind], row.name), row.feed),
     h("small", {}, dotted(row.name && !row[kind].endsWith(row.name) && row[kind], row.feed !== listing.feed && row.feed !== (row.name ?? row[kind]) && row.feed, row.tags)),
   ];
   return [
@@ -107,7 +104,7 @@ function memberSummary(kind, { row, id, feed, now, gateway_names: names, also_in
 function stateTiles({ row, quantities }) {
   const known = quantities.filter(({ column, usual }) => (row[column] ?? row[usual]) != null);
   return h("div.tiles.many", {}, known.map((quantity) =>
-    tile({ label: quantity.label, value: amount(row[quantity.column], quantity), detail: dotted(comparisons(row, quantity)) })));
+    tile({ label: quantity.label, value: amount(row[quantity.column], quantity), detail: [beside("usual", row[quantity.usual], quantity), beside("peers", row[quantity.peers], quantity)] })));
 }
 
 export const memberView = (kind) => ({

@@ -72,5 +72,7 @@ export const titleOf = ({ label, unit }) => (unit && unit !== "s" ? `${label} ($
 export const byName = new Intl.Collator(LOCALE, { numeric: true }).compare;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** What to call a device or a gateway. A bare number, such as a mote's, is no name. */
+export const nameOf = (noun, id, name) => name || (/^\d{1,5}$/.test(id) ? `${capital(noun)} ${id}` : id);
 export const words = (key) => key.replaceAll("_", " ");
 export const dotted = (...parts) => parts.flat().filter(Boolean).join(" · ");

@@ -3,7 +3,7 @@
 import { incidentActions } from "./actions.js";
 import { incidentChart } from "./charts.js";
 import { h } from "./dom.js";
-import { DAY_S, byName, capital, dotted, duration, fromField, isCalendar, moment, number, seconds } from "./format.js";
+import { DAY_S, byName, capital, dotted, duration, fromField, isCalendar, moment, nameOf, number, seconds } from "./format.js";
 import { historyCharts, partPanels, spanAround } from "./history.js";
 import { address, pathOf, session, steady } from "./session.js";
 import { MARKED, SEVERITIES, badge, choiceFilter, dateFilter, facts, faint, heading, link, memberLink, pager, paging, panel, searchFilter, severityBadge, table } from "./widgets.js";
@@ -75,13 +75,13 @@ export const incidentsView = {
 
 function affectedPanel(incident) {
   const others = Object.keys(ROLES).flatMap((role) => incident[role] ?? []);
-  const nameOf = (id) => incident.names[id] ?? (/^\d{1,5}$/.test(id) ? `${capital(incident.noun)} ${id}` : id);
-  const everyone = [...new Set([...incident.devices, ...others])].sort((a, b) => byName(nameOf(a), nameOf(b)));
+  const called = (id) => nameOf(incident.noun, id, incident.names[id]);
+  const everyone = [...new Set([...incident.devices, ...others])].sort((a, b) => byName(called(a), called(b)));
   if (!everyone.length) return null;
   const { limit, offset } = paging("page", MEMBERS_A_PAGE);
   const chip = (id) => {
     const role = Object.keys(ROLES).find((each) => incident[each]?.includes(id));
-    return h("li", {}, memberLink("devices", id, nameOf(id), incident.feed), role && h("small", {}, ROLES[role]));
+    return h("li", {}, memberLink("devices", id, called(id), incident.feed), role && h("small", {}, ROLES[role]));
   };
   return panel(`${capital(incident.noun)}s`, h("span.faint", {}, number(everyone.length)),
     h("ul.chips", {}, everyone.slice(offset, offset + limit).map(chip)),
@@ -93,7 +93,7 @@ function incidentFacts(incident) {
   const precisely = (time) => moment(time, { precise: true });
   return facts([
     ["Began", precisely(start)],
-    ["Raised", `${precisely(raised)}, after ${duration(seconds(raised) - seconds(start))}`],
+    ["Raised", raised !== start && `${precisely(raised)}, after ${duration(seconds(raised) - seconds(start))}`],
     ["Ended", end !== null && precisely(end)],
     [end === null ? "So far" : "Lasted", lasted(incident)],
     ["Place", incident.place],

@@ -3,12 +3,12 @@
 import { start } from "./app.js";
 import { pathOf, withQuery } from "./session.js";
 
-const PATIENCE_MS = 10000;
+const TIMEOUT_MS = 10000;
 // Wherever a proxy has put the gateway, this file is one folder down from its root.
 const root = new URL("..", import.meta.url).pathname;
 
 async function request(method, path, body) {
-  const options = { method, body: JSON.stringify(body), keepalive: method !== "GET", signal: AbortSignal.timeout(PATIENCE_MS) };
+  const options = { method, body: JSON.stringify(body), keepalive: method !== "GET", signal: AbortSignal.timeout(TIMEOUT_MS) };
   // `location.origin` never holds a password, which fetch would refuse.
   const response = await fetch(`${location.origin}${root}api/${path}`, options).catch(() => {
     throw new Error("The gateway does not answer.");

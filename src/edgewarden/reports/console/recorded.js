@@ -22,7 +22,7 @@ function findIncidents(query) {
     && (!threat || each.threat === threat)
     && (!severity || each.severity === severity)
     && (!feed || each.feed === feed)
-    && (!device || each.devices.some((id) => isCalled(device, id, each.names[id], each.noun)))
+    && (!device || [...each.devices, ...(each.attackers ?? [])].some((id) => isCalled(device, id, each.names[id], each.noun)))
     && (!gateway || each.subject === gateway || each.gateways.includes(gateway))
     && (!since || (seconds(each.end) ?? Infinity) >= since)
     && (!until || seconds(each.start) < until)
