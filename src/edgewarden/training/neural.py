@@ -18,6 +18,7 @@ from edgewarden.models.model import Floats, Labels, Predictor
 from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.progress import track
 from edgewarden.training.distillation import SMALLEST_PROBABILITY, Targets
+from edgewarden.training.dropout import Dropout
 from edgewarden.training.examples import Examples
 from edgewarden.training.splits import Split
 from edgewarden.training.torch_models import Batch, best_device, to_onnx, train
@@ -58,11 +59,11 @@ class Recurrent(nn.Module):
         super().__init__()
         self.window = (steps, features)
         self.first, width = _lstm(features, settings["units_1"], settings["bidir_1"])
-        self.between = nn.Dropout(settings["drop_1"])
+        self.between = Dropout(settings["drop_1"])
         self.second = None
         if settings["use_second"]:
             self.second, width = _lstm(width, settings["units_2"], settings["bidir_2"])
-        self.after = nn.Dropout(settings.get("drop_2", 0.0))
+        self.after = Dropout(settings.get("drop_2", 0.0))
         self.width = width
 
     def forward(self, x: torch.Tensor) -> Any:
@@ -91,7 +92,7 @@ def build_ann(examples: Examples, settings: Settings) -> nn.Sequential:
         network.append(nn.Linear(width, width := settings[f"units_{depth}"]))
         if settings["use_bn"]:
             network.append(nn.BatchNorm1d(width))
-        network.extend([_ACTIVATIONS[settings["activation"]](), nn.Dropout(settings["dropout"])])
+        network.extend([_ACTIVATIONS[settings["activation"]](), Dropout(settings["dropout"])])
     return network.append(nn.Linear(width, len(examples.classes)))
 
 
@@ -102,7 +103,7 @@ def build_lstm(examples: Examples, settings: Settings) -> nn.Sequential:
     network, width = nn.Sequential(Standardise(examples.x, steps), recurrent), recurrent.width
     if settings["dense_units"]:
         dense = nn.Linear(width, width := settings["dense_units"])
-        network.extend([dense, nn.ReLU(), nn.Dropout(settings["dense_drop"])])
+        network.extend([dense, nn.ReLU(), Dropout(settings["dense_drop"])])
     return network.append(nn.Linear(width, len(examples.classes)))
 
 
@@ -201,6 +202,7 @@ def _train(
         rank=lambda point: -point.validation_loss,
         on_epoch=lambda point: on_epoch and on_epoch(next(numbers), point.validation_loss),
         patience=PATIENCE,
+        mixed_precision=True,
     )
     if not math.isfinite(curve[0].validation_loss):
         raise InputError("No epoch had a finite loss. Look for extreme values in the features.")

@@ -17,7 +17,8 @@ from torch.optim.lr_scheduler import LambdaLR, LRScheduler
 
 OPSET = 18
 WARM_UP_SHARE = 0.1  # Adam's first steps are large enough to wreck pretrained weights
-INFERENCE_ROWS = 32  # keeps a wide convolution's activations to a few hundred MB
+INFERENCE_IMAGES = 32  # keeps a wide convolution's activations to a few hundred MB
+INFERENCE_ROWS = 512
 
 
 class Batch(NamedTuple):
@@ -55,6 +56,13 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def bfloat16(wanted: bool = True) -> torch.autocast:
+    """Mixed precision on a CPU with instructions for it. On any other it would be far slower."""
+    return torch.autocast(
+        "cpu", enabled=wanted and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    )
+
+
 def distillation_loss(
     logits: torch.Tensor,
     labels: torch.Tensor,
@@ -81,8 +89,8 @@ def infer(network: nn.Module, inputs: NDArray[Any]) -> NDArray[np.float32]:
     device = next(network.parameters()).device
     network.eval()
     with torch.no_grad():
-        parts = torch.tensor(inputs).split(INFERENCE_ROWS)
-        return torch.cat([network(part.to(device)).cpu() for part in parts]).numpy()
+        parts = torch.tensor(inputs).split(INFERENCE_IMAGES if inputs.ndim > 2 else INFERENCE_ROWS)
+        return torch.cat([network(part.to(device)).float().cpu() for part in parts]).numpy()
 
 
 def fit_network(
@@ -99,6 +107,7 @@ def fit_network(
     keep_best: bool = True,
     groups: list[dict[str, Any]] | None = None,
     on_epoch: Callable[[Epoch], object] | None = None,
+    mixed_precision: bool = False,
 ) -> list[Epoch]:
     """Train in place with AdamW under a cosine schedule, and return the learning curve.
 
@@ -121,7 +130,14 @@ def fit_network(
 
     each_epoch = map(batches, range(epochs))
     return train(
-        network, each_epoch, validation, loss, schedule, rank if keep_best else None, on_epoch
+        network,
+        each_epoch,
+        validation,
+        loss,
+        schedule,
+        rank if keep_best else None,
+        on_epoch,
+        mixed_precision=mixed_precision,
     )
 
 
@@ -134,11 +150,12 @@ def train(
     rank: Callable[[Epoch], Any] | None,
     on_epoch: Callable[[Epoch], object] | None = None,
     patience: float = math.inf,
+    mixed_precision: bool = False,
 ) -> list[Epoch]:
     """The training loop. `schedule` holds the optimiser, and steps after each batch.
 
     With a `rank`, it ends on the weights of the epoch that ranks highest, and stops early once
-    `patience` epochs have not bettered that one.
+    `patience` epochs have not bettered that one. The weights and validation are always in float32.
     """
     device = next(network.parameters()).device
     curve: list[Epoch] = []
@@ -147,7 +164,8 @@ def train(
         network.train()
         total_loss, correct, rows = 0.0, 0, 0
         for batch in batches:
-            logits = network(torch.as_tensor(batch.inputs, device=device))
+            with bfloat16(mixed_precision):
+                logits = network(torch.as_tensor(batch.inputs, device=device)).float()
             value = loss(logits, batch)
             schedule.optimizer.zero_grad()
             torch.autograd.backward(value)
