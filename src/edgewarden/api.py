@@ -262,7 +262,7 @@ def study(
         output: The folder to write.
         intake: Reading options. Afterwards it says what was left out.
         **choices: `quick=True` for fewer rows, seeds and epochs; or `teacher`, `epochs`, `tune`,
-            `tune_on`, `storage` and `seed`, as for `train`.
+            `tune_on`, `storage` and `seed`, as for `train`; or, for drones, `unlabelled` photos.
     """
     from edgewarden.reports.document import REPORT_NAME
 

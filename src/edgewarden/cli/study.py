@@ -35,6 +35,9 @@ def study(
     tune: Annotated[int | None, Option(metavar="TRIALS", help="Trials for each search.")] = None,
     tune_on: TuneOn = "proxy",
     storage: Storage = None,
+    unlabelled: Annotated[
+        list[Path] | None, Option(metavar="DIR", help="More photos for the teacher to label.")
+    ] = None,
     seed: Seed = DEFAULT_SEED,
     column: Columns = None,
     date_order: DateOrder = None,
@@ -57,6 +60,7 @@ def study(
             tune=tune,
             tune_on=tune_on,
             storage=storage,
+            unlabelled=unlabelled,
             seed=seed,
         )
     print_json({"report": str(page)}) if json else say(f"Wrote {page}, with its tables as CSV.")

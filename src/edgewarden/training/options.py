@@ -1,7 +1,7 @@
 """What a user may choose about training, simulating and studying. None means the default."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from edgewarden.errors import InputError
 
@@ -77,6 +77,7 @@ class StudyOptions:
     tune: int | None = None
     tune_on: Literal["proxy", "student"] = "proxy"
     storage: str | None = None
+    unlabelled: Any = None  # more photos for a teacher to label, given as the data is
     seed: int = DEFAULT_SEED
 
     def __post_init__(self) -> None:

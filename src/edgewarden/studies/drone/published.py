@@ -1,12 +1,16 @@
 """The paper's own figures, as it prints them."""
 
 ALPHA, TEMPERATURE, TRIALS = 0.183, 8, 10
+ACCURACY = 0.95
 
 # Table 2: model, accuracy, precision, recall, F1, size in MB, training seconds, parameters.
 TABLE_2 = (
     ("Teacher", 0.74, 0.70, 0.74, 0.73, 281.35, 14 * 60.0, 73_755_403),
-    ("LDDm-CNN, distilled", 0.95, 0.89, 0.90, 0.89, 5.63, 10 * 60.0, 1_477_123),
+    ("LDDm-CNN, distilled", ACCURACY, 0.89, 0.90, 0.89, 5.63, 10 * 60.0, 1_477_123),
 )
+
+# Figure 9a: model, accuracy.
+FIGURE_9 = (("Plain CNN", 0.75), ("Lightweight CNN", 0.82), ("YOLO", 0.95))
 
 # Table 3: model, accuracy, recall, precision, size, training time, parameters.
 TABLE_3 = (

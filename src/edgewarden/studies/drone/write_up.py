@@ -11,8 +11,11 @@ from matplotlib.ticker import MaxNLocator
 from edgewarden.detectors.drone.training.photos.search import best_trial
 from edgewarden.reports.document import Document, new_figure
 from edgewarden.reports.figures import draw_confusion
-from edgewarden.studies.drone import published
+from edgewarden.studies.claims import add_claims
+from edgewarden.studies.drone import claims, published
 from edgewarden.studies.drone.experiments import DroneStudy, NetworkResult, SplitResults
+from edgewarden.studies.panels import new_panels
+from edgewarden.training.examples import UNLABELLED
 
 RESULT_COLUMNS = (
     *("split", "model", "accuracy", "precision", "recall", "f1", "map"),
@@ -26,29 +29,38 @@ SPLIT_TITLES = {
 
 def write_up(findings: DroneStudy, notes: Sequence[str]) -> Document:
     page, dataset, protocols = Document("Drone study"), findings.dataset, findings.protocols
-    counts = zip(dataset.classes, np.bincount(dataset.labels), strict=True)
+    labelled = dataset.labels != UNLABELLED
+    counts = zip(dataset.classes, np.bincount(dataset.labels[labelled]), strict=True)
     page.text(
-        f"{len(dataset.photos):,} photos ({', '.join(f'{n:,} {name}' for name, n in counts)}) in "
-        f"{len(np.unique(dataset.groups)):,} groups of near-duplicates. The teacher is "
-        f"{findings.recipe.teacher}, frozen, under a dense head. LDDm-CNN trains for "
-        f"{findings.recipe.epochs} epochs on augmented photos and keeps the one that validates "
-        f"best. Seed {findings.options.seed}."
+        f"{labelled.sum():,} photos ({', '.join(f'{n:,} {name}' for name, n in counts)}) in "
+        f"{len(np.unique(dataset.groups[labelled])):,} groups of near-duplicates. The teacher is "
+        f"{findings.recipe.teacher}, frozen, under a dense head. The other networks train for "
+        f"{findings.recipe.epochs} epochs on the photos and their mirror images, and keep the "
+        f"epoch that validates best. The teacher sees both views. Seed {findings.options.seed}."
     )
+    if not labelled.all():
+        page.text(
+            f"One student also learns from {(~labelled).sum():,} photos that only the teacher has "
+            "labelled, with the paper's α and T. Each of its epochs draws as many of them as there "
+            "are training photos. This is not in the paper."
+        )
     for note in notes:
         page.text(note)
+    add_claims(page, claims.claims(protocols["random"].results), claims.RULE)
     _add_results(page, findings)
     _add_search(page, findings)
     for name, protocol in protocols.items():
         page.heading(SPLIT_TITLES[name])
+        page.figure("Accuracy by epoch (Figures 5, 7 and 9b)", _curves(protocol, "accuracy"))
         page.figure(
-            "Learning curves (Figures 5 to 8)",
-            _curves(protocol),
+            "Loss by epoch (Figures 6 and 8)",
+            _curves(protocol, "loss"),
             "A distilled student's training loss includes the teacher's term; validation loss is "
             "cross-entropy alone.",
         )
-        figure = new_figure(9, 3)
-        for axes, (model, one) in zip(figure.subplots(1, 3), protocol.results.items(), strict=True):
-            draw_confusion(axes, one.metrics, model)
+        figure, panels = new_panels(list(protocol.results))
+        for model, axes in panels.items():
+            draw_confusion(axes, protocol.results[model].metrics, model)
         page.figure("Test photos", figure)
     points = [
         {"split": name, "model": model, "epoch": epoch, **asdict(point)}
@@ -69,15 +81,18 @@ def _add_results(page: Document, findings: DroneStudy) -> None:
         for model, result in protocol.results.items()
     ]
     theirs = [("as published", *row[:5], None, *row[5:]) for row in published.TABLE_2]
-    cached = f" Its outputs for {findings.cached_photos:,} photos were already cached."
+    baselines = [("as published", *row, *[None] * 7) for row in published.FIGURE_9]
+    cached = f" Its outputs for {findings.cached_views:,} views were already cached."
     page.table(
         "results",
-        "Test results (Table 2)",
-        pl.DataFrame(ours + theirs, RESULT_COLUMNS, orient="row"),
+        "Test results (Table 2 and Figure 9a)",
+        pl.DataFrame([*ours, *theirs, *baselines], RESULT_COLUMNS, orient="row"),
         "Precision, recall, F1 and mAP are means over the classes; the paper defines mAP but gives "
         "none. Size is four bytes a parameter. The abstract's 96% and 102,000 parameters "
         "contradict the paper's Table 2, which is followed here. The teacher's time includes "
-        f"running it over the photos.{cached if findings.cached_photos else ''}",
+        "running it over the photos. The paper does not describe its plain and lightweight CNNs, "
+        "so ours are stand-ins, trained without a teacher. Its YOLO is not run."
+        f"{cached if findings.cached_views else ''}",
     )
     sizes = [
         (name, *map(len, protocol.split.parts.values()), protocol.leaked)
@@ -155,24 +170,20 @@ def _trace(protocols: dict[str, SplitResults]) -> Figure:
             places.plot(*place, "o", color=line.get_color())
             places.annotate(number, place, (4, 2), textcoords="offset points", fontsize=8)
     places.plot(published.ALPHA, published.TEMPERATURE, "k*", label="as published")
-    scores.set(xlabel="DistillationTrial", ylabel="Validation accuracy")
+    scores.set(xlabel="Trial", ylabel="Validation accuracy")
     scores.xaxis.set_major_locator(MaxNLocator(integer=True))
     places.set(xlabel="α", ylabel="T", xlim=(-0.05, 1.08), ylim=(0.5, 10.7))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)
     return figure
 
 
-def _curves(protocol: SplitResults) -> Figure:
-    figure = new_figure(9, 4.6)
-    columns = figure.subplots(2, 3, sharex="col").T
-    for (accuracy, loss), (model, result) in zip(columns, protocol.results.items(), strict=True):
-        epochs, curve = range(1, len(result.curve) + 1), result.curve
-        accuracy.plot(epochs, [point.accuracy for point in curve], label="training")
-        accuracy.plot(epochs, [point.validation_accuracy for point in curve], label="validation")
-        loss.plot(epochs, [point.loss for point in curve])
-        loss.plot(epochs, [point.validation_loss for point in curve])
-        accuracy.set(title=model, ylabel="Accuracy", ylim=(0, 1.02))
-        loss.set(xlabel="Epoch", ylabel="Loss")
-        loss.xaxis.set_major_locator(MaxNLocator(integer=True))
-    columns[0][0].legend(frameon=False)
+def _curves(protocol: SplitResults, measure: str) -> Figure:
+    figure, panels = new_panels(list(protocol.results))
+    for model, axes in panels.items():
+        curve = protocol.results[model].curve
+        for name, field in (("training", measure), ("validation", f"validation_{measure}")):
+            axes.plot(range(1, len(curve) + 1), [getattr(one, field) for one in curve], label=name)
+        axes.set(title=model, xlabel="Epoch", ylim=(0, 1.02 if measure == "accuracy" else None))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.axes[0].legend(frameon=False)
     return figure

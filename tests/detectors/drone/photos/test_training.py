@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -9,16 +10,20 @@ import polars as pl
 import timm
 import torch
 from drawn_photos import CLASSES, drawn_photo, scenery, write_class_folders
+from PIL import ImageOps
 from safetensors.torch import save_file
 
 import edgewarden
 from edgewarden.detectors.drone.training.collection import part_of
-from edgewarden.detectors.drone.training.photos import networks
+from edgewarden.detectors.drone.training.photos import networks, students
 from edgewarden.detectors.drone.training.photos.cutouts import cut_out
+from edgewarden.detectors.drone.training.photos.dataset import PhotoSet
 from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
-from edgewarden.detectors.drone.training.photos.teacher import TIMM_NAMES, embed
+from edgewarden.detectors.drone.training.photos.students import TrainingRun
+from edgewarden.detectors.drone.training.photos.teacher import TIMM_NAMES, Teacher, embed
 from edgewarden.detectors.drone.training.photos.views import Views
 from edgewarden.detectors.drone.training.samples import Sample, sampling_chances
+from edgewarden.training.examples import UNLABELLED
 
 pytestmark = pytest.mark.deep
 
@@ -39,8 +44,8 @@ def test_lddm_is_table_1():
         rows.append((type(layer).__name__, tuple(x.shape[1:]), networks.count_parameters(layer)))
     assert rows[1:] == [
         ("Conv2d", (32, 248, 248), 896),
-        ("ReLU", (32, 248, 248), 0),
         ("MaxPool2d", (32, 124, 124), 0),
+        ("ReLU", (32, 124, 124), 0),  # commutes with the pooling
         ("Dropout", (32, 124, 124), 0),
         ("BatchNorm2d", (32, 124, 124), 128),
         ("Dropout", (32, 124, 124), 0),
@@ -95,10 +100,34 @@ def test_the_teachers_outputs_are_cached_by_content(tmp_path):
     first = embed(SMALL_TEACHER, [scenery(0), scenery(1), scenery(2)])
     second = embed(SMALL_TEACHER, [scenery(3), scenery(1)])
     assert (first.cached, second.cached) == (0, 1)
-    assert np.array_equal(first.features[1], second.features[1])
+    assert np.array_equal(first.features[0, 1], second.features[0, 1])
     for entry in (tmp_path / "cache").rglob("*.npy"):
         entry.write_bytes(b"cut off")
-    assert np.array_equal(embed(SMALL_TEACHER, [scenery(0)]).features[0], first.features[0])
+    again = embed(SMALL_TEACHER, [scenery(0), scenery(1), scenery(2)])
+    assert np.array_equal(again.features, first.features)
+
+
+def test_each_view_is_taught_the_teachers_answer_for_that_view(monkeypatch):
+    """The teacher's answer is the bright side, which only the mirror image has on the right."""
+    inputs = np.zeros((12, 4, 4, 3), np.uint8)
+    inputs[:, :, 0] = 255
+    labels = np.array([0, 1] * 5 + [UNLABELLED] * 2)
+    dataset = PhotoSet([None] * 10, inputs, labels[:10], np.arange(10), ("left", "right"))
+    teacher = Teacher(np.float32([[[0.9, 0.1]] * 12, [[0.1, 0.9]] * 12]), 0, [], 0)
+    split = dataset.split(0)
+    run = TrainingRun(replace(dataset, labels=labels), split, 0, "soft", teacher, 0.5, 1, True)
+    batches = []
+    monkeypatch.setattr(
+        students, "fit_network", lambda _, each, *__, **___: batches.extend(each(0))
+    )
+    monkeypatch.setattr(networks, "as_graph", lambda *_: None)
+    students.RECIPES["lddm"].train(run)
+    pixels, taught, logits = (np.concatenate(column) for column in zip(*batches, strict=True))
+    assert (len(taught), set(taught)) == (2 * len(split.train), {0, 1})
+    assert set(logits.argmax(axis=1)) == {0, 1}
+    assert np.array_equal(logits.argmax(axis=1), pixels[:, 0, -1, 0] > 0)
+    both = embed(SMALL_TEACHER, [scenery(0), ImageOps.mirror(scenery(0))], mirrored=True).features
+    assert np.abs(both[1, 0] - both[0, 1]).sum() < np.abs(both[1, 0] - both[0, 0]).sum() / 3
 
 
 def test_the_papers_resnet50v2_runs_as_a_teacher(tmp_path):
@@ -108,7 +137,7 @@ def test_the_papers_resnet50v2_runs_as_a_teacher(tmp_path):
     save_file(model.state_dict(), tmp_path / "model.safetensors")
     config = {"architecture": "resnetv2_50", "pretrained_cfg": model.pretrained_cfg}
     (tmp_path / "config.json").write_text(json.dumps(config))
-    assert embed(f"local-dir:{tmp_path}", [scenery(0)]).features.shape == (1, 2048)
+    assert embed(f"local-dir:{tmp_path}", [scenery(0)]).features.shape == (1, 1, 2048)
 
 
 def test_a_student_learns_and_its_file_gives_the_same_answers(tmp_path):

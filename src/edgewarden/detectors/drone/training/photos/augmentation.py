@@ -1,7 +1,6 @@
-"""Random changes that leave a picture's class alone, and the paper's views of a photo."""
+"""Random changes that leave a picture's class alone."""
 
 import math
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -10,8 +9,6 @@ from PIL import Image
 from edgewarden.detectors.drone.photos.images import Pixels
 
 BILINEAR = Image.Resampling.BILINEAR
-ASPECTS = (0.9, 1.9)  # width over height, drawn alike for every class
-RESHAPING = (0.75, 1.7)  # limits on changing a photo's aspect: more would crop its subject away
 
 
 class Augmentation:
@@ -48,21 +45,3 @@ class Augmentation:
         offset = (1 - contrast) * np.mean(cv2.mean(pixels)[:3]) + self.random.normal(0, 14)
         matrix = np.hstack([gains * contrast * colour, np.full((3, 1), offset)])
         return np.asarray(cv2.transform(pixels, matrix), np.uint8)
-
-
-class PaperViews(Augmentation):
-    """Reframes and flips a photo, as the paper does, and varies the light."""
-
-    def __init__(self, photos: Sequence[Image.Image], seed: int) -> None:
-        super().__init__(seed)
-        self.photos = photos
-
-    def draw(self, row: int, side: int) -> Pixels:
-        photo = self.photos[row]
-        widening = np.clip(self._between(*ASPECTS) * photo.height / photo.width, *RESHAPING)
-        zoom = self.random.uniform(0.85, 1)
-        size = zoom * np.array([photo.width * min(widening, 1), photo.height / max(widening, 1)])
-        left, top = corner = (photo.size - size) * self.random.beta(2, 2, 2)
-        right, bottom = np.minimum(corner + size, photo.size)
-        view = photo.resize((side, side), BILINEAR, (left, top, right, bottom))
-        return self._relight(self._turn(np.asarray(view)))

@@ -30,9 +30,6 @@ class PhotoSet:
     groups: Labels
     classes: tuple[str, ...]
 
-    def photos_at(self, rows: Labels) -> list[Image.Image]:
-        return [self.photos[row] for row in rows]
-
     def split(
         self, seed: int, fractions: tuple[float, float, float] = FRACTIONS, grouped: bool = True
     ) -> Split:

@@ -11,6 +11,7 @@ from torch import nn
 
 from edgewarden.errors import InputError
 from edgewarden.models.onnx_model import OnnxModel
+from edgewarden.training.dropout import Dropout
 from edgewarden.training.torch_models import to_onnx
 
 LDDM_SIDE = 250
@@ -30,18 +31,25 @@ class FromPixels(nn.Module):
         return (pixels.permute(0, 3, 1, 2).float() - self.mean) * self.gain
 
 
+class Flatten(nn.Module):
+    """Channels last, as in Keras. In PyTorch's order, training takes nearly twice as long."""
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        return maps.permute(0, 2, 3, 1).flatten(1)
+
+
 def lddm(classes: int) -> nn.Module:
     """Table 1 of the paper, layer for layer, on pixels scaled from 0 to 1."""
     pooled_side = (LDDM_SIDE - 2) // 2
     return nn.Sequential(
         FromPixels((0.0, 0.0, 0.0), (1.0, 1.0, 1.0)),
         nn.Conv2d(3, LDDM_FILTERS, 3),  # 248 x 248 x 32
-        nn.ReLU(inplace=True),
         nn.MaxPool2d(2),  # 124 x 124 x 32
-        nn.Dropout(LDDM_DROPOUT),
+        nn.ReLU(),  # the paper has it before the pooling: the same values, at four times the work
+        Dropout(LDDM_DROPOUT),
         nn.BatchNorm2d(LDDM_FILTERS),
-        nn.Dropout(LDDM_DROPOUT),
-        nn.Flatten(),  # 492,032
+        Dropout(LDDM_DROPOUT),
+        Flatten(),  # 492,032
         nn.Linear(pooled_side**2 * LDDM_FILTERS, classes),
     )
 

@@ -14,7 +14,6 @@ from edgewarden.detectors.drone.training.photos.teacher import embed, fit_teache
 from edgewarden.errors import InputError
 from edgewarden.models.model import Model
 from edgewarden.sources import Intake, Source
-from edgewarden.training.distillation import targets_for
 from edgewarden.training.fitting import Fit, assemble
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
@@ -40,7 +39,8 @@ def train_on_photos(sources: Sequence[Source], options: TrainOptions, intake: In
     training: dict[str, Any] = {"epochs": recipe.epochs}
     teacher = None
     if strategy != "direct":
-        teacher = fit_teacher(embed(recipe.teacher, dataset.photos), split, options.seed)
+        embeddings = embed(recipe.teacher, dataset.photos, recipe.mirrors)
+        teacher = fit_teacher(embeddings, split, options.seed)
         if options.tune:
             best = best_trial(search_distillation(recipe, dataset, split, teacher, options))
             alpha, temperature = best.alpha, best.temperature
@@ -48,10 +48,8 @@ def train_on_photos(sources: Sequence[Source], options: TrainOptions, intake: In
     if strategy == "soft":
         training |= {"alpha": alpha, "temperature": temperature}
     fit_split = split if recipe.stops_early else _also_training_on_validation(split)
-    train = fit_split.train
-    scores = teacher.scores[train.x] if teacher else None
-    targets = targets_for(strategy, train.y, scores, alpha, temperature)
-    student = recipe.train(TrainingRun(dataset, fit_split, targets, options.seed))
+    run = TrainingRun(dataset, fit_split, options.seed, strategy, teacher, alpha, temperature)
+    student = recipe.train(run)
     train, validation, test = (
         replace(one, x=dataset.inputs[one.x]) for one in split.parts.values()
     )

@@ -14,7 +14,7 @@ from edgewarden.detectors.drone.training.photos.batches import with_targets
 from edgewarden.detectors.drone.training.photos.dataset import PhotoSet
 from edgewarden.detectors.drone.training.photos.students import PhotoRecipe, TrainingRun
 from edgewarden.detectors.drone.training.photos.teacher import Teacher
-from edgewarden.training.distillation import Targets, targets_for
+from edgewarden.training.distillation import Targets
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
 from edgewarden.training.torch_models import Batch, fit_network
@@ -42,10 +42,9 @@ def search_distillation(
     def objective(trial: optuna.Trial) -> float:
         alpha = trial.suggest_float("alpha", 0, 1)
         temperature = trial.suggest_int("temperature", 1, 10)  # whole, as in the paper
-        targets = targets_for("soft", train.y, teacher.scores[train.x], alpha, temperature)
+        run = TrainingRun(dataset, split, options.seed, "soft", teacher, alpha, temperature)
         if options.tune_on == "proxy":
-            return _proxy_accuracy(small, split, targets, options.seed)
-        run = TrainingRun(dataset, split, targets, options.seed)
+            return _proxy_accuracy(small, split, run.targets(train.x), options.seed)
         network = recipe.train(run).network
         predicted = network.predict(dataset.inputs[validation.x])
         return float(np.mean(predicted == validation.y))
