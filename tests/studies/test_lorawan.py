@@ -27,6 +27,11 @@ def test_the_study_writes_every_table_and_figure(tmp_path):
     assert len(pl.read_csv(tmp_path / "out/trials_without_noise.csv")) == 2 * 2 * 10
     assert "quick form" in page
     assert "97.760 ± 0.012" in page
+    verdicts = dict(
+        pl.read_csv(tmp_path / "out/claims.csv").select("The paper says", "Here").rows()
+    )
+    assert verdicts["RSSI and battery level carry nearly everything"] == "holds"
+    assert verdicts["Two units are too few to match the teacher"] == "does not hold"
 
 
 def test_the_papers_own_names_and_two_classes_are_taken_as_they_are(tmp_path):

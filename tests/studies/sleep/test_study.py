@@ -1,9 +1,11 @@
+import os
 from functools import partial
 from itertools import combinations
 
 import numpy as np
 import polars as pl
 import pytest
+from joblib import cpu_count, parallel_config
 
 import edgewarden
 from edgewarden.detectors.sleep.readers.runs import read_runs
@@ -13,6 +15,7 @@ from edgewarden.errors import InputError
 from edgewarden.sources import Intake, find_sources
 from edgewarden.studies import sleep as study
 from edgewarden.studies.sleep import experiments, protocols, tables
+from edgewarden.studies.sleep.result_cache import ResultCache, Task
 from edgewarden.training.options import StudyOptions
 
 QUICK = StudyOptions(quick=True, epochs=1)
@@ -53,6 +56,8 @@ def small(monkeypatch):
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "forest", {"n_estimators": 3})
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "ann", {"units_0": 8, "units_1": 8})
     monkeypatch.setitem(experiments.QUICK_SETTINGS, "lstm", {"units_1": 4, "units_2": 4})
+    with parallel_config("sequential"):  # other processes would not see the patches
+        yield
 
 
 def test_the_papers_protocols_split_the_long_runs_as_it_says(corpus):
@@ -67,9 +72,6 @@ def test_the_papers_protocols_split_the_long_runs_as_it_says(corpus):
     for plan in (temporal, chronological):
         train, validation, test = map(corpus.progress, (plan.train, plan.validation, plan.test))
         assert train.max() < validation.min() <= validation.max() < test.min()
-    when = corpus.progress(chronological.train)
-    for learn, score in protocols.forward_folds(corpus, chronological.train, 3):
-        assert when[learn].max() <= when[score].min()
 
 
 def test_each_run_is_tested_once_by_models_that_saw_none_of_it(corpus):
@@ -84,6 +86,40 @@ def test_each_run_is_tested_once_by_models_that_saw_none_of_it(corpus):
 def test_a_correlation_ratio_is_the_share_of_variance_between_classes():
     x = np.array([[1, 0, 5, 0], [1, 2, 5, 2], [3, 0, 5, 2], [3, 2, 5, 4]], np.float32)
     assert tables.correlation_ratios(x, np.array([0, 0, 2, 2])).tolist() == [1, 0, 0, 0.5]
+
+
+def test_work_is_shared_among_processes_and_done_once(tmp_path):
+    cache = ResultCache(tmp_path)
+    powers = [Task(k, partial(pow, 2, k)) for k in range(5)]
+    *found, worker = cache.results([*powers, Task("worker", os.getpid)], int, "")
+    assert found == [1, 2, 4, 8, 16]
+    assert (worker != os.getpid()) == (cpu_count() > 1)
+    assert cache.results([Task(3, os.abort), Task(5, partial(pow, 2, 5))], int, "") == [8, 32]
+
+
+def test_a_search_reads_no_test_record_and_keeps_the_papers_trees(
+    corpus, small, tmp_path, monkeypatch
+):
+    searched, best_settings = [], experiments.best_settings
+
+    def watched(arch, split, targets, folds, fixed, options):
+        searched.append(split.train)
+        return best_settings(arch, split, targets, folds, fixed, options)
+
+    monkeypatch.setattr(experiments, "best_settings", watched)
+    monkeypatch.setattr(
+        experiments, "fit_student", lambda *_, **__: edgewarden.load("sleep").predictor
+    )
+    for name, value in (("TRIALS", 2), ("SEARCH_ROWS", 100), ("FEW_TREES", 2)):
+        monkeypatch.setattr(experiments, name, value)
+    monkeypatch.setitem(experiments.PAPER_SETTINGS["forest"], "n_estimators", 50)
+    results = experiments.Experiments(corpus, StudyOptions(), ResultCache(tmp_path)).run(["forest"])
+    (sample,), (outcome,) = searched, results.outcomes["paper's split", "forest"]
+    tested = corpus.examples(sample.features).x[outcome.rows]
+    assert len(sample) == 100
+    assert not set(map(bytes, sample.x)) & set(map(bytes, tested))
+    assert (results.trials, results.settings["forest"]["n_estimators"]) == (2, 50)
+    assert len(results.outcomes["cross-validation", "forest"]) == 10
 
 
 @pytest.mark.deep
@@ -118,6 +154,9 @@ def test_an_interrupted_study_resumes_and_writes_every_table(sources, small, tmp
     forest = written["table7"].row(4, named=True)
     assert (forest["No cumulative"], forest["No cumulative, paper"]) == (1.0, 0.677)
     assert written["temporal_confusion"].select(pl.sum_horizontal(CLASSES).sum()).item() == 8 * 240
+    verdicts = dict(written["claims"].select("The paper says", "Here").rows())
+    assert verdicts["Logistic regression and the tree fit a mote, in 10 KB"] == "holds"
+    assert verdicts["The LSTM keeps 91% without them"] == "does not hold"  # after one epoch
     assert written["bandwidth"].row(2)[1:] == (48, 300, 13.5, 13.5)
     shipped = sum(array.nbytes for array in edgewarden.load("sleep").predictor.tensors().values())
     assert written["model_sizes"]["KB"][-1] == pytest.approx(shipped / 1000, abs=0.01)
@@ -133,6 +172,7 @@ def test_a_tuned_study_of_one_run_says_what_it_left_out(sources, small, tmp_path
     for words in ("the best of 2 trials", "LSTM were left out", "needs 3 runs or more"):
         assert words in page
     assert pl.read_csv(tmp_path / "table5.csv")["wormhole"].is_null().all()
+    assert pl.read_csv(tmp_path / "claims.csv")["Here"].to_list().count("not tested") == 4
 
 
 @pytest.mark.parametrize(

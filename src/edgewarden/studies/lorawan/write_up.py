@@ -8,7 +8,8 @@ import polars as pl
 
 from edgewarden.reports.document import Document, new_figure
 from edgewarden.reports.figures import draw_bars, draw_confusion
-from edgewarden.studies.lorawan import published, tables
+from edgewarden.studies.claims import add_claims
+from edgewarden.studies.lorawan import claims, published, tables
 from edgewarden.studies.lorawan.experiments import NETWORKS, OURS, PAPER, TEACHER, TrainedNetwork
 from edgewarden.studies.lorawan.tables import PUBLISHED, STRATEGY_NAMES, select
 from edgewarden.training.options import StudyOptions
@@ -47,6 +48,7 @@ def write_up(
         page.text(f"This is the quick form: {len(seeds)} seeds, where the paper has five.")
     if options.epochs:
         page.text(f"Training was cut short, at {options.epochs} epochs.")
+    add_claims(page, claims.claims(trials), claims.RULE)
     page.text(_finding(trials))
 
     shared = "; ".join(f"{a} and {b}, {count}" for (a, b), count in overlaps(split).items())

@@ -1,34 +1,21 @@
 """ROC curves and confusion matrices, a panel for each model."""
 
-import math
-
 import numpy as np
 import polars as pl
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import auc, roc_curve
 
 from edgewarden.detectors.sleep.records import CLASSES
 from edgewarden.models.model import Metrics
-from edgewarden.reports.document import new_figure
 from edgewarden.reports.figures import draw_confusion
+from edgewarden.studies.panels import new_panels
 from edgewarden.studies.sleep.experiments import Results
 from edgewarden.studies.sleep.tables import NAMES
-
-COLUMNS = 4
-PANEL_IN = 3.4
-
-
-def _panels(archs: list[str]) -> tuple[Figure, dict[str, Axes]]:
-    rows = math.ceil(len(archs) / COLUMNS)
-    figure = new_figure(COLUMNS * PANEL_IN, rows * PANEL_IN)
-    panels = {arch: figure.add_subplot(rows, COLUMNS, k) for k, arch in enumerate(archs, 1)}
-    return figure, panels
 
 
 def roc_curves(results: Results) -> tuple[Figure, pl.DataFrame]:
     """Each class against the rest, and their micro-average. The table holds the areas."""
-    figure, panels = _panels(list(results.settings))
+    figure, panels = new_panels(list(results.settings))
     areas = []
     for arch, axes in panels.items():
         rows, scores = results.pooled("paper's split", arch)
@@ -48,7 +35,7 @@ def roc_curves(results: Results) -> tuple[Figure, pl.DataFrame]:
 
 
 def confusion_matrices(metrics: dict[str, Metrics]) -> Figure:
-    figure, panels = _panels(list(metrics))
+    figure, panels = new_panels(list(metrics))
     for arch, axes in panels.items():
         draw_confusion(axes, metrics[arch], NAMES[arch])
     return figure

@@ -12,7 +12,6 @@ from edgewarden.detectors.sleep import paper
 from edgewarden.detectors.sleep.readers.runs import Run
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL
 from edgewarden.errors import InputError
-from edgewarden.models.model import Floats
 from edgewarden.training.examples import Examples
 from edgewarden.training.splits import FRACTIONS, Split
 from edgewarden.training.tuning.folds import Fold
@@ -59,7 +58,6 @@ class Corpus:
         self.mote_of = records.select(pl.struct("run", "device").rank("dense")).to_numpy()[:, 0]
         self.is_long = self.duration_s >= LONG_RUN_SHARE * self.duration_s.max()
         self.paper_rows = np.flatnonzero((self.y >= 0) & self.is_long[self.run_of])
-        self._columns: dict[tuple[str, ...], Floats] = {}
         counts = np.bincount(self.y[self.paper_rows])
         if (counts >= MIN_CLASS_RECORDS).sum() < max(2, np.count_nonzero(counts)):
             found = ", ".join(f"{n:,} {name}" for name, n in zip(CLASSES, counts, strict=False))
@@ -68,16 +66,13 @@ class Corpus:
                 f"labels or more, each with {MIN_CLASS_RECORDS} records. Give longer attack runs."
             )
 
-    def examples(self, features: tuple[str, ...], rows: Rows) -> Examples:
-        if features not in self._columns:
-            parts = [paper.CounterRows(features).feed(run.records) for run in self.runs]
-            self._columns[features] = np.concatenate(parts)
-        x, y, groups = self._columns[features][rows], self.y[rows], self.run_of[rows]
-        return Examples(x=x, y=y, groups=groups, features=features, classes=CLASSES)
+    def examples(self, features: tuple[str, ...]) -> Examples:
+        x = np.concatenate([paper.CounterRows(features).feed(run.records) for run in self.runs])
+        return Examples(x=x, y=self.y, groups=self.run_of, features=features, classes=CLASSES)
 
     def split(self, features: tuple[str, ...], plan: Plan) -> Split:
-        parts = (self.examples(features, rows) for rows in (plan.train, plan.validation, plan.test))
-        return Split(next(parts), next(parts), next(parts), "one of the study's protocols")
+        take = self.examples(features).take
+        return Split(take(plan.train), take(plan.validation), take(plan.test), "a study's protocol")
 
     def window_ends(self, rows: Rows) -> Rows:
         """Those of `rows` at which one of the LSTM's strided windows ends."""
@@ -152,9 +147,3 @@ def unseen_run_plans(corpus: Corpus, seed: int) -> list[Plan]:
 def stratified_folds(corpus: Corpus, rows: Rows, count: int, seed: int) -> list[Fold]:
     """The paper's cross-validation, blind to motes and to time."""
     return list(StratifiedKFold(count, shuffle=True, random_state=seed).split(rows, corpus.y[rows]))
-
-
-def forward_folds(corpus: Corpus, rows: Rows, count: int) -> list[Fold]:
-    """Time-aware cross-validation: each fold learns from all that came before it."""
-    blocks = np.array_split(np.argsort(corpus.progress(rows), kind="stable"), count + 1)
-    return [(np.concatenate(blocks[:fold]), blocks[fold]) for fold in range(1, count + 1)]

@@ -1,12 +1,16 @@
 """Lays the results out as one page, in the paper's order."""
 
 from edgewarden.reports.document import Document
-from edgewarden.studies.sleep import figures, tables
+from edgewarden.studies.claims import add_claims
+from edgewarden.studies.sleep import claims, figures, tables
 from edgewarden.studies.sleep.experiments import (
+    FEW_FOLDS,
+    FEW_TREES,
     LSTM_SEEDS,
-    QUICK_FOLDS,
     QUICK_ROWS,
-    QUICK_WINDOWS,
+    SEARCH_ROWS,
+    UNSEEN_ROWS,
+    WINDOWS_PER_ROW,
     Results,
 )
 from edgewarden.studies.sleep.protocols import RUN_FOLDS
@@ -20,15 +24,10 @@ def compose(results: Results, options: StudyOptions, notes: list[str]) -> Docume
         "Attacks in Internet of Things (IoT)”. They were measured on its authors' data, and the "
         "other columns on the runs below, so compare patterns and not digits."
     )
-    if options.quick:
-        document.text(
-            f"This is the quick form. The paper's models learn from at most {QUICK_ROWS:,} records "
-            f"({QUICK_WINDOWS:,} windows for the LSTM), with fewer trees and epochs and "
-            f"{QUICK_FOLDS} folds, and each test is on at most {QUICK_ROWS:,} records. Their "
-            "scores and sizes are not those of the full study. The student is trained in full."
-        )
+    document.text(_method(results, options))
     for note in notes:
         document.text(note)
+    add_claims(document, claims.claims(results), claims.RULE)
     document.table(
         "runs",
         "The runs, and their records of each label",
@@ -42,6 +41,29 @@ def compose(results: Results, options: StudyOptions, notes: list[str]) -> Docume
     return document
 
 
+def _method(results: Results, options: StudyOptions) -> str:
+    def sample(rows: int) -> str:
+        return f"at most {rows:,} records ({rows * WINDOWS_PER_ROW:,.0f} windows for the LSTM)"
+
+    if options.quick:
+        return (
+            f"This is the quick form. The paper's models learn from {sample(QUICK_ROWS)}, with "
+            f"fewer trees and epochs and {FEW_FOLDS} folds, and each test is on at most "
+            f"{QUICK_ROWS:,} records. Their scores and sizes are not those of the full study. "
+            "The student is trained in full."
+        )
+    search = (
+        f"Each search scores its trials on {sample(SEARCH_ROWS)} of the training part, in "
+        f"{FEW_FOLDS} folds, or for the LSTM on its validation part. It starts from the paper's "
+        "settings, and keeps its batch sizes, epochs and number of trees. "
+    )
+    return search * bool(results.trials) + (
+        "Under the paper's splits, models learn from every training record. With whole runs held "
+        f"out, the paper's models learn from {sample(UNSEEN_ROWS)}. There, in cross-validation and "
+        f"in a search, a forest has {FEW_TREES} trees. Every test record is scored."
+    )
+
+
 def _papers_split(document: Document, results: Results, options: StudyOptions) -> None:
     document.heading("The paper's random split")
     document.text(
@@ -52,7 +74,7 @@ def _papers_split(document: Document, results: Results, options: StudyOptions) -
     )
     document.table("table3", "Table 3. Correlation ratios", tables.correlations(results.corpus))
     document.table("table4", "Table 4. The models compared", tables.comparison(results))
-    source = f"the best of {options.tune} trials" if options.tune else "from the paper"
+    source = f"the best of {results.trials} trials" if results.trials else "from the paper"
     source += ", cut down for the quick form" * options.quick
     document.table("settings", f"Their settings, {source}", tables.settings(results))
     document.text('The class barrage is the one that the paper calls "Legitimate Request".')

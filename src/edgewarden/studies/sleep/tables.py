@@ -70,7 +70,7 @@ def correlation_ratios(x: Floats, y: Labels) -> Floats:
 
 
 def correlations(corpus: Corpus) -> pl.DataFrame:
-    examples = corpus.examples(paper.FEATURES, corpus.paper_rows)
+    examples = corpus.examples(paper.FEATURES).take(corpus.paper_rows)
     return _table(
         {"Feature": name, "η²": float(ratio), "η², paper": published.CORRELATION_RATIOS[name]}
         for name, ratio in zip(
