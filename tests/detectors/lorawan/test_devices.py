@@ -35,6 +35,14 @@ def test_a_jammer_that_pauses_is_one_incident():
     assert found.raised < at(25) < at(36) < found.end < at(39)
 
 
+def test_detect_says_what_a_log_cannot_show():
+    whole, partial = Intake(), Intake()
+    edgewarden.detect("lorawan", network(), intake=whole)
+    edgewarden.detect("lorawan", network().drop("frequency_hz"), intake=partial)
+    assert not whole.notes
+    assert partial.notes == ["The log has no frequencies, so it cannot show a jammed channel."]
+
+
 def test_an_attack_is_not_learned_so_the_next_is_caught_too():
     victim = device(1, hours=96).filter(one_in_five(12, 60), one_in_five(80, 84))
     first, second = incidents(network(victim, hours=96))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import cast
 
 from edgewarden.detectors.lorawan.readers import read_records
+from edgewarden.detectors.lorawan.readers.coverage import noting_gaps
 from edgewarden.detectors.protocol import Detector, Plugin, Predictions, Recording
 from edgewarden.errors import InputError
 from edgewarden.models.model import Model
@@ -32,7 +33,7 @@ def start(model: Model, intake: Intake) -> Detector:
 def recordings(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Recording]:
     if _on_columns(model):
         return _variant(model).recordings(model, sources, intake)
-    return iter([Recording("", read_records(sources, intake))])
+    return iter([Recording("", noting_gaps(read_records(sources, intake), intake))])
 
 
 def predict(model: Model, sources: Sequence[Source], intake: Intake) -> Iterator[Predictions]:

@@ -6,19 +6,11 @@ import polars as pl
 
 from edgewarden.detectors.live import Arrival, LiveInputs, LiveReader, Rejection
 from edgewarden.detectors.lorawan.readers import Message, read_messages
+from edgewarden.detectors.lorawan.readers.coverage import NEEDS
 from edgewarden.detectors.lorawan.readers.names import NameTable
 from edgewarden.sources import Intake
 
 _GATEWAY_TOPICS = ("event/stats", "state/conn")  # event/up has other networks' devices too
-# The columns, of which one is enough; what they are; and what is judged by them.
-_NEEDS = (
-    (["fcnt"], "frame counters", "lost frames, a jammed device or a replayed frame"),
-    (["rssi_dbm", "snr_db"], "signal levels", "whether loss is jamming or a weak link"),
-    (["gateway"], "gateway ids", "a silent or deaf gateway"),
-    (["frequency_hz"], "frequencies", "a jammed channel"),
-    (["battery_percent", "battery_v", "battery_low"], "battery readings", "a low battery"),
-    (["heard"], "gateway statistics", "how many of a gateway's receptions are damaged"),
-)
 
 
 class UplinkReader(LiveReader):
@@ -42,10 +34,10 @@ class UplinkReader(LiveReader):
 
     def coverage(self, records: pl.DataFrame) -> list[str]:
         return [
-            f"It has {what}, so it can show {shown}."
-            if records.select(pl.any_horizontal(pl.col(columns).is_not_null()).any()).item()
-            else f"So far it has no {what}. Without them it cannot show {shown}."
-            for columns, what, shown in _NEEDS
+            f"It has {need.what}, so it can show {need.shows}."
+            if need.is_met(records)
+            else f"So far it has no {need.what}. Without them it cannot show {need.shows}."
+            for need in NEEDS
         ]
 
 
