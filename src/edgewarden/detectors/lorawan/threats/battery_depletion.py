@@ -45,7 +45,7 @@ JOIN_STORM = BurstRule(
 )
 RATE, SLOW, DRAIN = "rate", "slow", "drain"  # the first two are also the names of their CUSUMs
 SEVERE_FACTOR = 10  # times the usual rate: a year's battery goes in weeks
-LONG_BURST = 120  # transmissions more than usual
+LONG_BURST, LONG_BURST_S = 120, 6 * HOUR_S  # transmissions more than usual, or time
 NOTABLE_AIRTIME = 1.5  # times the usual
 # The latest intervals, and how alike a new setting makes them.
 STEADY_UPLINKS, STEADY_RATIO = 8, 1.3
@@ -80,7 +80,7 @@ def _rate_severity(device: Record, episode: Episode) -> Severity:
     sent, span_s = _sent_since(device, episode, ended=False)
     usual = episode.marks["rate"] * span_s / HOUR_S
     bursty = device["jitter"] >= STEADY_JITTER or device["rate"]["volatility"] > HOLD_NATS**2
-    if bursty and sent - usual < LONG_BURST:
+    if bursty and sent - usual < LONG_BURST and span_s < LONG_BURST_S:
         return "low"
     return "high" if sent > SEVERE_FACTOR * usual else "medium"
 

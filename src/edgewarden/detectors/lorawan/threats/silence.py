@@ -22,6 +22,7 @@ GROUPING = Grouping(
     "Check what they share: power, a site, or the gateway's antenna and its surroundings.",
 )
 SAME_PERIOD, SAME_SIGNAL_DB = 0.02, 5.0  # how alike a device is before and after a rejoin
+REJOIN_PERIODS = 6  # an address that begins later than this is more likely a neighbour's
 REJOINED = "It seems to have joined again, under another address."
 DEPENDABLE_LOSS, DEPENDABLE_PAUSE = 0.3, 8.0  # of its frames, and in periods
 FADING_DB = 2.0  # of SNR, as the mean of its last uplinks
@@ -55,7 +56,7 @@ def _severity(device: Record, for_long: bool) -> Severity:
     dependable = (
         device["loss"] < DEPENDABLE_LOSS
         and device["pause_s"] < DEPENDABLE_PAUSE * device["period_s"]
-        and not _was_fading(device)
+        and (for_long or not _was_fading(device))
     )
     if device["addressed"]:
         lasting = device["uplinks"] * device["period_s"] > LASTING_SESSION_S
@@ -96,9 +97,11 @@ def describe_device(context: Context, slot: int, episode: Episode, ended: bool) 
 
 
 def _has_rejoined(network: NetworkState, silent: Record) -> bool:
-    """A rejoin changes the address. Has a new one, just like this one, begun since?"""
+    """A rejoin changes the address. Has a new one, just like this one, begun soon after?"""
     ring, devices = network.clock["fresh"], network.devices
-    since = (devices["session"][ring] > silent["heard"]) & (devices["uplinks"][ring] >= 2)
+    after_s = devices["session"][ring] - silent["heard"]
+    soon = (after_s > 0) & (after_s < REJOIN_PERIODS * silent["period_s"])
+    since = soon & (devices["uplinks"][ring] >= 2)
     if not since.any():
         return False
     fresh = ring[since]
