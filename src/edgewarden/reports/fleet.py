@@ -1,21 +1,25 @@
 """A table of devices or gateways as the console shows it: found by any name, sorted and paged."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
+import numpy as np
 import polars as pl
 from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
 from edgewarden.detectors.display import Kind, Quantity
 from edgewarden.incidents import SEVERITIES, Severity
 
 # People type an id in either case, and with any of these in it.
-_IGNORED = r"^0x|[\s:._-]"
+_SEPARATOR = r"[\s:._-]"
 _OPTIONAL = {"name": pl.String(), "tags": pl.List(pl.String), "warning": pl.String()}
 _RANKS = {severity: rank for rank, severity in enumerate(SEVERITIES, 2)}
 
+Troubled = Mapping[tuple[str, str], Severity]  # by feed and id
+Mask, RowNumbers = NDArray[np.bool_], NDArray[np.uint32]
 Limit = Annotated[int, Meta(ge=0, le=500)]
 Text = Annotated[str, Meta(max_length=200)]
 
@@ -36,7 +40,12 @@ class FleetQuery(Page):
 
 
 def compact(text: str) -> str:
-    return re.sub(_IGNORED, "", text.lower())
+    return re.sub(f"^0x|{_SEPARATOR}", "", text.lower())
+
+
+def _spellings(typed: str) -> str:
+    """A pattern for a compact text, in any case and with any separators."""
+    return "(?i)" + f"{_SEPARATOR}*".join(["", *map(pl.escape_regex, typed), ""])
 
 
 class Fleet:
@@ -54,30 +63,34 @@ class Fleet:
         return len(self.table)
 
     @cached_property
-    def _name_order(self) -> pl.DataFrame:
-        """Sort keys that put the named ones first, and "sensor-9" before "sensor-10"."""
-        label = pl.col("label")
-        labels = self.table.select(
-            unnamed=pl.col("name").is_null(),
-            label=pl.coalesce("name", self.kind).str.to_lowercase(),
+    def _by_name(self) -> RowNumbers:
+        """Row numbers, with the named ones first and "sensor-9" before "sensor-10"."""
+        label = pl.coalesce("name", self.kind).str.to_lowercase()
+        key = pl.concat_str(
+            pl.col("name").is_null().cast(pl.UInt8),
+            label.str.strip_chars_end("0123456789"),
+            pl.lit(" "),
+            label.str.len_bytes() + 1000,  # so that lengths sort as text
+            label,
         )
-        stem, length = label.str.strip_chars_end("0123456789"), label.str.len_bytes()
-        return labels.select("unnamed", stem.alias("stem"), length.alias("length"), label)
+        return self.table.lazy().select(key.arg_sort()).collect().to_series().to_numpy()
 
-    @cached_property
-    def _words(self) -> pl.Series:
-        """As in "mote|3|pump|cold store;weak link": only an id or a name is between two bars."""
-        more = pl.concat_str(
-            pl.col("tags").list.join(";"), "warning", separator=";", ignore_nulls=True
-        )
-        words = pl.concat_str(
-            pl.lit(self.noun), self.kind, "name", more, separator="|", ignore_nulls=True
-        )
-        return self.table.select(words.str.to_lowercase().str.replace_all(_IGNORED, "")).to_series()
-
-    def _is_called(self, text: str) -> pl.Series:
+    def _is_called(self, text: str) -> pl.Expr:
+        """The id may follow its noun, as in "mote 3"."""
         typed = compact(text)
-        return self._words.str.contains_any([f"|{typed}|", f"|{typed.removeprefix(self.noun)}|"])
+        has_id = pl.col(self.kind).str.contains(
+            f"^(0x)?{_spellings(typed.removeprefix(self.noun))}$"
+        )
+        return has_id | pl.col("name").str.contains(f"^{_spellings(typed)}$")
+
+    def _mentions(self, word: str) -> pl.Expr:
+        typed = compact(word)
+        pattern = _spellings(typed)
+        return pl.any_horizontal(
+            pl.col(self.kind).str.contains(_spellings(typed.removeprefix(self.noun))),
+            pl.col("name", "warning").str.contains(pattern),
+            pl.col("tags").list.join(";").str.contains(pattern),
+        )
 
     def called(self, text: str) -> list[tuple[str, str, str | None]]:
         """The feed, id and name of the one with this id, or else of those with that name or with
@@ -96,72 +109,73 @@ class Fleet:
     def names(self) -> dict[str, str]:
         return dict(self.table.select(self.kind, "name").drop_nulls().iter_rows())
 
-    def _with_state(self, troubled: Mapping[tuple[str, str], Severity]) -> pl.DataFrame:
-        """Adds the `severity` of each one's worst open incident, and the `attention` it needs."""
+    def _states(self, troubled: Troubled) -> pl.DataFrame:
+        """The `severity` of each one's worst open incident, and the `attention` that it needs.
+
+        They are kept apart from the table, since adding a column can copy all of it.
+        """
         schema = dict.fromkeys(("feed", self.kind, "severity"), pl.String)
-        worst = pl.DataFrame([(*key, each) for key, each in troubled.items()], schema, orient="row")
-        joined = self.table.select("feed", self.kind).join(
-            worst, ["feed", self.kind], "left", maintain_order="left"
-        )
+        worst = pl.LazyFrame([(*key, each) for key, each in troubled.items()], schema, orient="row")
         attention = pl.coalesce(
             pl.col("severity").replace_strict(_RANKS, default=None, return_dtype=pl.Int32),
             pl.when(pl.col("warning").is_not_null()).then(1).when("learning").then(-1).otherwise(0),
         )
-        return self.table.with_columns(joined["severity"]).with_columns(attention=attention)
+        joined = self.table.lazy().join(worst, ["feed", self.kind], "left", maintain_order="left")
+        return joined.select("severity", attention=attention).collect()
 
-    def row(self, id: str, troubled: Mapping[tuple[str, str], Severity]) -> dict[str, Any]:
-        return self._with_state(troubled).filter(pl.col(self.kind) == id).row(0, named=True)
+    def _rows(self, numbers: Iterable[int], states: pl.DataFrame) -> list[dict[str, Any]]:
+        return [self.table.row(n, named=True) | states.row(n, named=True) for n in numbers]
 
-    def listing(
-        self, query: FleetQuery, troubled: Mapping[tuple[str, str], Severity]
-    ) -> dict[str, Any]:
+    def row(self, id: str, troubled: Troubled) -> dict[str, Any]:
+        return self._rows((self.table[self.kind] == id).arg_true(), self._states(troubled))[0]
+
+    def listing(self, query: FleetQuery, troubled: Troubled) -> dict[str, Any]:
         """The counts of the whole table, and one page of the rows that match."""
-        table = self._with_state(troubled)
-        # Only row numbers are filtered and sorted, to spare copies of a large table.
-        matches = table.with_columns(matches=self._condition(query))["matches"].fill_null(False)
-        page = table[self._in_order(table, matches, query)].to_dicts() if query.limit else []
-        severities = table["severity"].drop_nulls()
+        states = self._states(troubled)
+        matches = self._matches(query, states)
+        ordered = self._in_order(matches, query, states) if query.limit else np.zeros(0, int)
+        severities = states["severity"].drop_nulls()
         return {
             "noun": self.noun,
             "quantities": self.quantities,
-            "known": len(table),
-            "learning": table["learning"].sum(),
+            "known": len(self),
+            "learning": self.table["learning"].sum(),
             "troubled": len(severities),
             "worst": max(severities.unique(), key=SEVERITIES.index, default=None),
-            "warned": table["warning"].count(),
-            "matching": matches.sum(),
-            f"{self.kind}s": page,
+            "warned": self.table["warning"].count(),
+            "matching": int(matches.sum()),
+            f"{self.kind}s": self._rows(ordered[query.offset :][: query.limit].tolist(), states),
         }
 
-    def _condition(self, query: FleetQuery) -> pl.Expr:
-        states = {
-            "incident": pl.col("severity").is_not_null(),
-            "warning": pl.col("warning").is_not_null(),
-            "learning": pl.col("learning"),
-        }
-        wanted = states.get("learning" if query.learning else query.state, pl.lit(True))
+    def _where(self, condition: pl.Expr) -> Mask:
+        return self.table.select(condition.fill_null(False)).to_series().to_numpy()
+
+    def _matches(self, query: FleetQuery, states: pl.DataFrame) -> Mask:
+        matches = np.ones(len(self), bool)
+        match "learning" if query.learning else query.state:
+            case "incident":
+                matches &= states["severity"].is_not_null().to_numpy()
+            case "warning":
+                matches &= self._where(pl.col("warning").is_not_null())
+            case "learning":
+                matches &= self._where(pl.col("learning"))
         if query.gateway:
-            has_gateways = "gateway" in self.table.columns
-            wanted &= pl.col("gateway") == query.gateway if has_gateways else pl.lit(False)
+            matches &= "gateway" in self.table and self._where(pl.col("gateway") == query.gateway)
         for word in query.search.split():
-            wanted &= self._words.str.contains(compact(word), literal=True)
-        return wanted
+            matches &= self._where(self._mentions(word))
+        return matches
 
-    def _in_order(self, table: pl.DataFrame, matches: pl.Series, query: FleetQuery) -> pl.Series:
-        """The page's row numbers. What is called exactly what was typed comes first."""
-        column, descending = query.sort.removeprefix("-"), query.sort.startswith("-")
-        keys = [(key, False) for key in self._name_order]
-        if column in table.columns and table[column].dtype.is_numeric():
-            keys.insert(0, (table[column].alias("value"), descending))
+    def _in_order(self, matches: Mask, query: FleetQuery, states: pl.DataFrame) -> RowNumbers:
+        """What is called exactly what was typed comes first, and ties go by name."""
+        name, sign = query.sort.removeprefix("-"), -1 if query.sort.startswith("-") else 1
+        column = (states if name in states else self.table).get_column(name, default=None)
+        rows = self._by_name[matches[self._by_name]]
+        if column is not None and column.dtype.is_numeric():
+            values = column.cast(pl.Float64).to_numpy()[rows]  # the unknown are NaN, and sort last
+            rows = rows[np.argsort(sign * values, kind="stable")]
         else:
-            keys = [(key, descending) for key, _ in keys]
+            rows = rows[::sign]
         if query.search:
-            keys.insert(0, (self._is_called(query.search).alias("is_exact"), True))
-        rows = pl.LazyFrame([key for key, _ in keys]).with_row_index().filter(matches)
-        # With the slice in the same query, Polars sorts no more than the page needs.
-        ordered = rows.sort(
-            [*(key.name for key, _ in keys), "index"],
-            descending=[*(is_reversed for _, is_reversed in keys), False],
-            nulls_last=True,
-        )
-        return ordered.slice(query.offset, query.limit).collect()["index"]
+            is_exact = self._where(self._is_called(query.search))[rows]
+            rows = rows[np.argsort(~is_exact, kind="stable")]
+        return rows

@@ -122,8 +122,9 @@ def _warning(joins: pl.Expr, now: float) -> pl.Expr:
 
 def _recent_interval_s(devices: Records) -> NDArray[np.float64]:
     """The mean time between its latest transmissions, those that were lost included."""
-    latest = (devices["transmissions"][:, None] - 1 - np.arange(RECENT_INTERVALS)) % DEVICE_HISTORY
-    spans_s = np.take_along_axis(devices["history_s"], latest, 1).sum(1)
-    lost = np.take_along_axis(devices["history_lost"], latest, 1).sum(1)
+    places = np.arange(DEVICE_HISTORY)
+    is_recent = (places[:, None] - 1 - places) % DEVICE_HISTORY < RECENT_INTERVALS  # by ring's end
+    recent = is_recent.astype(np.float32)[devices["transmissions"] % DEVICE_HISTORY]
+    spans_s, lost = (np.vecdot(devices[ring], recent) for ring in ("history_s", "history_lost"))
     heard = (devices["transmissions"] - 1).clip(1, RECENT_INTERVALS)
     return np.asarray(spans_s / (heard + lost), np.float64)
