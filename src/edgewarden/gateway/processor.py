@@ -125,7 +125,7 @@ class Processor:
         self._store_findings()
         while self._read < last and self._take(through=last):
             self._store_findings()
-            if self._unsaved_bytes > CHECKPOINT_BYTES:
+            if self._unsaved_bytes > CHECKPOINT_BYTES or self._history.is_save_due:
                 self.checkpoint()
 
     def _take(self, through: int) -> bool:

@@ -34,7 +34,7 @@ MIGRATIONS = (
 KEPT_S = 31 * 86_400
 SHARDS = 256
 SHARDS_AT_ONCE = 32  # which bounds the memory that a save takes
-UNSAVED_ROWS = 400_000  # only old logs bring this many between two checkpoints
+UNSAVED_ROWS = 150_000  # about 15 MB, after which a checkpoint is due
 _UNKNOWN = np.array(np.nan, "<f4").tobytes()
 
 
@@ -56,8 +56,13 @@ class History:
             if feed not in self._unsaved:
                 self._unsaved[feed] = Rollups(detector.display.history)
             self._unsaved[feed].add(detector.measurements(batch))
-            if self._unsaved[feed].size > UNSAVED_ROWS:
+            if self._unsaved[feed].size > 3 * UNSAVED_ROWS:  # old logs bring no checkpoint
                 self.save()
+
+    @property
+    def is_save_due(self) -> bool:
+        with self._lock:
+            return sum(rollups.size for rollups in self._unsaved.values()) > UNSAVED_ROWS
 
     def save(self) -> None:
         """Called just after a checkpoint, since a restart adds again whatever followed one."""

@@ -19,6 +19,7 @@ _DEVICE_STATUS = {
     DeviceStatus.CUT_OFF.value: "gateway down",
     DeviceStatus.REJOINED.value: "rejoined",
 }
+_STATUS_TYPE = pl.Enum(_DEVICE_STATUS.values())
 DEVICE_QUANTITIES = (
     Quantity("recent_loss_percent", "Frames lost", "%", usual="loss_percent"),
     Quantity("recent_per_hour", "Sent an hour", digits=1, usual="per_hour"),
@@ -61,7 +62,7 @@ def _rows(network: NetworkState, slots: range, tags: dict[str, tuple[str, ...]])
         | {name: battery[name].copy() for name in _BATTERY_FIELDS}
         | {"days_left": days_left(battery), "recent_s": _recent_interval_s(devices)}
     ).with_columns(pl.col(pl.Float32).cast(pl.Float64))
-    texts = pl.Series([plates.tags.get(slot) for slot in slots], dtype=pl.String)
+    texts = pl.Series([*map(plates.tags.get, slots)], dtype=pl.String)
     col, when = pl.col, pl.when
     measured, paced, charged = (
         col("received") > 0,
@@ -78,12 +79,12 @@ def _rows(network: NetworkState, slots: range, tags: dict[str, tuple[str, ...]])
     )
     table = state.select(
         device=pl.Series(network.device_slots.ids[chosen], dtype=pl.String),
-        name=pl.Series([plates.names.get(slot) for slot in slots], dtype=pl.String),
+        name=pl.Series([*map(plates.names.get, slots)], dtype=pl.String),
         tags=texts.replace_strict(tags, default=None, return_dtype=pl.List(pl.String)),
         first_seen=when(col("first_seen") > 0).then("first_seen"),
         last_seen=pl.max_horizontal("heard", "first_seen"),
         learning=col("uplinks") < LEARNING_UPLINKS,
-        status=col("status").replace_strict(_DEVICE_STATUS),
+        status=col("status").replace_strict(_DEVICE_STATUS, return_dtype=_STATUS_TYPE),
         warning=_warning(joins, now),
         gateway=pl.Series(network.gateway_slots.ids, dtype=pl.String).gather(state["primary"]),
         period_s=when(paced).then(col("period_s").round()),
@@ -122,9 +123,11 @@ def _warning(joins: pl.Expr, now: float) -> pl.Expr:
 
 def _recent_interval_s(devices: Records) -> NDArray[np.float64]:
     """The mean time between its latest transmissions, those that were lost included."""
-    places = np.arange(DEVICE_HISTORY)
-    is_recent = (places[:, None] - 1 - places) % DEVICE_HISTORY < RECENT_INTERVALS  # by ring's end
-    recent = is_recent.astype(np.float32)[devices["transmissions"] % DEVICE_HISTORY]
-    spans_s, lost = (np.vecdot(devices[ring], recent) for ring in ("history_s", "history_lost"))
-    heard = (devices["transmissions"] - 1).clip(1, RECENT_INTERVALS)
-    return np.asarray(spans_s / (heard + lost), np.float64)
+    rows, written = np.arange(len(devices)), devices["transmissions"].copy()
+    spans_s, lost = np.zeros((2, len(devices)))
+    for back in range(1, RECENT_INTERVALS + 1):
+        places = rows, (written - back) % DEVICE_HISTORY
+        spans_s += devices["history_s"][places]
+        lost += devices["history_lost"][places]
+    heard = (written - 1).clip(1, RECENT_INTERVALS)
+    return np.asarray(spans_s / (heard + lost))
