@@ -109,8 +109,10 @@ def test_alerts_over_the_rate_wait_and_go_as_one(tmp_path, target, incident):
     assert len(target.received) == 1
     with delivering(tmp_path, url=target.url):
         until(lambda: len(target.received) == 2)
-    assert target.received[1]["title"] == "[farm] HIGH Jamming at device 70b3, and 29 more"
-    assert target.received[1]["message"].endswith("20 more are on the page.")
+    assert (
+        target.received[1]["title"] == "[farm] HIGH Jamming at device 70b3 (and 29 more incidents)"
+    )
+    assert target.received[1]["message"].endswith("The page has 20 more.")
 
 
 def test_a_name_stays_text_in_a_notification(tmp_path, target, incident):

@@ -111,10 +111,11 @@ def test_a_study_page_can_be_read_on_a_phone(tab, tmp_path):
     figure.subplots().plot([1, 2])
     page.figure("Figure 1", figure)
     wide = pl.DataFrame({f"Column {number}": [0.5, 12.125, None] for number in range(9)})
-    page.table("wide", "Table 1", wide)
+    page.table("wide", "Table 1", wide.with_columns(F1=pl.Series(["9.5 ± 1", "100.0", "10.0"])))
     tab.goto(page.write(tmp_path / "study").as_uri())
     check_page(tab)
     tab.set_viewport_size(PHONE)
     assert tab.locator("img").bounding_box()["width"] > 700
-    expect(tab.get_by_text("Scroll sideways for all 9 columns.")).to_be_visible()
+    expect(tab.get_by_text("Scroll sideways for all 10 columns.")).to_be_visible()
     expect(tab.locator("td:first-child")).to_have_text(["0.500", "12.125", "–"])
+    assert {cell.index(".") for cell in tab.locator("td:last-child").all_text_contents()} == {3}

@@ -24,7 +24,7 @@ from edgewarden.gateway.pipelines.records import RecordPipeline
 from edgewarden.gateway.storage.journal import FILE_NAME, Journal
 from edgewarden.gateway.storage.store import Store
 from edgewarden.incidents import format_duration
-from edgewarden.text import counted, printable
+from edgewarden.text import cause_of, counted, printable
 from edgewarden.timestamps.clock import AGREEMENT_S
 
 LISTEN_S, SAMPLE_S = 10.0, 2.0  # for a first message, and from then on
@@ -76,7 +76,7 @@ def _listen(feed: Feed) -> str:
         try:
             feed.listen(stop)
         except Exception as error:  # drivers and codecs raise all kinds
-            faults.append("" if feed.finished else str(error) or type(error).__name__)
+            faults.append("" if feed.finished else cause_of(error))
 
     (thread := threading.Thread(target=listen, daemon=True)).start()
     deadline = time.monotonic() + LISTEN_S

@@ -14,6 +14,7 @@ from edgewarden.gateway.feed_check import Checked, check_feeds
 from edgewarden.gateway.outputs import check_routes, open_output
 from edgewarden.gateway.outputs.output import Output
 from edgewarden.incidents import Incident
+from edgewarden.text import cause_of
 
 
 def check_site(site: Site) -> Iterator[tuple[str, Checked]]:
@@ -34,7 +35,7 @@ def _send_test_alert(output: Output, site: Site) -> Checked:
             # A system that is told only of the opening would keep the incident for ever.
             output.send([opened] if output.for_people else [opened, closed])
     except OSError as error:
-        ok, outcome = False, f"Cannot send to {output.address}: {str(error).rstrip('.')}."
+        ok, outcome = False, f"Cannot send to {output.address}: {cause_of(error).rstrip('.')}."
     else:
         ok, outcome = True, f"A test alert went to {output.address}."
     return Checked(output.settings.name, ok, [site.secrets.scrub(outcome), _route(output)])

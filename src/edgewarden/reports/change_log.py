@@ -17,7 +17,8 @@ def milestones(before: Incident | None, after: Incident) -> Iterator[Milestone]:
     if before is None:
         yield Milestone(after.raised, "opened", f"Raised as {after.severity}. {after.evidence}")
     elif _extent(after) != _extent(before):
-        text = f"Now {after.severity}: {after.title}."
+        rise = f", of {after.severity} severity" * (after.severity != before.severity)
+        text = f"Now “{after.title}”{rise}."
         yield Milestone(after.as_of or after.raised, "worse", text)
     if after.end is not None:
         lasted = format_duration(after.end - after.start)

@@ -99,8 +99,10 @@ class DetectionReport:
         last = max((end for _, end in periods), default=None)
         states = Counter(each.severity if each.end is None else "closed" for each in incidents)
         first, *others = (self._short(each.name) for each in self._sources)
+        folder = printable(Path(self._folder).name)
+        files = counted(len(self._sources), "file") + (folder and f" in {folder}")
         return {
-            "site": printable(Path(self._folder).name) if others else first,
+            "site": folder if others else first,
             "timezone": "UTC",
             "now": last,
             "tally": {state: states[state] for state in (*SEVERITIES, "closed")},
@@ -108,7 +110,7 @@ class DetectionReport:
             "has_several_feeds": len(self._recordings) > 1,
             "has_gateways": bool(self._tables["gateway"]),
             "report": {
-                "inputs": first + (f" and {counted(len(others), 'more file')}" if others else ""),
+                "inputs": files if others else first,
                 "model": f"{self._model.detector} ({self._model.arch})",
                 "first": min((start for start, _ in periods), default=None),
                 "last": last,

@@ -142,7 +142,7 @@ def _members_json(series: Series, table: pl.DataFrame, step_s: int) -> dict[str,
 
 
 def activity_json(
-    series: Series, table: pl.DataFrame, now: float, step_s: int
+    series: Series, table: pl.DataFrame, now: float, step_s: int, bars: int = ACTIVITY_BARS
 ) -> dict[str, dict[str, Any]]:
     """Each id's records in each of the last steps, with None before its first."""
     current, activity = int(now // step_s * step_s), {}
@@ -150,7 +150,7 @@ def activity_json(
     for id, pairs in rows.items():
         counts = dict(pairs)
         first, last = min(counts), current if current in counts else current - step_s
-        times = range(last - (ACTIVITY_BARS - 1) * step_s, last + 1, step_s)
+        times = range(last - (bars - 1) * step_s, last + 1, step_s)
         values = [round(counts.get(time, 0)) if time >= first else None for time in times]
-        activity[id] = {"values": values, "span_s": ACTIVITY_BARS * step_s}
+        activity[id] = {"values": values, "span_s": bars * step_s}
     return activity

@@ -41,12 +41,15 @@ def _cells(column: pl.Series) -> tuple[str, list[str]]:
         return "number", ["–" if v is None else f"{v:,.{digits}f}" for v in values]
     if column.dtype == pl.Boolean:
         return "words", [{None: "–", True: "yes", False: "no"}[value] for value in values]
-    kind = (
-        "figures"
-        if all(str(value)[:1].isdigit() and len(str(value)) < 30 for value in known)
-        else "words"
-    )
-    return kind, ["–" if value is None else str(value) for value in values]
+    cells = ["–" if value is None else str(value) for value in values]
+    if not all(str(value)[:1].isdigit() and len(str(value)) < 30 for value in known):
+        return "words", cells
+    # Such as "92.1 ± 0.1". Figure spaces line up the first decimal point.
+    lengths = [len(cell) - len(cell.lstrip("0123456789,")) for cell in cells]
+    return "figures", [
+        "\N{FIGURE SPACE}" * (max(lengths) - length) + cell
+        for length, cell in zip(lengths, cells, strict=True)
+    ]
 
 
 def data_url(content: bytes, media_type: str) -> str:

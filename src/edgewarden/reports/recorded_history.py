@@ -58,6 +58,6 @@ class RecordedHistory:
             if series.kind == "gateway" and not series.parts and self.period:
                 (first, last), step_s = self.period, self._rollups.steps[series]
                 bar_s = step_s * (int((last - first) / step_s / (history.ACTIVITY_BARS - 1)) + 1)
-                bars = history.merge(series, [table], bar_s)
-                return history.activity_json(series, bars, last, bar_s)
+                merged, bars = history.merge(series, [table], bar_s), last // bar_s - first // bar_s
+                return history.activity_json(series, merged, last, bar_s, int(bars) + 1)
         return {}

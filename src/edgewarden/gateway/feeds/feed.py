@@ -14,6 +14,7 @@ from edgewarden.gateway.config import FeedSettings
 from edgewarden.gateway.secrets import public_address
 from edgewarden.gateway.storage.journal import Entry, Journal, Message
 from edgewarden.models.model import Model
+from edgewarden.text import cause_of
 from edgewarden.timestamps.clock import LOOKAHEAD_S
 
 log = logging.getLogger(__name__)
@@ -67,7 +68,7 @@ class Feed(ABC):
             except sqlite3.Error as error:
                 self._mark_down(f"cannot write the journal: {error}")
             except Exception as error:  # drivers and codecs raise all kinds
-                self._mark_down(str(error) or type(error).__name__)
+                self._mark_down(cause_of(error))
             if time.monotonic() - began > LONGEST_RETRY_S:
                 wait_s = FIRST_RETRY_S
             stop.wait(wait_s)

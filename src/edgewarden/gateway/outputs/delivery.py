@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from edgewarden.gateway.outputs.output import Output
 from edgewarden.gateway.storage.outbox import Outbox
+from edgewarden.text import cause_of
 
 log = logging.getLogger(__name__)
 
@@ -47,9 +48,9 @@ class DeliveryWorker:
                 self._drain(stop)
                 self._attempt(self.output.maintain)
             except (OSError, sqlite3.Error) as error:
-                if str(error) != self.fault:
-                    log.warning("Output %s failed, and will be tried again: %s", self.name, error)
-                self.fault = str(error)
+                if (fault := cause_of(error)) != self.fault:
+                    log.warning("Output %s failed, and will be tried again: %s", self.name, fault)
+                self.fault = fault
                 if stop.wait(retry_s):
                     break
                 retry_s = min(2 * retry_s, LONGEST_RETRY_S)

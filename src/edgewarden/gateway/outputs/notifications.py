@@ -19,12 +19,12 @@ from edgewarden.gateway.outputs.digest import Digest
 from edgewarden.gateway.outputs.formats import listed, summary, title
 from edgewarden.gateway.outputs.output import Output, RunningSite
 from edgewarden.incidents import CALENDAR_FROM_S, Incident
-from edgewarden.text import printable
+from edgewarden.text import counted, printable
 
 INCIDENTS_LISTED = 10
 # Chat services act on <!channel>, @everyone and [text](link), whatever format we declare.
 _INERT = str.maketrans({"<": "‹", ">": "›", "@": "＠", "`": "'"})
-_LINK = re.compile(r"(?<=\])(?=\()|(?<=:)(?=//)")
+_LINK = re.compile(r"(?<=\])(?=\()|(?<=:)(?<!mqtt:|qtts:|rtsp:)(?<!udp:)(?=//)")  # but a feed's
 _TYPES = {
     "low": apprise.NotifyType.INFO,
     "medium": apprise.NotifyType.WARNING,
@@ -82,10 +82,12 @@ class Notifier(Output):
             for event in others[: INCIDENTS_LISTED - 1]
         ]
         if (unlisted := len(latest) - INCIDENTS_LISTED) > 0:
-            paragraphs.append(f"{unlisted} more are on the page.")
+            paragraphs.append(f"The page has {unlisted} more.")
         ended = worst.event == "closed"
         self._notify(
-            _inert(title(worst) + (f", and {len(others)} more" if others else "")),
+            _inert(
+                title(worst) + (f" (and {counted(len(others), 'more incident')})" if others else "")
+            ),
             "\n\n".join(paragraphs),
             apprise.NotifyType.SUCCESS if ended else _TYPES[worst.incident.severity],
             next((e.incident.snapshot for e in (worst, *others) if e.incident.snapshot), None),

@@ -8,6 +8,7 @@ import { SEVERITIES } from "./widgets.js";
 const TIME_STEPS_S = [1, 2, 5, 15, 30, 60, 300, 900, 1800, HOUR_S, 2 * HOUR_S, 3 * HOUR_S, 6 * HOUR_S, 12 * HOUR_S, ...[1, 2, 3, 4, 7, 14, 30, 90, 365].map((days) => days * DAY_S)];
 
 const LAST_TIME_S = 32503680000; // the year 3000: another site may send any number
+const LONGEST_MINUTES = 600; // a chart of more is drawn in hours
 const LANE_PX = 20;
 const TRACK_PX = 7; // of a lane in which incidents overlap
 const MOST_TRACKS = 8;
@@ -150,16 +151,22 @@ export function timeChart({ quantity, points, from, to, usual, incidents = [], p
 /** The detector's own chart of an incident. */
 export function incidentChart(incident, size) {
   const { chart } = incident;
-  const points = (chart?.times ?? []).map((time, index) => [time, chart.values[index]])
+  let points = (chart?.times ?? []).map((time, index) => [time, chart.values[index]])
     .filter(([time, value]) => Number.isFinite(value) && Number.isFinite(time) && Math.abs(time) < LAST_TIME_S);
   if (!points.length) return null;
-  const [, label, unit = ""] = chart.quantity.match(/^(.*?)(?: \(([^()]*)\))?$/s);
+  let [, label, unit = ""] = chart.quantity.match(/^(.*?)(?: \(([^()]*)\))?$/s);
+  let usual = chart.baseline;
+  if (unit === "min" && points.some(([, value]) => value > LONGEST_MINUTES)) {
+    [points, usual, unit] = [points.map(([time, value]) => [time, value / 60]), usual && usual / 60, "h"];
+  }
   const largest = Math.max(...points.map(([, value]) => Math.abs(value)));
-  const quantity = { label, unit, digits: largest >= 100 || unit === "%" || points.every(([, value]) => Number.isInteger(value)) ? 0 : largest >= 10 ? 1 : 2 };
+  const isWhole = unit === "%" || (!unit && largest >= 100) || points.every(([, value]) => Number.isInteger(value));
+  const quantity = { label, unit, digits: isWhole ? 0 : largest >= 10 ? 1 : 2 };
   const [start, end] = spanOf(incident, seconds(incident.as_of));
   const to = Math.max(points.at(-1)[0], end ?? -Infinity);
-  const from = Math.min(points[0][0], start - (to - start) / 10);
-  return timeChart({ quantity, points, from: Math.max(from, 0), to, usual: chart.baseline, incidents: [incident], size });
+  // A group's chart is of one device, which may have joined it late.
+  const from = points[0][0] > (start + to) / 2 ? points[0][0] : Math.min(points[0][0], start - (to - start) / 10);
+  return timeChart({ quantity, points, from: Math.max(from, 0), to, usual, incidents: [incident], size });
 }
 
 /** Rows of marks on one time axis. */

@@ -79,7 +79,7 @@ function inputPanel({ report }, devices) {
   const learning = total(devices, "learning");
   return panel("What was judged", null,
     h("p", {}, `Read ${report.inputs} with the model ${report.model}.`),
-    learning > 0 && h("p", {}, link(counted(learning, devices[0].noun), "devices", { state: "learning" }), " could not be judged."),
+    learning > 0 && h("p", {}, link(counted(learning, devices[0].noun), "devices", { state: "learning" }), " could not be judged, since too little came to learn what is usual."),
     report.account.map((sentence) => faint(sentence)));
 }
 
@@ -92,7 +92,7 @@ function gatewaysPanel(listings) {
   const span = rows.find((row) => row.activity)?.activity.span_s;
   return rows.length > 0 && panel("Gateways", link(`All ${number(total(listings, "known"))}`, "gateways"),
     h("ul.items", {}, shown.map(item)),
-    span && faint(`Bars are receptions over the last ${duration(span)}.`));
+    span && faint(`Bars are receptions over the ${session.source.isLive ? `last ${duration(span)}` : "whole period"}.`));
 }
 
 function statusItem(name, state, tone, fault, ...more) {
