@@ -44,7 +44,7 @@ def contents():
         state = page.state()
         return {key: state[key] for key in ("open", "closed", "mutes")} | {
             "records": [feed["records"] for feed in state["health"]["feeds"]],
-            "devices": page.devices(),
+            "devices": [each for each in page.devices() if each["noun"] != "camera"],
             "outbox": [event.id for _, event in parts.store.outbox.next_events("phone", 999)],
             "bookmarks": [parts.journal.bookmark(feed.name) for feed in FEEDS],
         }

@@ -19,7 +19,8 @@ _OPTIONAL = {"name": pl.String(), "tags": pl.List(pl.String), "warning": pl.Stri
 _RANKS = {severity: rank for rank, severity in enumerate(SEVERITIES, 2)}
 
 Troubled = Mapping[tuple[str, str], Severity]  # by feed and id
-Mask, RowNumbers = NDArray[np.bool_], NDArray[np.uint32]
+Mask = NDArray[np.bool_]
+RowNumbers = NDArray[np.uint32]
 Limit = Annotated[int, Meta(ge=0, le=500)]
 Text = Annotated[str, Meta(max_length=200)]
 
