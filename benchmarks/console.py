@@ -23,7 +23,7 @@ from gateway_rig import Watch
 DEVICES, GATEWAYS, INCIDENTS, OPEN_INCIDENTS = 100_000, 200, 20_000, 2_000
 UPLINKS, PERIOD_S, DAYS = 36, 300, 30
 HOUR_S, DAY_S = 3600, 86_400
-IDLE_S = 11  # after which the gateway has to make its table of devices again
+IDLE_S = 11  # in which the gateway gives back the memory that it does not use
 
 
 def eui(number: int) -> str:

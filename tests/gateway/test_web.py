@@ -4,6 +4,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from browsers import chromium
+from servers import until
 
 from edgewarden.gateway.storage.store import FeedIncident
 
@@ -15,6 +16,19 @@ MUTE = {"seconds": 60}
 def browser(program):
     with chromium(program("chromium")) as browser:
         yield browser
+
+
+def test_a_large_fleet_s_table_is_renewed_with_no_request(serve, traffic, monkeypatch):
+    for name, value in {"ROWS_A_SECOND": 1e-6, "LARGE_FLEET": 0}.items():
+        monkeypatch.setattr(f"edgewarden.gateway.web.fleets.{name}", value)
+    page = serve("lorawan", "webhook")
+    page.service.components.feeds["lorawan"].deliver(traffic.messages[:1])
+    assert until(page.devices)[0]["known"] == 1
+    page.service.components.feeds["lorawan"].deliver(traffic.messages[1:50])
+    until(lambda: page.metric("devices") > 1)
+    assert page.devices()[0]["known"] == 1
+    monkeypatch.setattr("edgewarden.gateway.processor.REFRESH_S", 0.0)
+    until(lambda: page.devices()[0]["known"] > 1)
 
 
 def test_a_token_and_a_content_policy_cover_every_path(serve, incident):

@@ -51,6 +51,7 @@ class Processor:
         self.damage: list[tuple[float, str]] = []  # when it was found, and a sentence
         self.lock = threading.Lock()  # held while a pipeline changes
         self.after_round: Callable[[], None] = lambda: None
+        self.after_refresh: Callable[[], None] = lambda: None
         self._journal, self._store, self._retention_s = journal, store, retention_s
         self._history = history
         for pipeline in pipelines:
@@ -155,15 +156,12 @@ class Processor:
 
     def checkpoint(self) -> None:
         self._store_findings()
-
-        def saved(pipeline: Pipeline) -> tuple[str, list[bytes]]:
-            with self.lock:
-                return pipeline.feed, pipeline.save()
-
-        self._store.checkpoint(
-            [saved(pipeline) for pipeline in self.pipelines.values()], self._read
-        )
-        memory.trim_heap()  # so that the two large writes do not add up
+        memory.trim_heap()  # before each of the two large writes, so that nothing adds up
+        with self.lock:
+            states = [(feed, pipeline.save()) for feed, pipeline in self.pipelines.items()]
+        self._store.checkpoint(states, self._read)
+        del states
+        memory.trim_heap()
         self._history.save()
         self._unsaved_bytes, self._saved_at = 0, time.monotonic()
         memory.trim_heap()
@@ -212,6 +210,7 @@ class Processor:
         if now - self._refreshed_at > REFRESH_S:
             self._refreshed_at = now
             self._refresh()
+            self.after_refresh()
         if self._journal.unreadable:
             batches, self._journal.unreadable = self._journal.unreadable, 0
             self.note_damage(f"The journal had unreadable batches of messages: {batches:,}.")

@@ -21,6 +21,8 @@ from edgewarden.reports.pages import CONSOLE, STYLE_PATH, render
 
 def create_app(components: Components) -> Guard:
     fleets = Fleets(components)
+    fleets.renew_large()
+    components.processor.after_refresh = fleets.renew_large
     registry = metrics.registry(components, fleets)
 
     def measure(_: ApiCall) -> Response:

@@ -12,12 +12,15 @@ from edgewarden.detectors import describe
 from edgewarden.detectors.display import Kind, Series
 from edgewarden.gateway.components import Components
 from edgewarden.gateway.pipelines.pipeline import Pipeline
+from edgewarden.gateway.processor import REFRESH_S
 from edgewarden.reports import history
 from edgewarden.reports.fleet import Fleet, FleetQuery
 
 # A table is used again for a second for each so many rows: no time to speak of for a small fleet,
-# and ten seconds for the largest. So open pages take little of the processor's time.
-ROWS_A_SECOND = 10_000
+# and a minute for the largest. So open pages take little of the processor's time.
+ROWS_A_SECOND = 1_500
+# A table of this many devices takes too long to make on request, and is kept ready.
+LARGE_FLEET = REFRESH_S * ROWS_A_SECOND
 PEERS = 7  # whose history is read for a median; all would take too long
 LOCK_WAIT_S = 2.0  # for a busy or stuck processor, after which the last table has to do
 
@@ -53,27 +56,32 @@ class Fleets:
             if only_feed in ("", feed) and (table := self._table(feed, kind)):
                 yield table
 
+    def renew_large(self) -> None:
+        """To be called every REFRESH_S."""
+        for feed, pipeline in self._components.processor.pipelines.items():
+            if pipeline.device_count > LARGE_FLEET:
+                with self._lock:
+                    self._renew(feed, "device")
+
     def _table(self, feed: str, kind: Kind) -> FeedTable | None:
         key = feed, kind
         with self._lock:
             if time.monotonic() >= self._expires.get(key, -math.inf):
-                reuse_s = self._renew(feed, kind)
-                self._expires[key] = time.monotonic() + reuse_s
+                self._renew(feed, kind)
             if key not in self._cache:
                 raise TimeoutError("The gateway is too busy to list its devices.")
             return self._cache[key]
 
-    def _renew(self, feed: str, kind: Kind) -> float:
-        """Returns how long to leave the processor alone."""
-        processor = self._components.processor
-        if not processor.lock.acquire(timeout=LOCK_WAIT_S):
-            return LOCK_WAIT_S
-        try:
-            self._cache.pop((feed, kind), None)  # before another takes as much memory
-            table = self._cache[feed, kind] = _read(processor.pipelines[feed], kind)
-            return len(table.fleet) / ROWS_A_SECOND if table else 0.0
-        finally:
-            processor.lock.release()
+    def _renew(self, feed: str, kind: Kind) -> None:
+        processor, reuse_s = self._components.processor, LOCK_WAIT_S
+        if processor.lock.acquire(timeout=LOCK_WAIT_S):
+            try:
+                self._cache.pop((feed, kind), None)  # before another takes as much memory
+                table = self._cache[feed, kind] = _read(processor.pipelines[feed], kind)
+                reuse_s = len(table.fleet) / ROWS_A_SECOND if table else 0.0
+            finally:
+                processor.lock.release()
+        self._expires[feed, kind] = time.monotonic() + reuse_s
 
     def may_have_gateways(self) -> bool:
         return any(each.display.gateways for each in self._components.processor.pipelines.values())
