@@ -68,15 +68,15 @@ def watch(
 
     Example: edgewarden watch lorawan mqtt://localhost
     """
+    _require_file_locks()
+    from edgewarden.gateway.memory import limit_heaps
+
+    limit_heaps()
     from msgspec.structs import replace
 
     from edgewarden.extras import require
     from edgewarden.gateway.config import OutputSettings
 
-    _require_file_locks()
-    from edgewarden.gateway.memory import limit_allocator
-
-    limit_allocator()
     site = _completed(_site(model, url, config, warm or [], names), url, output or [])
     require("gateway", "Watching live feeds")
     from edgewarden.gateway.precompile import precompile

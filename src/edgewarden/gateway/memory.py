@@ -10,8 +10,9 @@ _c_library = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_c_library, "gnu_get_libc_version")
 
 
-def limit_allocator() -> None:
-    """Or each thread keeps a heap as large as its largest batch. Call before NumPy loads."""
+def limit_heaps() -> None:
+    """Or each thread keeps a heap as large as its largest batch. Call it before any import."""
+    os.environ.setdefault("POLARS_MAX_THREADS", "1")  # live batches are too small to gain from more
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if _IS_GLIBC:
         _c_library.mallopt(M_ARENA_MAX, 1)

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable
 from functools import partial
 
+import numpy as np
+
 from edgewarden import api, jit
 from edgewarden.detectors import plugin
 from edgewarden.detectors.live import live_inputs
@@ -21,9 +23,15 @@ def precompile(feeds: Iterable[FeedSettings]) -> None:
 
 
 def _start_detector(name: str) -> None:
-    model = api.load(name)
-    if live_inputs(model.detector).readers:
-        plugin(model.detector).start(model, Intake()).tick(0.0)
+    """Run what a feed will: its reader, its detector and its model."""
+    model, intake = api.load(name), Intake()
+    if not (readers := live_inputs(model.detector).readers):
+        return
+    detector = plugin(model.detector).start(model, intake)
+    for reader in {*readers.values()}:
+        detector.feed(reader(name, intake).read([])[0])
+    detector.tick(0.0)
+    model.scores(np.zeros((1, len(model.features)), np.float32))
 
 
 if __name__ == "__main__":

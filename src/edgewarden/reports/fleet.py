@@ -74,7 +74,8 @@ class Fleet:
             label.str.len_bytes() + 1000,  # so that lengths sort as text
             label,
         )
-        return self.table.lazy().select(key.arg_sort()).collect().to_series().to_numpy()
+        keys = pl.concat(rows.select(key) for rows in self.table.iter_slices())  # to save memory
+        return keys.to_series().arg_sort().to_numpy()
 
     def _is_called(self, text: str) -> pl.Expr:
         """The id may follow its noun, as in "mote 3"."""

@@ -33,8 +33,8 @@ MIGRATIONS = (
 )
 KEPT_S = 31 * 86_400
 SHARDS = 256
-SHARDS_AT_ONCE = 32  # which bounds the memory that a save takes
-UNSAVED_ROWS = 150_000  # about 15 MB, after which a checkpoint is due
+SHARDS_AT_ONCE = 16  # which bounds the memory that a save takes
+UNSAVED_ROWS = 100_000  # about 10 MB, after which a checkpoint is due
 _UNKNOWN = np.array(np.nan, "<f4").tobytes()
 
 
@@ -56,7 +56,7 @@ class History:
             if feed not in self._unsaved:
                 self._unsaved[feed] = Rollups(detector.display.history)
             self._unsaved[feed].add(detector.measurements(batch))
-            if self._unsaved[feed].size > 3 * UNSAVED_ROWS:  # old logs bring no checkpoint
+            if self._unsaved[feed].size > 4 * UNSAVED_ROWS:  # old logs bring no checkpoint
                 self.save()
 
     @property

@@ -41,6 +41,10 @@ _FIELDS = (
     *("status", "primary", "period_s", "jitter", "sent", "usual_extras", "joins"),
     *("loss", "recent_lost", "rssi", "rssi_shift", "snr", "snr_shift", "has_snr", "alias_until"),
 )
+_WHOLE_COLUMNS = (
+    *("period_s", "loss_percent", "recent_loss_percent", "rssi_dbm", "recent_rssi_dbm"),
+    *("battery_percent", "days_left", "joins_per_day"),
+)
 _BATTERY_FIELDS = ("level", "weight", "in_percent", "low", "flagged")
 
 
@@ -101,6 +105,7 @@ def _rows(network: NetworkState, slots: range, tags: dict[str, tuple[str, ...]])
         days_left=col("days_left").fill_nan(None).round(),
         joins_per_day=joins.round(),
     )
+    table = table.cast(dict.fromkeys(_WHOLE_COLUMNS, pl.Float32))  # half the memory
     return table.filter(col("device").is_not_null(), state["alias_until"] <= state["heard"])
 
 
