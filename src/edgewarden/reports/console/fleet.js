@@ -94,7 +94,7 @@ function memberSummary(kind, { row, id, feed, now, gateway_names: names, also_in
     `Last heard ${lately(row.last_seen, now)}`,
     row.first_seen && `first heard ${moment(row.first_seen)}`,
     kind === "device" && row.gateway && ["usually by ", memberLink("gateways", row.gateway, names[row.gateway], feed)],
-    session.state.has_several_feeds && `in ${feed}`,
+    session.state.has_several_feeds && feed !== id && `in ${feed}`,
     row.tags?.join(", "),
     ...others.map((other) => memberLink(`${kind}s`, id, `the same id in ${other}`, other)),
   ].filter(Boolean);
