@@ -10,6 +10,7 @@ import polars as pl
 from edgewarden.tables.writing import FORMULA_START
 
 _ESCAPE = re.compile(f"^'(?='*{FORMULA_START})")
+_CLEAN = r"[!-&(-~]([ -~]*[!-~])?"  # ASCII with no apostrophe in front, and no space at either end
 
 
 def as_text(cells: pl.Series) -> pl.Series:
@@ -22,15 +23,20 @@ def as_text(cells: pl.Series) -> pl.Series:
 
 
 def translate(
-    cells: pl.Series, meaning: Callable[[str], Any] = str, dtype: Any = pl.String
+    cells: pl.Series, meaning: Callable[[str], Any] = str, dtype: Any = pl.String, kept: str = ""
 ) -> pl.Series:
     """Apply a function to a column's text, without the spaces and escapes that saving adds.
+
+    Text that matches `kept` means itself, so a column of nothing else needs no work in Python.
 
     >>> translate(pl.Series([" on", "", "off"]), lambda text: text == "on", pl.Boolean).to_list()
     [True, None, False]
     """
     cells = as_text(cells)
     distinct = cells.unique().drop_nulls()
+    kept = _CLEAN if meaning is str else kept
+    if kept and distinct.str.contains(f"^(?:{kept})$").all():
+        return cells
     texts = (unicodedata.normalize("NFC", text).strip(" \t\n\0\xa0\ufeff") for text in distinct)
     texts = (_ESCAPE.sub("", text) for text in texts)
     meanings = pl.Series(cells.name, [meaning(text) if text else None for text in texts], dtype)

@@ -16,6 +16,7 @@ from edgewarden.detectors.lorawan.readers.json_logs import message_layout, read_
 from edgewarden.detectors.lorawan.readers.names import NameTable
 from edgewarden.detectors.lorawan.readers.ordering import LogMerger
 from edgewarden.detectors.lorawan.readers.roles import check_roles, open_log
+from edgewarden.detectors.lorawan.readers.sorting import BATCH_ROWS
 from edgewarden.detectors.lorawan.readers.tabular import read_log
 from edgewarden.detectors.lorawan.records import LABEL, SCHEMA, Kind, conform
 from edgewarden.errors import InputError
@@ -125,7 +126,9 @@ def read_records(
             merger.add(batches, log.source.name)
         _give_account(logs, intake)
         local_times = all(log.table and log.table.has_local_times() for log in logs)
-        for batch in merger.batches(local_times):
+        # A large network's hour is cut up before it gains the schema's columns.
+        parts = (hours.iter_slices(2 * BATCH_ROWS) for hours in merger.batches(local_times))
+        for batch in chain.from_iterable(parts):
             absent = (pl.lit(None, pl.Float64).alias(name) for name in extra if name not in batch)
             batch = conform(batch.with_columns(absent) if extra else batch)
             batch = names.apply(batch) if names else batch

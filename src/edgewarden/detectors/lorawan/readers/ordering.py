@@ -61,7 +61,7 @@ class LogMerger:
             return (batch.drop("time") for batch in self._timeless.batches())
         for name, rows in self._timeless_rows.items():
             self._intake.skip("records with no time, among others that have one", name, rows)
-        merged = self._without_strays()
+        merged = self._without_strays(local_times)
         first = next(merged)
         merged = chain([first], merged)
         if step_s := _coarse_step_s(first):
@@ -74,7 +74,7 @@ class LogMerger:
         merged = without_clock_changes(merged, self._intake) if local_times else merged
         return map(_counters_rising, merged) if self._ties_disturbed else merged
 
-    def _without_strays(self) -> Iterator[pl.DataFrame]:
+    def _without_strays(self, whole_nights: bool) -> Iterator[pl.DataFrame]:
         days, counts = np.array(sorted(self._times_by_day.items())).T
         few, before = min(STRAY_TIMES, counts.sum() / 10), np.cumsum(counts)[:-1]
         gaps, early, late = np.diff(days), before <= few, counts.sum() - before <= few
@@ -82,7 +82,7 @@ class LogMerger:
         wide = gaps > max(STRAY_GAP_DAYS, STRAY_SPACINGS * spacing)
         first_s = days[1:][wide & early].max(initial=-np.inf) * DAY_S
         end_s = (days[:-1][wide & late].min(initial=np.inf) + 1) * DAY_S
-        for batch in self._timed.batches():
+        for batch in self._timed.batches(whole_nights):
             times = batch["time"].to_numpy()
             start, end = times.searchsorted((first_s, end_s)).tolist()
             for strays in filter(len, (times[:start], times[end:])):

@@ -16,7 +16,7 @@ from edgewarden.detectors.lorawan.radio import HOUR_S
 BATCH_ROWS = 1 << 16
 HELD_BYTES = 48 << 20  # records beyond this wait in a temporary file
 PAGE_ROWS = 1 << 13  # the least that is read back from a file
-NIGHT_HOURS = 5  # clocks change before this hour, and no batch ends while they might
+NIGHT_HOURS = 5  # local clocks change before this hour, which one batch must show whole
 
 
 class _Run(NamedTuple):
@@ -72,14 +72,15 @@ class Sorter:
             records.write_ipc(path, record_batch_size=PAGE_ROWS)
             self._spilled.append(_run(records)._replace(records=pl.scan_ipc(path, glob=False)))
 
-    def batches(self) -> Iterator[pl.DataFrame]:
+    def batches(self, whole_nights: bool = False) -> Iterator[pl.DataFrame]:
         runs, rows = [*self._spilled, *map(_run, self._held)], Counter[float]()
         for run in runs:
             rows.update(dict(zip(run.hours.tolist(), np.diff(run.starts).tolist(), strict=True)))
         cuts: list[float] = []
         waiting = 0
         for hour in sorted(rows):
-            if not cuts or (waiting >= BATCH_ROWS and not 0 < hour % 24 < NIGHT_HOURS):
+            is_night = whole_nights and 0 < hour % 24 < NIGHT_HOURS
+            if not cuts or (waiting >= BATCH_ROWS and not is_night):
                 cuts.append(hour)
                 waiting = 0
             waiting += rows[hour]

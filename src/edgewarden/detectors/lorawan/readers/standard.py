@@ -16,6 +16,7 @@ UPLINK_CODES, CONFIRMED_UP = (2, 4), 4
 
 # Shorter words, such as A1 or BED, are names.
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{6,})|([0-9a-f]{2}(?:[-: ][0-9a-f]{2}){3,7})", re.IGNORECASE)
+STANDARD_ID = r"[0-9a-f]{6,}"  # which `identifier` leaves as it is
 _MODULATION = re.compile(r"SF\s*(\d\d?)\W*(?:BW\s*(\d{3,4}))?", re.IGNORECASE)
 _JOIN_REQUEST_BYTES = 23
 _US915_HZ = (902e6, 915e6)

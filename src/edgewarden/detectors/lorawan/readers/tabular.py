@@ -146,7 +146,9 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
     if "gateway_name" in rows and "gateway" not in rows:
         rows = rows.with_columns(gateway="gateway_name")
     ids = {
-        role: translate(rows[role], str if role == "name" else standard.identifier)
+        role: translate(
+            rows[role], str if role == "name" else standard.identifier, kept=standard.STANDARD_ID
+        )
         for role in (*DEVICE_ROLES, "gateway")
         if role in rows
     }
