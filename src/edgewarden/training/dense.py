@@ -36,6 +36,7 @@ class Schedule:
     epochs: int = 60
     patience: int = 6  # epochs with no gain before stopping
     cooling: float = 0.6  # what an epoch with no gain does to the learning rate
+    annealed: bool = False  # the learning rate also falls in a line, to 0 after the last epoch
     l2: float = 0.0
     watch: Literal["validation_f1", "training_loss"] = "validation_f1"
     initial_weights: Literal["torch", "glorot"] = "glorot"
@@ -48,6 +49,8 @@ def default_schedule(examples: Examples, epochs: int | None = None) -> Schedule:
     schedule = Schedule()
     if examples.raw_columns:
         schedule = Schedule(epochs=100, patience=15, cooling=0.85, robust_scaling=True)
+    elif examples.augmented:  # validation cannot tell when the recordings are being memorised
+        schedule = Schedule(cooling=1.0, annealed=True, l2=0.3)
     return replace(schedule, epochs=epochs or schedule.epochs)
 
 
@@ -137,6 +140,7 @@ class Restart:
 
     def epoch(self) -> None:
         data = self.data
+        rate = self.rate * (1 - data.schedule.annealed * self.epochs / data.schedule.epochs)
         for _ in range(data.passes):
             self.steps = run_epoch(
                 self.packed,
@@ -147,7 +151,7 @@ class Restart:
                 data.batch_rows,
                 float(data.targets.alpha),
                 float(data.targets.temperature),
-                float(self.rate),
+                float(rate),
                 float(data.schedule.l2),
             )
         self.epochs += 1

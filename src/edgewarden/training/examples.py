@@ -22,6 +22,7 @@ class Examples:
     features: tuple[str, ...]
     classes: tuple[str, ...]
     raw_columns: bool = False  # the user's own, not features that a detector has made
+    augmented: bool = False  # many versions of a few recordings, which validation shares
 
     def __len__(self) -> int:
         return len(self.y)
