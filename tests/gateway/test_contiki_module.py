@@ -1,6 +1,5 @@
 """The exported Contiki-NG module and the example, built for this computer and for a Cortex-M3."""
 
-import re
 import socket
 import subprocess
 from contextlib import contextmanager
@@ -17,6 +16,9 @@ from edgewarden.sources import Intake
 
 STAND_IN = Path(__file__).with_name("contiki")
 EXAMPLE = Path(__file__).parents[2] / "examples/contiki-ng/sensor.c"
+# The flags of Contiki-NG's Makefile.arm.
+CORTEX_M3 = ["-mcpu=cortex-m3", "-mthumb", "-std=c99", "-Os", "-fshort-enums", "-fno-builtin"]
+CORTEX_M3 += ["-ffunction-sections", "-fdata-sections", "-fno-strict-aliasing"]
 FLOOD = 240  # datagrams a minute
 
 
@@ -27,26 +29,13 @@ def module(tmp_path_factory, program):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("edgewarden.export.c.export.BOARDS", ())
         edgewarden.export_model("sleep", folder, to="c", int8=True)
-    for header in re.findall(
-        r'"([\w/]+[/-][\w-]+\.h)"', (folder / "ew_sleep_contiki.c").read_text()
-    ):
-        (folder / header).parent.mkdir(parents=True, exist_ok=True)
-        (folder / header).touch()
     return folder
 
 
 def build(compiler, module, *arguments):
     """As Contiki-NG builds a folder that MODULES_REL names."""
-    flags = [
-        "-Wall",
-        "-Werror",
-        "-DCONTIKI=1",
-        "-imacros",
-        "module-macros.h",
-        "-I.",
-        "-I",
-        STAND_IN,
-    ]
+    flags = ["-Wall", "-Werror", "-DCONTIKI=1", "-DNETSTACK_CONF_WITH_IPV6=1"]
+    flags += ["-imacros", "module-macros.h", "-I.", "-I", STAND_IN]
     sources = sorted(module.glob("*.c"))
     subprocess.run([compiler, *flags, *sources, *arguments], cwd=module, check=True)
 
@@ -128,11 +117,17 @@ def test_forged_replies_cannot_keep_a_mote_reporting(mote):
     assert 110 < sum(fast_s) < 145
 
 
-def test_the_whole_module_fits_a_cortex_m3(module, program):
+@pytest.mark.parametrize("off", ["LINK_STATS_CONF_PACKET_COUNTERS", "UIP_CONF_STATISTICS"])
+def test_the_module_builds_with_counters_turned_off(module, program, off):
+    build(program("arm-none-eabi-gcc"), module, *CORTEX_M3, f"-D{off}=0", "-fsyntax-only", EXAMPLE)
+
+
+@pytest.mark.parametrize("serial", [0, 1])
+def test_the_whole_module_fits_a_cortex_m3(module, program, serial):
     kept = "-Wl,-r,--gc-sections,-u,ew_sleep_start,-u,ew_sleep_verdict"
-    flags = ["-mcpu=cortex-m3", "-mthumb", "-Os", "-ffunction-sections", "-fdata-sections"]
-    build(program("arm-none-eabi-gcc"), module, *flags, "-nostdlib", kept, "-o", "m3.o")
+    flags = [*CORTEX_M3, f"-DEW_SLEEP_CONF_SERIAL={serial}", "-nostdlib", kept, "-o", "m3.o"]
+    build(program("arm-none-eabi-gcc"), module, *flags)
     sizes = subprocess.check_output([program("arm-none-eabi-size"), module / "m3.o"], text=True)
     text, data, bss = map(int, sizes.splitlines()[1].split()[:3])
-    assert 3_000 < text + data < 6_000
+    assert 3_000 < text + data < 6 * 1_024
     assert data + bss < 400

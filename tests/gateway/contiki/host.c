@@ -3,7 +3,12 @@
  * Each line of input lets one period pass, in no time: how many datagrams a minute the mote is
  * sent, whether it has a route, and how many milliseconds to wait for a reply. Each is answered
  * with a line that gives the length of the next period. */
-#include "contiki.h"
+#include "net/ipv6/tcpip.h"
+#include "net/link-stats.h"
+#include "net/nbr-table.h"
+#include "net/netstack.h"
+#include "net/routing/routing.h"
+#include "sys/energest.h"
 
 #include <arpa/inet.h>
 #include <poll.h>
@@ -12,7 +17,8 @@
 
 extern struct process *const autostart_processes[];
 uint16_t node_id = 7, uip_len;
-uint64_t energest_total_time[5];
+uint8_t uip_flags;
+uint64_t energest_total_time[ENERGEST_TYPE_MAX];
 struct uip_stats uip_stat;
 process_event_t tcpip_event = 1;
 void *uip_appdata;
@@ -84,8 +90,11 @@ int main(void)
         struct pollfd readable = {radio, POLLIN, 0};
         live((double)interval / CLOCK_SECOND, a_minute);
         post(timed, PROCESS_EVENT_TIMER, NULL);
+        uip_flags = 0;
+        post(timed, tcpip_event, NULL); /* a poll, with the last reply still in the buffer */
         while (poll(&readable, 1, wait_ms) > 0) {
             uip_appdata = reply, uip_len = (uint16_t)recv(radio, reply, sizeof reply, 0);
+            uip_flags = UIP_NEWDATA;
             post(timed, tcpip_event, NULL);
             wait_ms = 0;
         }

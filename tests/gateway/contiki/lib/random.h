@@ -1,0 +1,2 @@
+#pragma once
+unsigned short random_rand(void);

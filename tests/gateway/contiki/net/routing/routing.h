@@ -1,0 +1,8 @@
+#pragma once
+#include "net/ipv6/uip.h"
+
+struct routing_driver {
+    int (*node_is_root)(void);
+    int (*get_root_ipaddr)(uip_ipaddr_t *address);
+    int (*node_is_reachable)(void);
+};

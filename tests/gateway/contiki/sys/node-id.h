@@ -1,0 +1,2 @@
+#pragma once
+extern uint16_t node_id;
