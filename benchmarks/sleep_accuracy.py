@@ -42,11 +42,14 @@ LATE_S = 60  # into an attack, when watching begins late
 CARD = (
     "Trained on 78 emulated runs (COOJA) recorded for this project: 16 of Contiki 3.0 with "
     "ContikiMAC, and 62 of Contiki-NG with TSCH, over which more attacks were laid. Also on "
-    f"{dataset.NETWORKS:,} networks from the energy model of `simulate sleep`. It has seen no "
-    "attack on real hardware. Under TSCH it needs packet counters to find most wormholes, and to "
-    "tell a barrage's victim from its relays. An honest burst to one mote, such as a firmware "
-    "update, looks like an attack. Rebuild it with: python benchmarks/sleep_accuracy.py --save "
-    "default.ewm"
+    f"{dataset.NETWORKS:,} networks from the energy model of `simulate sleep`, and on nine public "
+    "logs taken to hold no attack, from jrm315/pervasive, roussieau/mobile, "
+    "NomanAnjum09/SinkHole-DOS-HelloFlood-Simulation-Cooja, Adelsamir01/RPL-attacks, "
+    "LukasVindbjerg/WirelessSensorNetworks, DaMole98/LPWN-project2 and "
+    "TEXflip/LPW-networks-for-IoT-project. It has seen no attack on real hardware. Under TSCH it "
+    "needs packet counters to find most wormholes, and to tell a barrage's victim from its relays. "
+    "An honest burst to one mote, such as a firmware update, looks like an attack. Rebuild it "
+    "with: python benchmarks/sleep_accuracy.py --save default.ewm"
 )
 Judged = Sequence[tuple[Run, Model]]
 
@@ -174,14 +177,19 @@ def report_contikimac(judged: Judged) -> None:
     report_on("ContikiMAC, watched from a minute into the attack", late, 300, 0.7)
 
 
-def report_public(model: Model) -> None:
+def report_public(judged: Judged) -> None:
+    threats = [
+        one.threat for pair in judged for one in {i.id: i for _, i in replay(*pair)}.values()
+    ]
+    hours = sum(run.records["period_s"].sum() for run, _ in judged) / 3_600
+    report("sleep, public logs", "measured", f"{len(judged)} in {hours:.0f} mote-hours: {threats}")
+
+
+def public_logs() -> list[Run]:
+    """Other people's networks, which hold no denial of sleep."""
     folders = [data_folder() / "sleep/public", data_folder() / "sleep/public_tsch"]
     runs = read_runs(find_sources(folders), Intake())
-    threats = [
-        one.threat for run in runs for one in {i.id: i for _, i in replay(run, model)}.values()
-    ]
-    hours = sum(run.records["period_s"].sum() for run in runs) / 3_600
-    report("sleep, public logs", "measured", f"{len(runs)} logs, {hours:.0f} mote-hours: {threats}")
+    return [replace(run, labels=np.full(len(run.records), NORMAL)) for run in runs]
 
 
 def for_training(runs: Sequence[Run]) -> list[Run]:
@@ -198,10 +206,10 @@ def held_out(runs: Sequence[Run], unseen: Sequence[Run]) -> Judged:
 def cross_validated(runs: Sequence[Run]) -> Judged:
     tsch = [run for run in runs if name_of(run)[0] == "t"]
     tsch.sort(key=lambda run: name_of(run).split("_")[1])
-    judged = []
+    public, judged = [run for run in runs if name_of(run)[0] == "p"], []
     for fold, names in enumerate(CONTIKIMAC_FOLDS):
         contikimac = [run for run in runs if name_of(run)[:3] in names.split()]
-        judged += held_out(runs, contikimac + tsch[fold :: len(CONTIKIMAC_FOLDS)])
+        judged += held_out(runs, contikimac + (tsch + public)[fold :: len(CONTIKIMAC_FOLDS)])
     return judged
 
 
@@ -209,7 +217,7 @@ def save_default(runs: Sequence[Run], test: Metrics, path: Path) -> None:
     train, validation = dataset.training_sets(for_training(runs), DEFAULT_SEED, dataset.NETWORKS)
     method = (
         "trained on every run; the test figures are those of the same recipe with whole runs held "
-        "out, in 3 folds of 55 runs, which also shaped the design"
+        "out, in 3 folds of 55 runs and the public logs, which also shaped the design"
     )
     split = Split(train, validation, validation, method)  # `test` replaces its figures below
     fitted = fit(split, dataset.student_options(TrainOptions()))
@@ -226,13 +234,14 @@ def main() -> None:
     ]
     runs = read_runs(find_sources(sorted(logs)), Intake())
     test = [run for run in runs if name_of(run) >= FIRST_TEST_RUN]
+    runs += public_logs()
     judged = cross_validated([run for run in runs if run not in test])
     report_contikimac([pair for pair in judged if name_of(pair[0])[0] == "b"])
     report_tsch("TSCH, cross-validated", [pair for pair in judged if name_of(pair[0])[0] == "t"])
+    report_public([pair for pair in judged if name_of(pair[0])[0] == "p"])
     report_tsch("TSCH, the test runs", held_out(runs, test))
     if save:
         save_default(runs, per_report(judged), save)
-    report_public(edgewarden.load(save or "sleep"))
 
 
 if __name__ == "__main__":

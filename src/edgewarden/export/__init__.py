@@ -11,6 +11,7 @@ from edgewarden.errors import InputError
 from edgewarden.export.agreement import fidelity, require_faithful
 from edgewarden.export.c.export import export_c
 from edgewarden.export.c.feature_extractor import FeatureExtractor
+from edgewarden.export.c.folding import without_zeros
 from edgewarden.export.c.program import program_for
 from edgewarden.export.c.source import CSource
 from edgewarden.export.probes import probe_rows, ranges_of
@@ -64,8 +65,10 @@ def export_model(
                     "so pass it the values that the header lists."
                 )
             _check_rounded_inputs(source, examples, result)
-            probes = probe_rows(model.predictor, ranges_of(model))
-            export_c(source, folder, probes, None if examples is None else examples.x, result)
+            read = [model.features.index(feature) for feature in source.model.features]
+            probes = probe_rows(model.predictor, ranges_of(model)).take(read, axis=1)
+            rows = None if examples is None else examples.x.take(read, axis=1)
+            export_c(source, folder, probes, rows, result)
         else:
             require("train", "Exporting to ONNX")
             from edgewarden.export.onnx.export import export_onnx
@@ -102,6 +105,10 @@ def _int8_form(model: Model, dense: Dense, examples: Examples | None, result: Ex
 def _c_source(
     name: str, model: Model, int8: bool, feature_extractor: FeatureExtractor | None
 ) -> CSource:
+    if feature_extractor and feature_extractor.columns(model.features) is None:
+        feature_extractor = None
+    if feature_extractor:
+        model = without_zeros(model, feature_extractor.always_zero)
     program = program_for(model.predictor, int8)
     if program is None and model.features:
         raise InputError(
@@ -113,8 +120,6 @@ def _c_source(
             "An image model has no C form, and `train` cannot distil it into one. "
             "Use --to onnx, with --int8 for a smaller file."
         )
-    if feature_extractor and feature_extractor.columns(model.features) is None:
-        feature_extractor = None
     return CSource(name, model, program, feature_extractor)
 
 

@@ -82,6 +82,21 @@ def test_without_counters_only_a_lone_sender_is_called_the_attacker(loaded, atta
     assert (incident.details["attackers"], incident.details["relays"]) == (attackers, relays)
 
 
+def test_a_mote_that_sends_less_than_the_victim_hears_is_not_its_attacker():
+    (incident,) = incidents(changed(FLOODED, during("other", 0), transmit=2_000))
+    assert incident.details["attackers"] == incident.details["relays"] == []
+
+
+def test_new_and_worsening_motes_are_shown_with_no_incident():
+    hours = pl.concat(CALM.with_columns(pl.col("time") + 3_600 * hour) for hour in range(9))
+    detector, records = fresh(), changed(hours, during("relay", 8 * 3_600), transmit=9_000)
+    assert detector.feed(records.filter(~during("leaf", 0, 2_000))) == []
+    motes = detector.devices()
+    warnings = motes.drop_nulls("warning")["device", "warning"].rows()
+    assert warnings == [("relay", "draws more power than it used to")]
+    assert motes.filter(pl.col("first_seen") > 10)["device"].to_list() == ["leaf"]
+
+
 def test_an_open_incident_has_the_figures_of_now_and_asking_changes_nothing():
     detector = fresh()
     detector.feed(FLOODED.filter(pl.col("time") <= 1_490))

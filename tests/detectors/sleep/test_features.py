@@ -95,6 +95,16 @@ def test_a_mote_is_set_against_the_median_and_the_highest_of_its_peers(motes):
     assert rows["transmit_to_peers"][-1] == pytest.approx(-2 * 16, abs=2)
 
 
+def test_a_mote_that_loses_its_network_is_remembered_by_all_but_not_one_that_boots():
+    reports = steady([0.001] * 4 * 150, 10, 4)
+    reports["listen"][:8] = reports["listen"][80] = 10 * 32_768
+    rows = named(reports)
+    assert not rows["lost"][:80].any()
+    assert (rows["lost"][84:88] > 0).tolist() == [True, False, False, False]
+    assert rows["peers_lost"][84:400].all()
+    assert rows["peers_lost"][-1] == 0
+
+
 def test_too_few_motes_have_no_peers():
     assert not fresh_features(steady([0.01, 0.02, 0.04] * 9, 60, 3))[:, len(OWN_FEATURES) :].any()
 
@@ -103,7 +113,7 @@ def test_packet_counts_are_rates_and_speak_only_for_their_own_report():
     reports = steady([0.001] * 3, 60)
     reports["packets"][:2] = 0
     reports["packets"][:2, UDP_RX], reports["counted"][1] = (60, 900), 900 * STEPS_PER_S
-    assert named(reports)["udp_rx_rate"].tolist() == pytest.approx([65, 65, 0], abs=1)
+    assert named(reports)["udp_rx_rate_slow"].tolist() == pytest.approx([65, 65, 0], abs=1)
 
 
 def test_scanning_leaves_the_baseline_of_listening_alone():

@@ -1,8 +1,7 @@
-import gzip
-import re
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,14 +11,15 @@ import edgewarden
 from edgewarden.budget import BudgetFitter
 from edgewarden.detectors.sleep.firmware.extractor import feature_extractor
 from edgewarden.detectors.sleep.readers.runs import read_runs
-from edgewarden.detectors.sleep.records import CLASSES
+from edgewarden.detectors.sleep.records import CLASSES, PACKET_COUNTERS, STATES
 from edgewarden.detectors.sleep.stream import features
 from edgewarden.errors import InputError
 from edgewarden.export import export_model
-from edgewarden.export.agreement import MismatchError
+from edgewarden.export.agreement import ROUNDING, MismatchError
 from edgewarden.export.c.boards import BOARDS, image_size
 from edgewarden.export.c.compiler import Call, run_on_host
 from edgewarden.export.c.export import check_stream
+from edgewarden.export.c.folding import without_zeros
 from edgewarden.export.c.program import Program
 from edgewarden.export.c.source import CSource
 from edgewarden.export.probes import ranges_of
@@ -65,6 +65,17 @@ def test_the_default_model_fits_a_mote_with_its_features(tmp_path):
     assert all(one.flash_bytes < 7_000 and one.ram_bytes < 512 for one in result.footprints)
 
 
+@pytest.mark.parametrize("int8", [False, True])
+def test_the_features_that_a_lone_mote_lacks_fold_into_the_biases(int8):
+    named = model(dense(len(features.FEATURES), 5, 4), features=features.FEATURES)
+    if int8:
+        named = replace(named, predictor=quantize(named.predictor, ranges_of(named)))
+    folded = without_zeros(named, FRONT.always_zero)
+    assert folded.features == features.OWN_FEATURES
+    scores = folded.predictor.scores(X[:, : len(folded.features)].copy())
+    assert scores == pytest.approx(named.predictor.scores(X), abs=0 if int8 else ROUNDING.score)
+
+
 @settings(max_examples=3)
 @given(st.integers(0, 2**32))
 def test_any_readings_give_the_same_bits(tmp_path, seed):
@@ -85,6 +96,9 @@ def test_any_readings_give_the_same_bits(tmp_path, seed):
         "QUIET_DUTY",
         "SCANNING_DUTY",
         "SLOT_SLACK",
+        "LOST_DUTY",
+        "LOST_FADE_PER_STEP",
+        "UNSTEADY_UNIT",
         "LONG_PERIOD",
         "LONGEST_PERIOD",
         "FLOOR_CREEP_SHIFT",
@@ -145,23 +159,33 @@ def test_a_budget_counts_the_features():
         BudgetFitter(2048, options, FRONT)(split, options)
 
 
-def test_a_mote_fed_its_own_counters_says_what_predict_says_of_its_own_log(data, tmp_path):
-    log = sorted((data / "sleep/cooja").glob("b*/mote.log.gz"))[0]
+@pytest.mark.parametrize(
+    ("run", "tick_hz"), [("cooja/b01_flood", 32_768), ("tsch/t10_noack_all_min7", 10**6)]
+)
+def test_a_mote_fed_its_own_counters_says_what_predict_says_of_its_own_log(
+    data, tmp_path, monkeypatch, run, tick_hz
+):
+    monkeypatch.setattr("edgewarden.export.c.export.BOARDS", ())
     edgewarden.export_model("sleep", tmp_path, to="c", int8=True)
-    records = read_runs(find_sources(log), Intake())[0].records
-    lines = gzip.decompress(log.read_bytes()).decode()
-    totals = np.array(re.findall(r":(\d+): \d+ P \S+ \d+" + r" (\d+)" * 4, lines), np.uint32)
+    records = read_runs(find_sources(data / "sleep" / run), Intake())[0].records
+    # Powertrace reads Energest twice for a line, so its totals are not the sums of its intervals.
+    readings = records.select(
+        pl.col("device").cast(int),
+        pl.col(STATES).cum_sum().over("device"),
+        pl.lit(tick_hz),
+        pl.sum_horizontal(pl.col(PACKET_COUNTERS).is_not_null()).alias("given"),
+        pl.col(PACKET_COUNTERS).fill_null(0),
+    )
     # One program for all the motes, which hands each reading to its mote's state.
     call = Call(
-        "ew_sleep_update(&states[input[0]], input + 1)",
+        "(ew_sleep_count(states + *input, input + 7, input[6]),"
+        " ew_sleep_update(states + *input, input + 1))",
         '#include "ew_sleep.h"\nstatic ew_sleep_state states[256];',
         ("-I", tmp_path, tmp_path / "ew_sleep.c"),
-        np.column_stack([totals, np.full(len(totals), 32_768, np.uint32)]),
+        readings.to_numpy(order="c").astype(np.uint32),
     )
     verdicts = run_on_host(["cc"], call, np.dtype((np.uint16, (1,))))["label"]
     assert len(set(verdicts)) > 1
-    for mote in np.unique(totals[:, 0]):
-        alone = records.filter(device=str(mote))
-        own = edgewarden.predict(tmp_path / "ew_sleep_int8.ewm", alone)["label"].to_list()
-        # Powertrace's totals and intervals differ by a few ticks, which can tip a close call.
-        assert (np.take(CLASSES, verdicts[totals[:, 0] == mote]) == own).mean() > 0.99
+    for _, alone in records.with_columns(said=np.take(CLASSES, verdicts)).group_by("device"):
+        labels = edgewarden.predict(tmp_path / "ew_sleep_int8.ewm", alone.drop("said"))["label"]
+        assert labels.to_list() == alone["said"].to_list()

@@ -24,6 +24,7 @@ class FeatureExtractor:
     """
 
     features: tuple[str, ...]
+    always_zero: tuple[str, ...]  # those of them that a lone device cannot know
     declarations: str
     definitions: str
     constants: Mapping[str, Any]

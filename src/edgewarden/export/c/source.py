@@ -101,7 +101,8 @@ class CSource:
         if extractor := self.feature_extractor:
             texts = {"declarations": extractor.declarations, "definitions": extractor.definitions}
             values["feature_extractor"] = {part: self._filled(text) for part, text in texts.items()}
-            values |= {"columns": self._columns, "reordered": model.features != extractor.features}
+            reordered = model.features != extractor.features[: len(model.features)]
+            values |= {"columns": self._columns, "reordered": reordered}
         return values
 
     def _vectors(self, probes: NDArray[Any]) -> dict[str, Any]:

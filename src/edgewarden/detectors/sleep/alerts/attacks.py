@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from edgewarden.detectors.sleep.records import BARRAGE, UDP_FLOOD, WORMHOLE
-from edgewarden.detectors.sleep.stream.evidence import OPENS, OPENS_ANOTHER, POWER, TRANSMIT
+from edgewarden.detectors.sleep.stream.evidence import LISTEN, OPENS, OPENS_ANOTHER, POWER, TRANSMIT
 from edgewarden.detectors.sleep.stream.features import FEWEST_PEERS
 from edgewarden.detectors.sleep.stream.motes import Motes
 from edgewarden.detectors.sleep.stream.reports import IP_FORWARDED, UDP_RX, UDP_TX
@@ -16,6 +16,7 @@ _SAME_ONSET_S = 240.0
 _SOONEST_REVIEW_S, _LATEST_REVIEW_S = 30.0, 900.0  # in between, when its age has doubled
 _ANNOUNCED_SINGLY = 20  # victims; more than that wait for a review, or the cost is n^2
 _CARRIED_SHARE = 0.6  # of what a victim gets, that passes through a relay or leaves the source
+_HEARD_SHARE = 0.8  # of its extra listening, the least that whoever sends to it must spend
 _SURGE_FACTOR, _BEYOND_A_SURGE = 1.5, 2.0
 _LOADED = 5.0  # times what a quiet mote transmits
 
@@ -201,7 +202,11 @@ def _carriers(motes: Motes, victims: list[str], threat: int, usual: Any) -> dict
         sent = records["recent"][:, TRANSMIT]
         typical = np.quantile(usual[records["seen_s"] > 0, TRANSMIT], 0.25)
         more = np.where(others & (sent > _LOADED * typical), sent - typical, 0)
-        relays = more > max(_CARRIED_SHARE * sent[slots].min(), more.max() / 4)
+        drained = records["drained"][slots]
+        heard = (drained[:, LISTEN] / drained[:, -1] - usual[slots, LISTEN]).max()
+        relays = more > max(
+            _CARRIED_SHARE * sent[slots].min(), _HEARD_SHARE * heard, more.max() / 4
+        )
         # A flood's source and its relays send alike, so it can be told only if it has none.
         sources = relays & (threat == UDP_FLOOD and relays.sum() == 1)
     return dict.fromkeys(motes.where(relays), "relay") | dict.fromkeys(

@@ -16,6 +16,8 @@ from edgewarden.detectors.sleep.stream.motes import Motes
 from edgewarden.detectors.sleep.stream.reports import LINK_ACKED, LINK_RX, LINK_TX
 from edgewarden.text import counted
 
+_WORSENED = 1.5  # times its power over the week
+
 QUANTITIES = (
     Quantity("power_mw", "Power", "mW", 2, usual="usual_mw", peers="peers_mw"),
     Quantity("transmit_percent", "Transmitting", "%", 2, usual="usual_transmit_percent"),
@@ -54,7 +56,7 @@ def mote_table(motes: Motes, platform: Platform) -> pl.DataFrame:
     table = pl.DataFrame(
         {
             "device": pl.Series(list(motes.slots), dtype=pl.String),
-            **{name: records[name][slots] for name in (*figures, *flags)},
+            **{name: records[name][slots] for name in (*figures, *flags, "weekly_mw")},
             "transmit_duty": recent[:, TRANSMIT].copy(),
             "listen_duty": recent[:, LISTEN].copy(),
             "power_mw": recent[:, POWER].round(3),
@@ -76,14 +78,16 @@ def mote_table(motes: Motes, platform: Platform) -> pl.DataFrame:
         "last_seen",
         "period_s",
         pl.col("transmit_duty", "listen_duty").round(4),
-        pl.col("^.*_(mw|percent)$"),
+        pl.col("^.*_(mw|percent)$").exclude("weekly_mw"),
         learning=is_new | never_sleeps,
         suspect=(pl.col("evidence_s") > 0) & ~pl.col("alerting"),
         always_on=always_on,
         warning=pl.when(never_sleeps)
         .then(pl.lit("radio never sleeps"))
         .when(pl.col("alarmed") & ~pl.col("alerting"))
-        .then(pl.lit("finds itself under attack")),
+        .then(pl.lit("finds itself under attack"))
+        .when((pl.col("weekly_mw") > 0) & (pl.col("usual_mw") >= _WORSENED * pl.col("weekly_mw")))
+        .then(pl.lit("draws more power than it used to")),
         peers_mw=pl.median("power_mw"),
         transmit_percent=100 * pl.col("transmit_duty"),
         listen_percent=100 * pl.col("listen_duty"),

@@ -24,7 +24,7 @@ from edgewarden.export.c.feature_extractor import FeatureExtractor, Readings
 from edgewarden.models.model import Floats
 
 FASTEST_CLOCK = 2**32 // (STEPS_PER_S + 1)  # ticks a second; the period needs that room
-FLASH_BYTES = 3000  # a test holds this against real binaries
+FLASH_BYTES = 3070  # a test holds this against real binaries
 # A row of readings: the totals of `STATES`, the tick rate, how many counts are given, and those.
 _RATE, _GIVEN, _COUNTS = range(len(records.STATES), len(records.STATES) + 3)
 
@@ -61,6 +61,7 @@ def feature_extractor() -> FeatureExtractor:
     }
     return FeatureExtractor(
         features=features.FEATURES,
+        always_zero=features.FEATURES[len(features.OWN_FEATURES) :],
         declarations=template("extractor.h"),
         definitions=template("extractor.c"),
         constants=constants | {"FASTEST_CLOCK": FASTEST_CLOCK},

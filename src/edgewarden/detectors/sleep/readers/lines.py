@@ -130,7 +130,7 @@ _TEXT = pl.col("text")
 def parse_lines(block: bytes) -> tuple[pl.DataFrame, int]:
     """A row of `LINES` for each power line or garbled one, and the count of all lines."""
     text = _COLOUR.sub(b" ", block).translate(_PRINTABLE).decode()
-    texts = pl.Series("text", text.removesuffix("\n").split("\n"))
+    texts = pl.Series("text", [text.removesuffix("\n")]).str.split("\n").explode()
     wanted = texts.str.contains(_CANDIDATE)
     rest, parts = pl.DataFrame({"line": wanted.arg_true(), "text": texts.filter(wanted)}), []
     if rest.is_empty():

@@ -29,11 +29,11 @@ _BACKOFF_S = 1.0  # so some retries fall into the next report
 # Ticks. A sender repeats its frame until the receiver wakes and acknowledges it, which is at
 # worst a whole wake-up interval. In between it listens and the CPU waits.
 SHORTEST_STROBE, FULL_STROBE, _BROADCAST = 160, 3_075, 2_986
-_LISTEN_PER_STROBE_TICK, CPU_PER_STROBE_TICK = 0.36, 1.35
+LISTEN_PER_STROBE_TICK, CPU_PER_STROBE_TICK = 0.36, 1.35
 _CPU_PER_ATTEMPT, _CPU_PER_BROADCAST, _CPU_PER_RECEIPT, _CPU_PER_FORWARD = 450, 600, 120, 300
 _CPU_PER_OVERHEARD = 6
 _LISTEN_PER_ATTEMPT, LISTEN_PER_RECEIPT, _LISTEN_PER_OVERHEARD = 70, 195, 180
-_CHANNEL_CHECK_DUTY, _IDLE_CPU_DUTY = 1_040 / 163_840, 0.0178
+CHANNEL_CHECK_DUTY, _IDLE_CPU_DUTY = 1_040 / 163_840, 0.0178
 # A mote that cannot send within these shares of its time drops the rest.
 _MOST_STROBE_DUTY, _MOST_TRANSMIT_DUTY = 0.4, 0.6
 _JOIN_S = 15.0
@@ -200,11 +200,11 @@ def _ticks(
     for i, m in indices(reports, motes):
         overheard[i, m] = rng.binomial(max(round(wakeups), 1), -np.expm1(-airtime[i, m] / wakeups))
     for i, m in indices(reports, motes):
-        idle[i, m] = _CHANNEL_CHECK_DUTY * elapsed * rng.normal(1.0, 0.008)
+        idle[i, m] = CHANNEL_CHECK_DUTY * elapsed * rng.normal(1.0, 0.008)
     for i, m in indices(reports, motes):
         idle[i, m] += _LISTEN_PER_OVERHEARD * overheard[i, m] * rng.uniform(0.7, 1.3)
     for i, m in indices(reports, motes):
-        sending = _LISTEN_PER_STROBE_TICK * strobe[i, m] + _LISTEN_PER_ATTEMPT * attempts[i, m]
+        sending = LISTEN_PER_STROBE_TICK * strobe[i, m] + _LISTEN_PER_ATTEMPT * attempts[i, m]
         listen[i, m] = idle[i, m] + sending
         listen[i, m] += radios.receipt[m] * received[i, m] * rng.uniform(0.8, 1.2)
     ticks = np.empty((*shape, _COUNTERS), np.int64)

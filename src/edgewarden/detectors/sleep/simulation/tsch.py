@@ -1,6 +1,6 @@
 """Attacks, and harmless upsets that resemble them, laid over the reports of a real TSCH network.
 
-A frame's costs were read off Contiki-NG in COOJA. The network's own reaction to more load, such
+A frame's costs were read off Contiki-NG in COOJA. The network's own reaction to an attack, such
 as collisions and changes of parent, is not modelled.
 """
 
@@ -62,11 +62,17 @@ class Overlay:
         self._etx = 1 + rng.uniform(0.05, 0.7) * rng.uniform(0.3, 1.7, self._motes)
         self.sink = int(np.bincount(self._mote, reports["packets"][:, RPL_PARENT] == 0).argmax())
         self.others = rng.permutation(np.delete(np.arange(self._motes), self.sink)).tolist()
+        # The log does not give the tree, but the motes that send most are those nearest its root.
+        load = np.bincount(self._mote, reports["transmit"]) * rng.lognormal(0, 0.3, self._motes)
+        self._paths, width = {self.sink: [self.sink]}, rng.integers(2, 9)
+        for mote in sorted(self.others, key=lambda mote: -load[mote]):
+            latest = list(self._paths.values())[-width:]
+            self._paths[mote] = [*latest[rng.integers(len(latest))], mote]
 
     def attack(self, threat: str, victims: Sequence[int], span: Interval, strength: float) -> None:
         """`strength` runs from 0, barely there, to 1."""
         if threat == "wormhole":
-            self._withhold_acks(victims, span, min(0.68 + 0.37 * strength, 1.0))
+            self._withhold_acks(victims, span, min(0.66 + 0.45 * strength**1.5, 1.0))
             return
         rng, (slowest, fastest) = self._rng, _RATES_HZ[threat]
         rate_hz = min(slowest * (fastest / slowest) ** strength, _MOST_FRAMES_HZ / len(victims))
@@ -74,44 +80,80 @@ class Overlay:
         is_routed = threat == "barrage" or not rest or rng.random() < 0.65
         traffic = np.zeros((self._motes, COUNTS))
         for victim in victims:
-            relays = rest if rng.random() < 0.5 else rng.permutation(rest).tolist()
-            path = [self.sink, *relays[: rng.integers(4)]] if is_routed else rest[-1:]
-            _route(traffic, [*path, victim], rate_hz, is_answered=threat == "barrage")
+            senders = (self._paths[victim][:-1] or [victim]) if is_routed else rest[-1:]
+            _route(traffic, [*senders, victim], rate_hz, is_answered=threat == "barrage")
         self._carry(traffic, self._during(span), rate_hz)
 
-    def surge(self, span: Interval, is_polled: bool) -> None:
-        """Every mote alike sends the sink more, unasked or in answer to it."""
-        rng, traffic = self._rng, np.zeros((self._motes, COUNTS))
-        rate_hz, paths = rng.uniform(0.3, 1.6 if is_polled else 3) / self._motes, [[self.sink]]
+    def surge(self, span: Interval, rate_hz: float, is_polled: bool) -> None:
+        """The motes together send the sink this much more, unasked or in answer to it."""
+        traffic = np.zeros((self._motes, COUNTS))
         for mote in self.others:
-            paths.append([*paths[rng.integers(max(len(paths) - 5, 0), len(paths))], mote])
-            _route(traffic, paths[-1][::-1], rate_hz, is_answered=is_polled)
-        self._carry(traffic, self._during(span), 3 * rate_hz)
+            share = (1 if is_polled else self._rng.lognormal(0, 0.3)) / self._motes
+            _route(traffic, self._paths[mote][::-1], share * rate_hz, is_answered=is_polled)
+        self._carry(traffic, self._during(span), 3 * rate_hz / self._motes)
+
+    def lose_frames(self, span: Interval, retries: float) -> None:
+        """Bad links or an interferer: each mote's frames need up to this many more attempts."""
+        rng, reports = self._rng, self.reports
+        frames = 0.6 * reports["transmit"] / self._ticks * self._period_s / self._frame_s
+        counts = np.zeros((len(reports), COUNTS))
+        again = retries * rng.random(self._motes)[self._mote] * self._during(span)
+        attempts = counts[:, LINK_TX] = rng.poisson(rng.gamma(frames, again))
+        self._add(attempts * self._frame_s, attempts * self._ack_wait_s, counts)
 
     def loop(self, span: Interval) -> None:
         """A few motes pass the same packets round, until RPL notices."""
-        traffic, rate_hz = np.zeros((self._motes, COUNTS)), self._rng.uniform(0.5, 3)
-        for mote in self.others[: self._rng.integers(2, 6)]:
-            traffic[mote, [LINK_ACKED, LINK_RX, IP_FORWARDED]] = rate_hz * self._rng.uniform(0.3, 1)
+        rng, traffic = self._rng, np.zeros((self._motes, COUNTS))
+        rate_hz = rng.uniform(0.3, 2.2) ** 2
+        for mote in rng.permutation(self.others)[: rng.integers(2, 6)]:
+            traffic[mote, [LINK_ACKED, LINK_RX, IP_FORWARDED]] = rate_hz * rng.uniform(0.3, 1)
         self._carry(traffic, self._during(span), rate_hz)
+
+    def collapse(self, start_s: float) -> None:
+        """RPL's repairs congest a part of the network, which then loses its routes."""
+        rng, traffic = self._rng, np.zeros((self._motes, COUNTS))
+        rate_hz, end_s = rng.uniform(0.5, 3), start_s + rng.uniform(50, 200)
+        motes = rng.permutation(self.others)[: round(rng.uniform(0.3, 1) * len(self.others))]
+        for mote in motes:
+            traffic[mote, [LINK_ACKED, LINK_RX, ICMP_RX]] = rate_hz * rng.uniform(0.1, 1)
+        self._carry(traffic, self._during((start_s, end_s)), rate_hz)
+        for mote in motes[: rng.integers(len(motes) + 1)]:
+            self.lose_parent(mote, end_s + rng.uniform(-40, 20))
+
+    def lose_parent(self, mote: int, at_s: float) -> None:
+        """A bad spell costs the mote its parent. It waits for another, and then rejoins."""
+        rng = self._rng
+        orphaned_s = at_s + rng.uniform(20, 70)
+        lost_s = orphaned_s + rng.uniform(60, 200)
+        self._drop_out(mote, (at_s, orphaned_s, lost_s, lost_s + rng.exponential(25)), 0.15)
 
     def isolate(self, mote: int, span: Interval, reboots: bool) -> None:
         """The mote is out of range: it retries in vain, then scans. After a boot it only scans."""
+        lost_s = span[0] + self._rng.uniform(25, 90) * (not reboots)
+        self._drop_out(mote, (span[0], lost_s, lost_s, span[1] + self._rng.exponential(30)), 0)
+
+    def _drop_out(self, mote: int, times: tuple[float, ...], success: float) -> None:
+        """The mote retries, falls quiet, scans and is back, each from one of these times."""
         rng, reports, own = self._rng, self.reports, self._mote == mote
-        lost, back = span[0] + rng.uniform(25, 90) * (not reboots), span[1] + rng.exponential(30)
-        gone, scanning = self._during((span[0], back)) * own, self._during((lost, back)) * own
-        trying_s = self._during((span[0], lost)) * own * self._period_s
-        attempts = _MOST_ATTEMPTS * rng.poisson(trying_s * rng.uniform(2, 8) / 60)
+        start, quiet, lost, back = times
+        gone, scanning = self._during((start, back)) * own, self._during((lost, back)) * own
+        trying_s = self._during((start, quiet)) * own * self._period_s
+        attempts = _MOST_ATTEMPTS * rng.poisson(trying_s * rng.uniform(2, 10) / 60)
         reports["transmit"] = reports["transmit"] * (1 - gone)
         counts = -np.round(reports["packets"] * gone[:, None])
         counts[:, LINK_TX] += attempts
-        self._add(attempts * self._frame_s, attempts * self._ack_wait_s, counts)
-        self._scan(scanning, own & (reports["time"] > lost - 15) & (reports["time"] < back + 20))
+        counts[:, LINK_ACKED] += rng.binomial(attempts, success)
+        # While it keeps the schedule, it still hears RPL's probes and acknowledges them.
+        control = rng.poisson((gone - scanning).clip(min=0) * self._period_s * success / 2)
+        counts[:, [LINK_RX, ICMP_RX]] += control[:, None]
+        transmit_s = attempts * self._frame_s + control * self._ack_s
+        self._add(transmit_s, attempts * self._ack_wait_s + control * _HALF_GUARD_S, counts)
+        self._scan(scanning, own & (reports["time"] > quiet - 15) & (reports["time"] < back + 20))
 
     def _withhold_acks(self, victims: Sequence[int], span: Interval, withheld: float) -> None:
         """A victim retries until it gives its parent up, and may then lose the schedule too."""
         rng, reports, period_s = self._rng, self.reports, self._period_s
-        success = (1 - withheld) * rng.uniform(0.7, 1)
+        success = (1 - withheld) * rng.uniform(0.75, 1)
         orphaned, scanning = np.zeros(len(reports), bool), np.zeros(len(reports))
         for victim in victims:
             own, now = self._mote == victim, span[0]
@@ -125,7 +167,7 @@ class Overlay:
         share = self._during(span) * np.isin(self._mote, victims) * self._synced
         active_s = share * (1 - scanning) * period_s
         sent_s = reports["transmit"] / self._ticks * period_s
-        own_hz = np.minimum(0.6 * sent_s / self._frame_s / period_s, 0.13) + rng.uniform(1, 3) / 60
+        own_hz = np.minimum(0.6 * sent_s / self._frame_s / period_s, 0.13) + rng.uniform(3, 6) / 60
         packets = waiting = rng.poisson(
             active_s * np.where(orphaned, rng.uniform(0.2, 2) / 60, own_hz)
         )

@@ -1,8 +1,8 @@
 """One mote's moving averages of its duty cycles and packet rates.
 
-Everything is an integer below 2^32, so that a mote can compute the same bits (`firmware/`). Each
-channel has a fast, a mid and a slow average, and a baseline, which is the lowest that the slow
-average has been.
+Everything is an integer below 2^32, so that a mote can compute the same bits (`firmware/`). A
+channel has some of a fast, a mid and a slow average, and perhaps a baseline, which is the lowest
+that the slow average has been.
 """
 
 from typing import Any
@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgewarden.detectors.sleep.records import IP_COUNTERS, LINK_COUNTERS
 from edgewarden.detectors.sleep.stream.reports import (
     IP_FORWARDED,
     LINK_TX,
@@ -42,38 +41,62 @@ SCANNING_DUTY = 10_000  # 8%: this much more listening is a search for the netwo
 # Under TSCH a frame takes at most 4 times as long to receive as to acknowledge. The slack is for
 # the slots that fall into one report or the next: 8 ms, and 0.01% of the time.
 FRAME_PER_ACK, SLOT_SLACK, DUTY_SLACK = 4, 16_000, 64
+UNSTEADY_UNIT = 32  # 0.006%, about what a mote's beacons cost
+# A mote that listens for a fifth of a report has lost its network, which it recalls for 17 minutes.
+LOST_DUTY, LOST_FADE_PER_STEP = 26_000, 8
 
 # A channel takes in only some reports. Each such subset counts the time that it has watched.
 SUBSETS = ("all", "quiet", "synced", "link", "ip")
 ALL, QUIET, SYNCED, LINK, IP, SUBSET_COUNT = range(len(SUBSETS) + 1)
+SPEEDS = ("fast", "mid", "slow", "baseline")
+FAST, MID, SLOW, BASELINE = range(len(SPEEDS))
+# Each channel's subset, and the first and last speed that it keeps.
 CHANNELS = {
-    "transmit": ALL,
-    "heard": ALL,  # listening beyond ContikiMAC's channel checks and waits for acknowledgements
-    "cpu": ALL,
-    "quiet_cpu": QUIET,  # with next to no sending: a flood's victim works, a bystander not
-    "sending": ALL,  # the share of reports with any: retries come in bursts, replies steadily
-    "scanning": ALL,  # the share of reports in which the mote searched for its network
-    "listen": SYNCED,  # in the other reports
-    "fine_transmit": SYNCED,
-    "fine_heard": SYNCED,  # listening beyond TSCH's schedule, as far as it was acknowledged
-    **dict.fromkeys(LINK_COUNTERS, LINK),
-    **dict.fromkeys(IP_COUNTERS[:-1], IP),
-    "no_parent": IP,
+    "transmit": (ALL, FAST, BASELINE),
+    # Listening beyond ContikiMAC's channel checks and waits for acknowledgements:
+    "heard": (ALL, FAST, BASELINE),
+    "cpu": (ALL, FAST, BASELINE),
+    # With next to no sending, a flood's victim works and a bystander does not:
+    "quiet_cpu": (QUIET, FAST, BASELINE),
+    # The share of reports with any. Retries come in bursts, and replies steadily:
+    "sending": (ALL, FAST, BASELINE),
+    "scanning": (ALL, FAST, SLOW),  # the share of reports in which it searched for its network
+    "listen": (SYNCED, MID, BASELINE),
+    "fine_transmit": (SYNCED, FAST, BASELINE),
+    "fine_heard": (SYNCED, MID, BASELINE),  # beyond TSCH's schedule, as far as it was acknowledged
+    # How far sending strays from its average. An attack is steadier than a routing fault:
+    "unsteady": (SYNCED, SLOW, SLOW),
+    "link_tx": (LINK, MID, SLOW),
+    "link_acked": (LINK, MID, SLOW),
+    "link_rx": (LINK, MID, MID),
+    "ip_forwarded": (IP, MID, MID),
+    "udp_rx": (IP, FAST, SLOW),
+    "udp_tx": (IP, MID, MID),
+    "icmp_rx": (IP, MID, MID),
+    "no_parent": (IP, SLOW, BASELINE),
 }
-SUBSET_OF_CHANNEL, CHANNEL_COUNT = tuple(CHANNELS.values()), len(CHANNELS)
 TRANSMIT, HEARD, CPU, QUIET_CPU, SENDING, SCANNING, LISTEN, FINE_TRANSMIT, FINE_HEARD = range(9)
-PACKETS = FINE_HEARD + 1  # the first of the packet counters' channels
+UNSTEADY, PACKETS, CHANNEL_COUNT = FINE_HEARD + 1, FINE_HEARD + 2, len(CHANNELS)
+_AVERAGES = {
+    f"{name}_{SPEEDS[speed]}": (channel, subset, speed)
+    for channel, (name, (subset, first, last)) in enumerate(CHANNELS.items())
+    for speed in range(first, last + 1)
+}
+AVERAGES = np.array(list(_AVERAGES.values()))
 
 # A mote's state is these 16-bit words, all 0 at first. They are saved by name.
-FAST, MID, SLOW, BASELINE, SPEEDS = range(5)
 WORDS = (
-    *(f"{name}_{speed}" for name in CHANNELS for speed in ("fast", "mid", "slow", "baseline")),
+    *_AVERAGES,
     *(f"watched_{subset}" for subset in SUBSETS),
-    *("peak", "period", "listen_floor", "least_listen", "since_creep", "counters", "nothing"),
+    *("peak", "lost", "period", "listen_floor", "least_listen", "since_creep", "counters"),
+    *("cpu_stuck", "nothing"),
 )
-WATCHED, WORD_COUNT = CHANNEL_COUNT * SPEEDS, len(WORDS)
-PEAK, PERIOD, LISTEN_FLOOR, LEAST_LISTEN, SINCE_CREEP, COUNTERS, NOTHING = range(
+WATCHED, WORD_COUNT = len(AVERAGES), len(WORDS)
+PEAK, LOST, PERIOD, LISTEN_FLOOR, LEAST_LISTEN, SINCE_CREEP, COUNTERS, CPU_STUCK, NOTHING = range(
     WATCHED + SUBSET_COUNT, WORD_COUNT
+)
+TRANSMIT_SLOW, LISTEN_BASELINE, FINE_TRANSMIT_MID = map(
+    WORDS.index, ("transmit_slow", "listen_baseline", "fine_transmit_mid")
 )
 Words = NDArray[np.int32]
 
@@ -96,6 +119,8 @@ def take_report(words: Words, report: Any, values: Words) -> None:
     has_link, has_ip = report.packets[LINK_TX] >= 0, report.packets[IP_FORWARDED] >= 0
     words[COUNTERS] = has_link + 2 * has_ip
     synced = values[SCANNING] == 0
+    is_lost = values[LISTEN] >= LOST_DUTY and words[WATCHED + SYNCED]
+    words[LOST] = ALWAYS if is_lost else max(words[LOST] - LOST_FADE_PER_STEP * period, 0)
     steps = (period, period * quiet, period * synced, counted * has_link, counted * has_ip)
     for subset in range(SUBSET_COUNT):
         # Old counts must not speak for a report that has none.
@@ -106,18 +131,16 @@ def take_report(words: Words, report: Any, values: Words) -> None:
     decayed = _approach(words[PEAK], 0, _weights(period, words[WATCHED])[MID])
     words[PEAK] = max(values[TRANSMIT], decayed)
     weights, weighed = (0, 0, 0), -1
-    for channel in range(CHANNEL_COUNT):
-        subset, first = SUBSET_OF_CHANNEL[channel], channel * SPEEDS
-        watched = words[WATCHED + subset]
+    for word in range(WATCHED):
+        channel, subset, speed = AVERAGES[word, 0], AVERAGES[word, 1], AVERAGES[word, 2]
+        watched, average = words[WATCHED + subset], words[word]
         if subset != weighed and watched:
             weights, weighed = _weights(steps[subset], watched), subset
-        for speed in range(BASELINE):
-            average = words[first + speed]
-            words[first + speed] = watched and _approach(average, values[channel], weights[speed])
-        baseline, slow = words[first + BASELINE], words[first + SLOW]
-        if creeps:
-            baseline += (baseline >> BASELINE_CREEP_SHIFT) + 1
-        words[first + BASELINE] = slow if watched <= max(SETTLING, period) else min(baseline, slow)
+        if speed < BASELINE:
+            words[word] = watched and _approach(average, values[channel], weights[speed])
+        else:
+            slow, crept = words[word - 1], _crept(average, creeps, BASELINE_CREEP_SHIFT)
+            words[word] = slow if watched <= max(SETTLING, period) else min(crept, slow)
 
 
 @device_function
@@ -130,20 +153,23 @@ def _read_duties(words: Words, report: Any, creeps: bool, values: Words) -> bool
     fine = _duty(min(report.transmit, elapsed >> FINE_BITS) << FINE_BITS, elapsed, shift)
     first, period = words[WATCHED] == 0, words[PERIOD]
 
-    floor = listen if first else _crept(words[LISTEN_FLOOR], creeps)
+    floor = listen if first else _crept(words[LISTEN_FLOOR], creeps, FLOOR_CREEP_SHIFT)
     words[LISTEN_FLOOR] = floor = min((floor + listen) >> 1 if listen < floor else floor, WORD_MAX)
-    least = listen if first else _crept(words[LEAST_LISTEN], creeps)
+    least = listen if first else _crept(words[LEAST_LISTEN], creeps, FLOOR_CREEP_SHIFT)
     words[LEAST_LISTEN] = least = min(least, listen)
-    usual_listen = words[LISTEN * SPEEDS + BASELINE] or SCANNING_DUTY
+    usual_listen = words[LISTEN_BASELINE] or SCANNING_DUTY
     acknowledged = FRAME_PER_ACK * fine + SLOT_SLACK // period + DUTY_SLACK
 
     values[TRANSMIT], values[LISTEN], values[FINE_TRANSMIT] = transmit, listen, fine
     values[HEARD] = max(listen - floor - (ACK_WAIT_EIGHTHS * transmit >> 3), 0)
     values[CPU] = values[QUIET_CPU] = _duty(report.cpu, elapsed, shift)
+    words[CPU_STUCK] = values[CPU] == WORD_MAX
     values[SENDING] = min(transmit, SENDING_DUTY) << SENDING_SHIFT
     values[SCANNING] = ALWAYS * (listen >= min(usual_listen + transmit + SCANNING_DUTY, WORD_MAX))
     values[FINE_HEARD] = min((listen - least) << FINE_BITS, acknowledged, WORD_MAX)
-    usual_transmit = words[TRANSMIT * SPEEDS + SLOW] if period >= LONG_PERIOD else 0
+    recent = words[FINE_TRANSMIT_MID] or fine
+    values[UNSTEADY] = ALWAYS * abs(fine - recent) // (fine + recent + UNSTEADY_UNIT)
+    usual_transmit = words[TRANSMIT_SLOW] if period >= LONG_PERIOD else 0
     return bool(first or transmit <= max(QUIET_DUTY, usual_transmit))
 
 
@@ -153,8 +179,8 @@ def _duty(ticks: int, elapsed: int, shift: int) -> int:
 
 
 @device_function
-def _crept(floor: int, creeps: bool) -> int:
-    return floor + creeps * ((floor >> FLOOR_CREEP_SHIFT) + 1)
+def _crept(floor: int, creeps: bool, shift: int) -> int:
+    return floor + creeps * ((floor >> shift) + 1)
 
 
 @device_function

@@ -20,9 +20,10 @@ RAISING_EVIDENCE_S = 60.0  # the default; `train` raises it for a site that need
 STAGES = (0.4, 1.0, 2.0)
 JOINS, OPENS, OPENS_ANOTHER = 1, 2, 3
 # The chance of an attack at which evidence neither grows nor shrinks. It is lower for a mote in
-# an incident, so that one attack stays one incident. It is higher for one that draws what it
-# always drew and has no packet counts to show, since it may be a busy relay or have a bad link.
+# an incident, so that one attack stays one incident. It is higher for one that does what it
+# always did and has no packet counts to show, since it may be a busy relay or have a bad link.
 _UNDECIDED, _UNDECIDED_IF_ALERTING, _UNDECIDED_IF_STEADY = 0.5, 0.25, 0.65
+_BUSIER = 2.0  # times its usual sending, which under TSCH hardly shows in its power
 # A report counts for this long at most, and a fifth of its length more: it takes two reports
 # of a minute to open an incident, or one of five minutes.
 _LONGEST_CREDIT_S, _CREDIT_PER_S = 30.0, 0.2
@@ -30,7 +31,7 @@ _TRUST_WHILE_NEW = 0.5  # the chatter of joining a network can pass for an attac
 _LONGEST_GAP_S = 300.0  # of lost reports, for which a mote's own verdict may speak
 DRAINED, _RAISED, _HEAVILY_DRAINED = 1.15, 1.3, 2.0  # times its usual power
 _LONG_ATTACK_S = 3_600.0
-_RECENT_S, _USUAL_S = 50.0, 900.0
+_RECENT_S, _USUAL_S, _WEEK_S = 50.0, 900.0, 7 * 86_400.0
 LEARNING_S = 150.0  # until then a mote's usual power is mostly that of joining the network
 
 ALWAYS_ON_DUTY = 0.8  # of the radio or the CPU: it does not sleep
@@ -49,6 +50,7 @@ MOTE = np.dtype(
         *[(name, np.float64) for name in ("period_s", "longest_period_s", "last_charted")],
         ("recent", np.float64, METERS),
         ("usual", np.float64, METERS),  # frozen while there is evidence
+        ("weekly_mw", np.float64),  # the usual power, averaged over a week
         ("rates", np.float32, COUNTS),  # of recent packets, a second; below 0 if not counted
         ("evidence_s", np.float64),
         # Since the evidence last began to grow:
@@ -174,7 +176,11 @@ def _gain_s(mote: Any, chance: float, spoken_for_s: float, meters: Any) -> Any:
     # A mote that scans for its network shows neither an attack nor the end of one.
     if _is_always_on(meters):
         return 0.0 if mote.alerting else -_AWAKE_ALLOWANCE * mote.period_s
-    is_steady = mote.usual_s >= LEARNING_S and mote.recent[POWER] < DRAINED * mote.usual[POWER]
+    is_steady = (
+        mote.usual_s >= LEARNING_S
+        and mote.recent[POWER] < DRAINED * mote.usual[POWER]
+        and mote.recent[TRANSMIT] < _BUSIER * mote.usual[TRANSMIT]
+    )
     undecided = _UNDECIDED_IF_STEADY if is_steady and mote.rates[UDP_RX] < 0 else _UNDECIDED
     undecided = _UNDECIDED_IF_ALERTING if mote.alerting else undecided
     if chance > undecided:
@@ -240,5 +246,8 @@ def _rest(mote: Any, was_usual: bool) -> None:
         mote.usual_s += seconds
         for meter in range(METERS):
             mote.usual[meter] += (mote.metered[meter] - mote.usual[meter] * seconds) * share
+        weekly_mw = mote.weekly_mw or mote.usual[POWER]
+        share = seconds / min(mote.usual_s, seconds + _WEEK_S)
+        mote.weekly_mw = weekly_mw + (mote.usual[POWER] - weekly_mw) * share
     for meter in range(METERS + 1):
         mote.metered[meter] = 0.0

@@ -60,54 +60,58 @@ _OWN = {
     "sending": _level("sending_mid", 16_384),
     "sending_baseline": _level("sending_baseline", 8_192),
     "period": _level("period", 5 * STEPS_PER_S),
-    "cpu_unusable": _level("cpu_baseline", 32_767),
+    "cpu_unusable": _level("cpu_stuck", 1),
     "scanning": _level("scanning_fast", 8_192),
     "scanning_slow": _level("scanning_slow", 2_048),
+    "lost": _level("lost", 8_192),
     "listen": _level("listen_mid", 512),
     "listen_rise": _rise("listen_mid", 32),
+    "listen_over_least": _level("listen_mid", 32, less="least_listen"),
     "fine_transmit_fast": _level("fine_transmit_fast", 128),
     "fine_transmit": _level("fine_transmit_mid", 64),
-    "fine_transmit_slow": _level("fine_transmit_slow", 64),
     "fine_transmit_baseline": _level("fine_transmit_baseline", 64),
-    "fine_heard": _level("fine_heard_mid", 64),
-    "fine_heard_rise_fast": _rise("fine_heard_fast", 128),
+    "fine_transmit_fall": _level("fine_transmit_slow", 32, less="fine_transmit_mid"),
+    "unsteady": _level("unsteady_slow", 4_096),
     "fine_heard_rise": _rise("fine_heard_mid", 64),
     "counters": _level("counters", 1),
-    "tx_rate": _level("link_tx_mid", 64),
     "tx_rate_slow": _level("link_tx_slow", 64),
+    "unacked_rate": _level("link_tx_mid", 64, less="link_acked_mid"),
     "ack_rate": _level("link_acked_mid", 32),
     "ack_rate_slow": _level("link_acked_slow", 32),
-    "rx_rate": _level("link_rx_mid", 32),
-    "rx_rate_fast": _level("link_rx_fast", 32),
+    "rx_surplus": _level("link_rx_mid", 64, less="link_acked_mid"),
     "forward_rate": _level("ip_forwarded_mid", 64),
     "udp_rx_rate_fast": _level("udp_rx_fast", 128),
-    "udp_rx_rate": _level("udp_rx_mid", 128),
     "udp_rx_rate_slow": _level("udp_rx_slow", 128),
     "udp_tx_rate": _level("udp_tx_mid", 128),
     "icmp_rx_rate": _level("icmp_rx_mid", 64),
     "no_parent": _level("no_parent_slow", 8_192),
     "no_parent_baseline": _level("no_parent_baseline", 16_384),
 }
-# The same kind of quantity, against the motes that have it: as the logarithm of its ratio to
-# their median or to their highest, or of its excess over their median. With no peers it is 0.
-_TO_MEDIAN, _TO_HIGHEST, _OVER_MEDIAN = range(3)
+# The same kind of quantity, over the motes that have it. A feature takes a quartile or the mean
+# of theirs, and gives the logarithm of the mote's ratio to that, of its excess over that, or of
+# that itself, which says how the network fares. With no peers it is 0.
+_MEAN, _LOW, _MEDIAN, _HIGH, _TOP = range(5)
+_RATIO, _EXCESS, _THEIRS = range(3)
 _AGAINST_PEERS = {
-    "transmit_to_peers": (*_level("transmit_mid", 16), ALL, _TO_MEDIAN),
-    "transmit_to_top": (*_level("transmit_mid", 16), ALL, _TO_HIGHEST),
-    "transmit_rise_to_peers": (*_rise("transmit_mid", 32), ALL, _TO_MEDIAN),
-    "transmit_rise_to_top": (*_rise("transmit_mid", 32), ALL, _TO_HIGHEST),
-    "transmit_slow_to_peers": (*_level("fine_transmit_slow", 32), SYNCED, _TO_MEDIAN),
-    "listen_over_peers": (*_level("listen_mid", 32), SYNCED, _OVER_MEDIAN),
-    "listen_to_top": (*_level("listen_mid", 32), SYNCED, _TO_HIGHEST),
-    "listen_rise_to_peers": (*_rise("listen_mid", 32), SYNCED, _TO_MEDIAN),
-    "fine_heard_to_top": (*_level("fine_heard_mid", 64), SYNCED, _TO_HIGHEST),
-    "quiet_cpu_to_peers": (*_level("quiet_cpu_mid", 32), ALL, _TO_MEDIAN),
-    "scanning_to_peers": (*_level("scanning_slow", 2_048), ALL, _TO_MEDIAN),
-    "unacked_to_peers": (*_level("link_tx_mid", 64, less="link_acked_mid"), LINK, _TO_MEDIAN),
-    "acked_to_peers": (*_level("link_acked_slow", 32), LINK, _TO_MEDIAN),
-    "udp_rx_to_peers": (*_level("udp_rx_mid", 128), IP, _TO_MEDIAN),
-    "udp_rx_slow_to_peers": (*_level("udp_rx_slow", 128), IP, _TO_MEDIAN),
-    "no_parent_to_peers": (*_level("no_parent_slow", 8_192), IP, _TO_MEDIAN),
+    "transmit_to_peers": (*_level("transmit_mid", 16), ALL, _MEDIAN, _RATIO),
+    "transmit_to_top": (*_level("transmit_mid", 16), ALL, _TOP, _RATIO),
+    "transmit_rise_to_peers": (*_rise("transmit_mid", 32), ALL, _MEDIAN, _RATIO),
+    "transmit_rise_to_top": (*_rise("transmit_mid", 32), ALL, _TOP, _RATIO),
+    "transmit_slow_to_peers": (*_level("fine_transmit_slow", 32), SYNCED, _MEDIAN, _RATIO),
+    "listen_over_peers": (*_level("listen_mid", 32), SYNCED, _MEDIAN, _EXCESS),
+    "listen_to_top": (*_level("listen_mid", 32), SYNCED, _TOP, _RATIO),
+    "fine_heard_to_top": (*_level("fine_heard_mid", 64), SYNCED, _TOP, _RATIO),
+    "quiet_cpu_to_peers": (*_level("quiet_cpu_mid", 32), ALL, _MEDIAN, _RATIO),
+    "acked_to_peers": (*_level("link_acked_slow", 32), LINK, _MEDIAN, _RATIO),
+    "udp_rx_to_peers": (*_level("udp_rx_mid", 128), IP, _MEDIAN, _RATIO),
+    "peers_transmit": (*_level("fine_transmit_slow", 32), SYNCED, _LOW, _THEIRS),
+    "peers_transmit_rise": (*_rise("fine_transmit_mid", 64), SYNCED, _LOW, _THEIRS),
+    "peers_high_rise": (*_rise("fine_transmit_mid", 64), SYNCED, _HIGH, _THEIRS),
+    "peers_top_rise": (*_rise("fine_transmit_mid", 64), SYNCED, _TOP, _THEIRS),
+    "peers_unsteady": (*_level("unsteady_slow", 4_096), SYNCED, _MEAN, _THEIRS),
+    "peers_lost": (*_level("lost", 2_048), ALL, _MEAN, _THEIRS),
+    "peers_unacked": (*_level("link_tx_slow", 64, less="link_acked_slow"), LINK, _HIGH, _THEIRS),
+    "peers_no_parent": (*_level("no_parent_slow", 2_048), IP, _MEAN, _THEIRS),
 }
 OWN_FEATURES = tuple(_OWN)
 FEATURES = (*_OWN, "has_peers", *_AGAINST_PEERS)
@@ -166,10 +170,13 @@ def _advance(
                 survey[k] = _peers_figure(words, heard_at, now, against_peers[k], ordered)
         features[row, len(own)] = survey[0] >= 0
         for k in range(len(against_peers)):
-            unit, subset, kind = against_peers[k, 2], against_peers[k, 3], against_peers[k, 4]
-            if survey[k] >= 0 and words[mote, WATCHED + subset]:
+            if survey[k] >= 0 and words[mote, WATCHED + against_peers[k, 3]]:
                 value = max(words[mote, against_peers[k, 0]] - words[mote, against_peers[k, 1]], 0)
-                features[row, len(own) + 1 + k] = _compared(value, int(survey[k]), unit, kind)
+                unit, quartile, form = against_peers[k, 2], against_peers[k, 4], against_peers[k, 5]
+                compared = _compared(value, int(survey[k]), unit, form)
+                # The survey is older than the report, which may have passed its top.
+                is_capped = quartile == _TOP and form == _RATIO
+                features[row, len(own) + 1 + k] = min(compared, 0) if is_capped else compared
 
 
 @kernel
@@ -180,7 +187,7 @@ def _peers_figure(
     definition: NDArray[np.int64],
     ordered: Words,
 ) -> int:
-    word, other, _, subset, kind = definition
+    word, other, _, subset, quartile, _ = definition
     count = seen = 0
     for mote in range(len(words)):
         if words[mote, WATCHED + subset] and now - heard_at[mote] < _RECENT_PEER_S:
@@ -196,15 +203,16 @@ def _peers_figure(
                 ordered[place], count, turn = value, count + 1, 0
     if count < FEWEST_PEERS:
         return _NO_PEERS
-    return int(ordered[count - 1 if kind == _TO_HIGHEST else (count - 1) // 2])
+    if quartile == _MEAN:
+        return int(ordered[:count].sum() // count)
+    return int(ordered[(count - 1) * quartile // _TOP])
 
 
 @device_function
-def _compared(value: int, peers: int, unit: int, kind: int) -> int:
-    if kind == _OVER_MEDIAN:
-        return _log2(max(value - peers, 0) + unit) - _log2(unit)
-    ratio = _log2(value + unit) - _log2(peers + unit)
-    return min(ratio, 0) if kind == _TO_HIGHEST else ratio
+def _compared(value: int, peers: int, unit: int, form: int) -> int:
+    if form == _RATIO:
+        return _log2(value + unit) - _log2(peers + unit)
+    return _log2((max(value - peers, 0) if form == _EXCESS else peers) + unit) - _log2(unit)
 
 
 @device_function

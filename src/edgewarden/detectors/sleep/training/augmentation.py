@@ -6,8 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
-from edgewarden.detectors.sleep.simulation.contikimac import CPU_PER_STROBE_TICK
-from edgewarden.detectors.sleep.simulation.tsch import Overlay
+from edgewarden.detectors.sleep.simulation.contikimac import (
+    CHANNEL_CHECK_DUTY,
+    CPU_PER_STROBE_TICK,
+    LISTEN_PER_STROBE_TICK,
+)
+from edgewarden.detectors.sleep.simulation.tsch import Interval, Overlay
 from edgewarden.detectors.sleep.stream.reports import (
     IP_FORWARDED,
     NOT_COUNTED,
@@ -18,10 +22,12 @@ from edgewarden.detectors.sleep.stream.reports import (
 from edgewarden.models.model import Labels
 from edgewarden.training.examples import UNLABELLED
 
-UPSETS = (*CLASSES[1:], "isolation", "load")  # the last two are harmless
+UPSETS = (*CLASSES[1:], "isolation", "routing", "surge")  # the last three are harmless
 _CPU_WORK_SCALES = (*[1] * 7, 1.2, 0.7, 0.5, 0.25, 0.12)  # a Firefly is the last
-_COUNTERS_KEPT = (0, 0, 0, 0, 0, IP_FORWARDED, *[RPL_PARENT + 1] * 4)  # none, link-stats', all
+_CHANNEL_CHECK_SCALES, _FIRMWARE_SPREADS = (*[1] * 8, 2, 4), (0, 0, 0.1, 0.4)
+_COUNTERS_KEPT = (*[0] * 4, *[IP_FORWARDED] * 2, *[RPL_PARENT + 1] * 4)  # none, the links', all
 _NO_SLEEP_SHARE = 0.1  # of platforms, that book all their time as CPU
+_BUSIER_SHARE, _LOSSY_SHARE = 0.35, 0.2  # of calm networks, given more traffic or worse links
 _SCANNING_DUTY = 0.2
 
 
@@ -76,12 +82,18 @@ def partly_heard(trace: Trace, busiest: int) -> Trace:
 
 
 def on_other_contikimac_motes(reports: Reports, rng: np.random.Generator) -> Reports:
+    """With another processor, perhaps a faster channel check, and firmware of several kinds."""
+    ticks, checks = reports["cpu"] + reports["lpm"], rng.choice(_CHANNEL_CHECK_SCALES)
+    transmit = reports["transmit"] / checks  # a strobe lasts until the next check
+    listen = reports["listen"] - LISTEN_PER_STROBE_TICK * (reports["transmit"] - transmit)
+    listen = listen.clip(min=0) + (checks - 1) * CHANNEL_CHECK_DUTY * ticks
     # Compilers and processors change the work done, but not the CPU's wait for the radio.
     waiting = np.minimum(reports["cpu"], CPU_PER_STROBE_TICK * reports["transmit"])
-    cpu = waiting + (reports["cpu"] - waiting) * rng.choice(_CPU_WORK_SCALES)
+    firmware = rng.lognormal(0, rng.choice(_FIRMWARE_SPREADS), reports["mote"].max() + 1)
+    work = (reports["cpu"] - waiting) * rng.choice(_CPU_WORK_SCALES) * firmware[reports["mote"]]
+    cpu = waiting / checks + work + (np.inf if rng.random() < _NO_SLEEP_SHARE else 0)
     radio = rng.lognormal(0, 0.07)
-    cpu += np.inf if rng.random() < _NO_SLEEP_SHARE else 0
-    return _with_ticks(reports, cpu, reports["transmit"] * radio, reports["listen"] * radio)
+    return _with_ticks(reports, cpu, transmit * radio, listen * radio)
 
 
 def on_other_tsch_motes(reports: Reports, rng: np.random.Generator) -> Reports:
@@ -105,24 +117,39 @@ def with_upset(calm: Trace, upset: str, rng: np.random.Generator) -> Trace:
     start = times[0] + rng.uniform(0.2, 0.65) * (times[-1] - times[0])
     span = (start, start + rng.uniform(500, 1_000)) if rng.random() > 0.15 else (0, np.inf)
     span = (max(span[0], times[0]), min(span[1], times[-1] + 1))
-    if upset in CLASSES:
-        victims = overlay.others[: rng.choice([1, 1, 2, 2, 3])]
-        overlay.attack(upset, victims, span, rng.random())
-        middles = times - calm.reports["period"] / STEPS_PER_S / 2
-        hit = np.isin(calm.reports["mote"], victims) & (span[0] < middles) & (middles < span[1])
-        labels = np.where(hit & (calm.labels == NORMAL), CLASSES.index(upset), calm.labels)
-        return Trace(overlay.reports, labels)
+    if rng.random() < _BUSIER_SHARE:
+        overlay.surge((0, np.inf), rng.uniform(0, 1) ** 2, is_polled=rng.random() < 0.6)
+    if rng.random() < _LOSSY_SHARE:
+        overlay.lose_frames((rng.choice([0, 0, start]), np.inf), rng.uniform(0.5, 2.5))
+    if upset not in CLASSES:
+        _harmless(overlay, upset, span, rng)
+        return Trace(overlay.reports, calm.labels)
+    victims = overlay.others[: rng.choice([1, 1, 2, 2, 3])]
+    overlay.attack(upset, victims, span, rng.random())
+    middles = times - calm.reports["period"] / STEPS_PER_S / 2
+    hit = np.isin(calm.reports["mote"], victims) & (span[0] < middles) & (middles < span[1])
+    labels = np.where(hit & (calm.labels == NORMAL), CLASSES.index(upset), calm.labels)
+    return Trace(overlay.reports, labels)
+
+
+def _harmless(overlay: Overlay, upset: str, span: Interval, rng: np.random.Generator) -> None:
+    """A surge fills the span. The other upsets are brief, and come three times."""
+    if upset == "surge":
+        is_polled = rng.random() < 0.6
+        overlay.surge(span, rng.uniform(0.2, 1.7 if is_polled else 3), is_polled)
+    times = overlay.reports["time"]
     for turn, at in enumerate(rng.uniform(times[0], times[-1], 3)):
-        if upset == "isolation":
+        mote = overlay.others[turn % len(overlay.others)]
+        if upset == "isolation" and rng.random() < 0.5:
+            overlay.lose_parent(mote, at)
+        elif upset == "isolation":
             reboots = rng.random() < 0.3
             away_s = rng.uniform(0, 30) if reboots else rng.uniform(120, 600)
-            overlay.isolate(overlay.others[turn % len(overlay.others)], (at, at + away_s), reboots)
-        elif turn or rng.random() < 0.4:
-            overlay.loop((at, at + rng.uniform(30, 200)))
-        else:
-            overlay.surge(span, is_polled=rng.random() < 0.6)
-            break
-    return Trace(overlay.reports, calm.labels)
+            overlay.isolate(mote, (at, at + away_s), reboots)
+        elif upset == "routing" and rng.random() < 0.5:
+            overlay.loop((at, at + rng.uniform(30, 250)))
+        elif upset == "routing":
+            overlay.collapse(at)
 
 
 def _with_ticks(reports: Reports, cpu: NDArray[np.float64], *radio: NDArray[np.float64]) -> Reports:

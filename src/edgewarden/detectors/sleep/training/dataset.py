@@ -10,18 +10,21 @@ from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgewarden.detectors.sleep.readers.runs import Run
-from edgewarden.detectors.sleep.records import CLASSES, NORMAL, STATES
+from edgewarden.detectors.sleep.records import BARRAGE, CLASSES, NORMAL, STATES, WORMHOLE
 from edgewarden.detectors.sleep.simulation.scenarios import THREATS, varied_scenario
 from edgewarden.detectors.sleep.simulation.traffic import Counts
 from edgewarden.detectors.sleep.simulation.tsch import is_tsch
 from edgewarden.detectors.sleep.stream.features import FEATURES, OWN_FEATURES, fresh_features
 from edgewarden.detectors.sleep.stream.reports import (
+    LINK_TX,
     NOT_COUNTED,
     REPORT,
     STEPS_PER_S,
     UDP_RX,
+    Reports,
     reports_of,
 )
 from edgewarden.detectors.sleep.training import augmentation
@@ -33,25 +36,29 @@ from edgewarden.training.fitting import fit
 from edgewarden.training.options import TrainOptions
 from edgewarden.training.splits import Split
 
-ARCH = "mlp:22,18"  # as int8, with its features and the Contiki-NG module, under 6 KB of flash
+ARCH = "mlp:30,18"  # as int8, with its features and the Contiki-NG module, under 6 KB of flash
 _EPOCHS = 20
 NETWORKS = 2_000
 _MIX = (None, None, *THREATS)
 _ROWS_PER_NETWORK = 200
 # A run is shown in many versions. Each gives as many rows, so that a long run has no more say.
-_VERSIONS, _UPSET_VERSIONS, _ROWS_PER_VERSION, _FEWEST_RUN_ROWS = 30, 50, 300, 90_000
+_VERSIONS, _UPSET_VERSIONS, _ROWS_PER_VERSION, _FEWEST_RUN_ROWS = 16, 72, 300, 90_000
 _VALIDATION_SHARE = 0.15
-# How often a row of each class is drawn. Congestion passes for a wormhole. Under TSCH a routing
-# loop also passes for a barrage, unless the mote counts its UDP datagrams.
-_CONTIKIMAC_WEIGHTS = np.array([1.0, 2.8, 1.3, 2.0])
-_TSCH_WEIGHTS, _COUNTED_TSCH_WEIGHTS = np.array([[1.0, 3.0, 2.0, 2.2], [1.0, 8.0, 6.0, 7.0]])
+# How often a row of each class is drawn. The less that a mote can show, the less sure the model
+# gets, and the more an attack must weigh to be found.
+_CONTIKIMAC_WEIGHTS = np.array([1.0, 3.6, 1.0, 3.5])
+_TSCH_WEIGHTS = np.array([[1.0, 21, 5, 18], [1, 8, 4, 10], [1, 9, 8, 11]])  # by its counters
+_AMBIGUOUS_WEIGHT = 0.5  # of an attack that a harmless network could match
+_PEERS_LOST, _HAS_PEERS = FEATURES.index("peers_lost"), FEATURES.index("has_peers")
+_UNSTABLE = 18  # in `peers_lost`: one mote in fourteen has just lost the network
+_CALM_BEFORE_S = 300.0
 _SIMULATED_PERIODS_S = (*[5] * 11, 2, 10, 15, 15, 30, 60, 60, 60, 300)
 _CONTIKIMAC_PERIODS_S, _TSCH_PERIODS_S = (*[0] * 8, 15, 60, 60, 300), (0, 0, 10, 15, 30, 60, 60)
 _LONG_RUN_S, _LONG_RUN_SHARE = 4 * 3600.0, 0.03  # a baseline sinks as it meets quieter spells
 _AWAKE_SHARE, _PARTLY_HEARD_SHARE = 0.08, 0.25
 _LATE_SHARE, _ALONE_SHARE = 0.4, 0.15  # watched from within the attack; with no peers, as on a mote
-_TROUBLE = [FEATURES.index(name) for name in ("transmit_rise", "scanning_slow", "no_parent")]
-_PLAIN_TROUBLE, _TROUBLE_WEIGHT = 8, 1.6
+_TROUBLE = [FEATURES.index(name) for name in ("heard_rise", "fine_transmit_fall")]
+_PLAIN_TROUBLE, _TROUBLE_WEIGHT = 14, 1.6
 _PLAIN_WORMHOLE = 0.85  # of the acknowledgements withheld
 _SHORTEST_CALM_S = 600.0
 
@@ -82,7 +89,9 @@ def training_sets(runs: Sequence[Run], seed: int, networks: int) -> tuple[Exampl
             rows += _run_rows(run, share, _FEWEST_RUN_ROWS / len(runs), rng)
         x, y = (np.concatenate(column) for column in zip(*rows, strict=True))
         groups = np.repeat(np.arange(len(rows)), [len(labels) for _, labels in rows])
-        parts.append(Examples(x=x, y=y, groups=groups, features=FEATURES, classes=CLASSES))
+        parts.append(
+            Examples(x=x, y=y, groups=groups, features=FEATURES, classes=CLASSES, augmented=True)
+        )
     return parts[0], parts[1]
 
 
@@ -160,12 +169,25 @@ def _sampled(trace: Trace, tsch: bool, count: float, rng: np.random.Generator) -
     x = fresh_features(reports := rebuilt(reports, rng))
     if rng.random() < _ALONE_SHARE:
         x[:, len(OWN_FEATURES) :] = 0
-    by_class = _TSCH_WEIGHTS if tsch else _CONTIKIMAC_WEIGHTS
-    is_counted = reports["packets"][:, UDP_RX] >= 0
-    weights = np.where(is_counted, _COUNTED_TSCH_WEIGHTS[labels], by_class[labels])
+    weights = _tsch_weights(reports, x, labels) if tsch else _CONTIKIMAC_WEIGHTS[labels]
     weights *= labels != UNLABELLED
-    if tsch:  # harmless trouble is rare, and is all that could be taken for an attack
-        troubled = (x[:, _TROUBLE] > _PLAIN_TROUBLE).any(axis=1)
-        weights *= np.where(troubled & (labels == NORMAL), _TROUBLE_WEIGHT, 1)
-    keep = rng.random(len(labels)) * weights.sum() < weights * count
-    return x[keep], labels[keep]
+    # Motes that overhear an attack, or have just come out of one, are the likeliest mistakes.
+    troubled = (x[:, _TROUBLE] > _PLAIN_TROUBLE).any(axis=1)
+    weights *= np.where(troubled & (labels == NORMAL), _TROUBLE_WEIGHT, 1)
+    # With replacement, or a log of few reports could not give its attacks their weight.
+    drawn = np.repeat(np.arange(len(x)), rng.poisson(weights * count / max(weights.sum(), 1)))
+    return x[drawn], labels[drawn]
+
+
+def _tsch_weights(reports: Reports, x: Floats, labels: Labels) -> NDArray[np.float64]:
+    """To learn an attack from rows that a harmless network also gives is to learn false alarms."""
+    onset, times = (labels > NORMAL).argmax(), reports["time"]
+    has_link, has_ip = reports["packets"][onset, [LINK_TX, UDP_RX]] >= 0
+    is_unstable, is_wormhole = x[:, _PEERS_LOST] > _UNSTABLE, labels == WORMHOLE
+    # Failing routes look like a wormhole, whose own victims go on to make the network unstable.
+    ambiguous = is_wormhole & is_unstable[onset]
+    if not has_ip:  # their repairs and loops then look like the other attacks too
+        ambiguous |= (labels > NORMAL) & ((is_unstable & ~is_wormhole) | (x[:, _HAS_PEERS] == 0))
+        if times[onset] < times[0] + _CALM_BEFORE_S:  # and a busy relay looks like a victim
+            ambiguous |= (labels == BARRAGE) | (is_wormhole & ~has_link)
+    return np.where(ambiguous, _AMBIGUOUS_WEIGHT, _TSCH_WEIGHTS[int(has_link) + has_ip, labels])
