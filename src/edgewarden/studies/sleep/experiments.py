@@ -45,6 +45,7 @@ SEARCH_ROWS, UNSEEN_ROWS, QUICK_ROWS = 10_000, 20_000, 5_000
 WINDOWS_PER_ROW = 0.3  # the LSTM's samples are smaller, as only every fourth report ends a window
 FEW_FOLDS = 3  # of a search, and of the quick form
 FEW_TREES = 40  # for a forest that is fitted many times: more only steady its vote
+LSTM_TRIAL_EPOCHS = 15  # at most: its epochs cost several times the ANN's
 # A sample cannot show what suits all the records, so a search leaves these as the paper has them.
 UNSEARCHED = ("n_estimators", "batch_size", "epochs")
 QUICK_SETTINGS: dict[str, Settings] = {
@@ -137,6 +138,8 @@ class Experiments:
 
     def _search(self, arch: str) -> Task:
         seed, fixed = self._options.seed, _with_few_trees(self._fixed(arch))
+        if arch == "lstm":
+            fixed["epochs"] = min(fixed["epochs"], LSTM_TRIAL_EPOCHS)
         plan = self._fitted_to(arch, self._own_plan(arch), SEARCH_ROWS)
         options = TrainOptions(tune=self._trials, storage=self._options.storage, seed=seed)
         inputs = (self._digest, arch, _digest(plan.train), fixed, self._trials, seed)

@@ -7,6 +7,7 @@ from edgewarden.studies.sleep.experiments import (
     FEW_FOLDS,
     FEW_TREES,
     LSTM_SEEDS,
+    LSTM_TRIAL_EPOCHS,
     QUICK_ROWS,
     SEARCH_ROWS,
     UNSEEN_ROWS,
@@ -54,8 +55,9 @@ def _method(results: Results, options: StudyOptions) -> str:
         )
     search = (
         f"Each search scores its trials on {sample(SEARCH_ROWS)} of the training part, in "
-        f"{FEW_FOLDS} folds, or for the LSTM on its validation part. It starts from the paper's "
-        "settings, and keeps its batch sizes, epochs and number of trees. "
+        f"{FEW_FOLDS} folds, or for the LSTM on its validation part after at most "
+        f"{LSTM_TRIAL_EPOCHS} epochs. It starts from the paper's settings, and leaves its batch "
+        "sizes, epochs and number of trees as they are. "
     )
     return search * bool(results.trials) + (
         "Under the paper's splits, models learn from every training record. With whole runs held "
