@@ -16,6 +16,7 @@ Tensors = dict[str, NDArray[Any]]
 
 FLOAT32 = np.dtype(np.float32)
 NOT_FINITE = -1  # the label that a predictor gives to a row with NaN or infinity in it
+CHECKED_ROWS = 8192  # at a time, as a mask of all the rows takes longer to allocate than to fill
 
 
 class Predictor(Protocol):
@@ -139,7 +140,8 @@ class Model:
         return frame[[names[name.lower()] for name in self.features]].to_numpy()
 
     def _check_finite(self, rows: Floats) -> None:
-        if not np.isfinite(rows).all():
+        starts = range(0, len(rows), CHECKED_ROWS)
+        if not all(np.isfinite(rows[at : at + CHECKED_ROWS]).all() for at in starts):
             row, column = np.argwhere(~np.isfinite(rows))[0]
             name = self.features[column] if self.features else f"column {column}"
             raise InputError(f"Row {row} has {rows[row, column]} for {name}. Drop or fill it.")
