@@ -110,7 +110,7 @@ def test_a_search_reads_no_test_record_and_keeps_the_papers_trees(
     monkeypatch.setattr(
         experiments, "fit_student", lambda *_, **__: edgewarden.load("sleep").predictor
     )
-    for name, value in (("TRIALS", 2), ("SEARCH_ROWS", 100), ("FEW_TREES", 2)):
+    for name, value in (("TRIALS", 2), ("SAMPLE_ROWS", 100), ("FEW_TREES", 2)):
         monkeypatch.setattr(experiments, name, value)
     monkeypatch.setitem(experiments.PAPER_SETTINGS["forest"], "n_estimators", 50)
     results = experiments.Experiments(corpus, StudyOptions(), ResultCache(tmp_path)).run(["forest"])

@@ -40,7 +40,7 @@ from edgewarden.training.torch_models import Epoch
 FRACTIONS = (0.60, 0.10, 0.30)
 TRIALS = 10
 QUICK_TRIALS, QUICK_EPOCHS, QUICK_PHOTOS_PER_CLASS = 4, 2, 40
-UNLABELLED_PHOTOS = 3_000  # at most
+UNLABELLED_PHOTOS = 2_000  # at most
 TEACHER, DISTILLED, ALONE = "Teacher", "LDDm-CNN, distilled", "LDDm-CNN, no teacher"
 AS_PUBLISHED, WITH_UNLABELLED = "LDDm-CNN, the paper's α and T", "LDDm-CNN, unlabelled photos too"
 PLAIN, LIGHTWEIGHT = "Plain CNN", "Lightweight CNN"

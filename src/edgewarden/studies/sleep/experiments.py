@@ -41,7 +41,7 @@ BARE_STUDENT = "bare student"  # with no simulated networks, so on the same data
 LSTM_SEEDS = 3  # 42 to 44 by default
 TRIALS = 30
 # The paper's own tests learn from every record. The rest learn from samples of these sizes.
-SEARCH_ROWS, UNSEEN_ROWS, QUICK_ROWS = 10_000, 20_000, 5_000
+SAMPLE_ROWS, QUICK_ROWS = 10_000, 5_000
 WINDOWS_PER_ROW = 0.3  # the LSTM's samples are smaller, as only every fourth report ends a window
 FEW_FOLDS = 3  # of a search, and of the quick form
 FEW_TREES = 40  # for a forest that is fitted many times: more only steady its vote
@@ -140,7 +140,7 @@ class Experiments:
         seed, fixed = self._options.seed, _with_few_trees(self._fixed(arch))
         if arch == "lstm":
             fixed["epochs"] = min(fixed["epochs"], LSTM_TRIAL_EPOCHS)
-        plan = self._fitted_to(arch, self._own_plan(arch), SEARCH_ROWS)
+        plan = self._fitted_to(arch, self._own_plan(arch), SAMPLE_ROWS)
         options = TrainOptions(tune=self._trials, storage=self._options.storage, seed=seed)
         inputs = (self._digest, arch, _digest(plan.train), fixed, self._trials, seed)
         return Task(inputs, partial(_searched, self._corpus, arch, plan, fixed, options))
@@ -167,7 +167,7 @@ class Experiments:
         # A search has seen rows of the runs held out, so here the published settings stay.
         published = _with_few_trees(PAPER_SETTINGS[arch] | self._fixed(arch))
         unseen = [
-            self._job(self._fitted_to(arch, plan, UNSEEN_ROWS), seed, published)
+            self._job(self._fitted_to(arch, plan, SAMPLE_ROWS), seed, published)
             for plan in self._unseen
         ]
         return {

@@ -9,8 +9,7 @@ from edgewarden.studies.sleep.experiments import (
     LSTM_SEEDS,
     LSTM_TRIAL_EPOCHS,
     QUICK_ROWS,
-    SEARCH_ROWS,
-    UNSEEN_ROWS,
+    SAMPLE_ROWS,
     WINDOWS_PER_ROW,
     Results,
 )
@@ -54,14 +53,14 @@ def _method(results: Results, options: StudyOptions) -> str:
             "The student is trained in full."
         )
     search = (
-        f"Each search scores its trials on {sample(SEARCH_ROWS)} of the training part, in "
+        f"Each search scores its trials on {sample(SAMPLE_ROWS)} of the training part, in "
         f"{FEW_FOLDS} folds, or for the LSTM on its validation part after at most "
         f"{LSTM_TRIAL_EPOCHS} epochs. It starts from the paper's settings, and leaves its batch "
         "sizes, epochs and number of trees as they are. "
     )
     return search * bool(results.trials) + (
         "Under the paper's splits, models learn from every training record. With whole runs held "
-        f"out, the paper's models learn from {sample(UNSEEN_ROWS)}. There, in cross-validation and "
+        f"out, the paper's models learn from {sample(SAMPLE_ROWS)}. There, in cross-validation and "
         f"in a search, a forest has {FEW_TREES} trees. Every test record is scored."
     )
 
