@@ -38,16 +38,15 @@ Experiment = Literal[
 
 STUDENT = "student"
 BARE_STUDENT = "bare student"  # with no simulated networks, so on the same data as the seven
-LSTM_SEEDS = 3  # 42 to 44 by default
 TRIALS = 30
 # The paper's own tests learn from every record. The rest learn from samples of these sizes.
 SAMPLE_ROWS, QUICK_ROWS = 10_000, 5_000
 WINDOWS_PER_ROW = 0.3  # the LSTM's samples are smaller, as only every fourth report ends a window
 FEW_FOLDS = 3  # of a search, and of the quick form
-FEW_TREES = 40  # for a forest that is fitted many times: more only steady its vote
+FEW_TREES = 40  # of a searched forest, and of the quick form: more only steady its vote
 LSTM_TRIAL_EPOCHS = 15  # at most: its epochs cost several times the ANN's
 # A sample cannot show what suits all the records, so a search leaves these as the paper has them.
-UNSEARCHED = ("n_estimators", "batch_size", "epochs")
+UNSEARCHED = ("batch_size", "epochs")
 QUICK_SETTINGS: dict[str, Settings] = {
     "forest": {"n_estimators": FEW_TREES},
     "ann": {"epochs": 20},
@@ -84,7 +83,7 @@ class Results:
     corpus: Corpus
     trials: int  # of each search, or 0 if the settings are the paper's
     settings: dict[str, Settings]  # of each of the paper's models that was run
-    outcomes: dict[tuple[Experiment, str], list[Outcome]]  # one for each fold or seed
+    outcomes: dict[tuple[Experiment, str], list[Outcome]]  # one for each fold
 
     def models(self, experiment: Experiment) -> list[str]:
         return [arch for name, arch in self.outcomes if name == experiment]
@@ -137,7 +136,9 @@ class Experiments:
         return {arch: best | self._fixed(arch) for arch, best in zip(archs, found, strict=True)}
 
     def _search(self, arch: str) -> Task:
-        seed, fixed = self._options.seed, _with_few_trees(self._fixed(arch))
+        seed, fixed = self._options.seed, self._fixed(arch)
+        if arch == "forest":
+            fixed.setdefault("n_estimators", FEW_TREES)
         if arch == "lstm":
             fixed["epochs"] = min(fixed["epochs"], LSTM_TRIAL_EPOCHS)
         plan = self._fitted_to(arch, self._own_plan(arch), SAMPLE_ROWS)
@@ -159,20 +160,20 @@ class Experiments:
 
     def _jobs(self, arch: str, settings: Settings) -> dict[Experiment, list[Job]]:
         seed, own = self._options.seed, self._fitted_to(arch, self._own_plan(arch))
-        seeds = range(seed, seed + (LSTM_SEEDS if arch == "lstm" else 1))
+        folded = self._fitted_to(arch, own, SAMPLE_ROWS) if arch == "ann" else own
         count = FEW_FOLDS if self._options.quick else fold_count(arch)
-        folds = _folds(self._corpus, arch, own, count, seed)
-        checks = [Plan(own.train[a], own.validation, own.train[b]) for a, b in folds]
+        folds = _folds(self._corpus, arch, folded, count, seed)
+        checks = [Plan(folded.train[a], folded.validation, folded.train[b]) for a, b in folds]
         temporal = self._job(self._fitted_to(arch, self._temporal), seed, settings)
         # A search has seen rows of the runs held out, so here the published settings stay.
-        published = _with_few_trees(PAPER_SETTINGS[arch] | self._fixed(arch))
+        published = PAPER_SETTINGS[arch] | self._fixed(arch)
         unseen = [
             self._job(self._fitted_to(arch, plan, SAMPLE_ROWS), seed, published)
             for plan in self._unseen
         ]
         return {
-            "paper's split": [self._job(own, one, settings) for one in seeds],
-            "cross-validation": [self._job(one, seed, _with_few_trees(settings)) for one in checks],
+            "paper's split": [self._job(own, seed, settings)],
+            "cross-validation": [self._job(one, seed, settings) for one in checks],
             "temporal": [temporal],
             "temporal, no cumulative": [replace(temporal, counters=INTERVAL_COUNTERS)],
             "unseen runs": unseen,
@@ -206,12 +207,6 @@ class Experiments:
         if arch in paper.ARCHS:
             return Task(inputs, partial(_paper, self._corpus, arch, job))
         return Task(inputs, partial(_student, self._corpus, job))
-
-
-def _with_few_trees(settings: Settings) -> Settings:
-    if settings.get("n_estimators", 0) > FEW_TREES:
-        return settings | {"n_estimators": FEW_TREES}
-    return settings
 
 
 def _folds(corpus: Corpus, arch: str, plan: Plan, count: int, seed: int) -> list[Fold]:

@@ -6,7 +6,6 @@ from edgewarden.studies.sleep import claims, figures, tables
 from edgewarden.studies.sleep.experiments import (
     FEW_FOLDS,
     FEW_TREES,
-    LSTM_SEEDS,
     LSTM_TRIAL_EPOCHS,
     QUICK_ROWS,
     SAMPLE_ROWS,
@@ -56,12 +55,12 @@ def _method(results: Results, options: StudyOptions) -> str:
         f"Each search scores its trials on {sample(SAMPLE_ROWS)} of the training part, in "
         f"{FEW_FOLDS} folds, or for the LSTM on its validation part after at most "
         f"{LSTM_TRIAL_EPOCHS} epochs. It starts from the paper's settings, and leaves its batch "
-        "sizes, epochs and number of trees as they are. "
+        f"sizes and epochs as they are. A searched forest has {FEW_TREES} trees. "
     )
     return search * bool(results.trials) + (
-        "Under the paper's splits, models learn from every training record. With whole runs held "
-        f"out, the paper's models learn from {sample(SAMPLE_ROWS)}. There, in cross-validation and "
-        f"in a search, a forest has {FEW_TREES} trees. Every test record is scored."
+        "Under the paper's splits, models learn from every training record. In the ANN's "
+        "cross-validation, and with whole runs held out, the paper's models learn from "
+        f"{sample(SAMPLE_ROWS)}. Every test record is scored. Seed {options.seed}."
     )
 
 
@@ -71,7 +70,7 @@ def _papers_split(document: Document, results: Results, options: StudyOptions) -
         "A stratified 75/25 split of records. A mote's successive reports fall on both sides, and "
         "its cumulative counters tell which mote and moment it is, so these scores overstate what "
         "a model would do at another site. The LSTM has its own protocol: each run's windows are "
-        f"split 70/15/15 in time, with seeds {options.seed} to {options.seed + LSTM_SEEDS - 1}."
+        "split 70/15/15 in time."
     )
     document.table("table3", "Table 3. Correlation ratios", tables.correlations(results.corpus))
     document.table("table4", "Table 4. The models compared", tables.comparison(results))

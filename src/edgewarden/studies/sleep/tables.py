@@ -82,13 +82,11 @@ def correlations(corpus: Corpus) -> pl.DataFrame:
 def comparison(results: Results) -> pl.DataFrame:
     rows = []
     for arch in results.settings:
-        seeds = [one.accuracy for one in results.each("paper's split", arch)]
         folds = [one.accuracy for one in results.each("cross-validation", arch)]
         rows.append(
             {
                 "Model": NAMES[arch],
-                "Accuracy": float(np.mean(seeds)),
-                "SD over seeds": float(np.std(seeds, ddof=1)) if len(seeds) > 1 else None,
+                "Accuracy": results.overall("paper's split", arch).accuracy,
                 "Accuracy, paper": published.ACCURACY[arch][0],
                 "Cross-validated": float(np.mean(folds)) if folds else None,
                 "SD over folds": float(np.std(folds, ddof=1)) if folds else None,
