@@ -1,8 +1,9 @@
 """The photo network on sources that were never trained on.
 
-    python benchmarks/drone_photos_accuracy.py default.test.ewm [test|validation]
+    python benchmarks/drone_photos_accuracy.py [MODEL [test|validation]]
 
-The model is the one that `edgewarden.detectors.drone.default_model` saves for that part.
+The default model was trained on the validation sources. To measure on those, give a model that
+`edgewarden.detectors.drone.default_model` built without them.
 """
 
 import sys
@@ -16,9 +17,9 @@ from edgewarden.detectors.drone.photos.images import resize
 from edgewarden.detectors.drone.training.collection import held_out_photos, read_photos
 
 
-def main(path: str, part: str = "test") -> None:
+def main(path: str = "drone", part: str = "test") -> None:
     model = edgewarden.load(path)
-    photos = held_out_photos(list(read_photos(data_folder() / "drone")))[part]
+    photos = held_out_photos(list(read_photos(data_folder() / "drone")), part)
     side = model.predictor.input_shape[0]
     inputs = np.stack([resize(Image.fromarray(photo.pixels), side) for photo in photos])
     answers = np.array(model.classes)[model.predictor.predict(inputs)]

@@ -1,9 +1,9 @@
-"""Incidents in clips from sources that were never trained on.
+"""Incidents in public clips, with the sources that were never trained on counted apart.
 
-    python benchmarks/drone_video_accuracy.py default.test.ewm [test|validation]
+    python benchmarks/drone_video_accuracy.py [MODEL [test|validation]]
 
-The model is the one that `edgewarden.detectors.drone.default_model` saves for that part. The
-detector's thresholds were chosen on the validation sources.
+The default model was trained on the validation sources. To measure on those, give a model that
+`edgewarden.detectors.drone.default_model` built without them.
 """
 
 import sys
@@ -76,30 +76,30 @@ def scenes(model: edgewarden.Model, part: str) -> None:
         tell(condition, [watch_clip(model, c, change(c, frames)) for c, frames in opened])
 
 
-def watched(model: edgewarden.Model, folder: str, part: str) -> pl.DataFrame:
-    """The folder's index, for the clips of this part, with each clip's incidents."""
+def watched(model: edgewarden.Model, folder: str, part: str) -> dict[str, pl.DataFrame]:
+    """The folder's index with each clip's incidents: for this part's sources, and for all."""
     index = pl.read_csv(data_folder() / "drone" / f"{folder}.csv")
-    index = index.filter(pl.Series([part_of(source) == part for source in index["source"]]))
+    index = index.filter(~pl.col("kind").str.contains("thermal"))
     paths = [data_folder() / "drone" / folder / name for name in index["file"]]
     index = index.with_columns(
-        incidents=pl.Series([len(edgewarden.detect(model, p)) for p in paths])
+        incidents=pl.Series([len(edgewarden.detect(model, path)) for path in paths])
     )
-    print(
-        *index.select("file", "incidents").filter(pl.col("incidents") > 0).rows(), file=sys.stderr
-    )
-    return index
+    print(*index.filter(pl.col("incidents") > 0)["file"], file=sys.stderr)
+    unseen = index.filter(pl.Series([part_of(source) == part for source in index["source"]]))
+    return {f"{part} sources": unseen, "all sources": index}
 
 
-def main(path: str, part: str = "test") -> None:
+def main(path: str = "drone", part: str = "test") -> None:
     cv2.setNumThreads(1)
     model = edgewarden.load(path)
-    ordinary = watched(model, "video_ordinary", part)
-    false, hours = ordinary["incidents"].sum(), ordinary["seconds"].sum() / 3600
-    measured = f"{false} in {60 * hours:.1f} minutes"
-    report("False incidents on ordinary footage", "2 an hour", measured, false <= 2 * hours)
-    raised = watched(model, "video_other", part)["incidents"] > 0
-    measured = f"{raised.sum()} of {len(raised)}"
-    report("Other people's drones raised", "80%", measured, raised.mean() >= 0.8)
+    for which, clips in watched(model, "video_ordinary", part).items():
+        false, hours = clips["incidents"].sum(), clips["seconds"].sum() / 3600
+        measured = f"{false} in {60 * hours:.1f} minutes"
+        report(f"Ordinary footage, {which}: incidents", "2 an hour", measured, false <= 2 * hours)
+    for which, clips in watched(model, "video_other", part).items():
+        raised = clips["incidents"] > 0
+        measured = f"{raised.sum()} of {len(raised)}"
+        report(f"Other people's drones, {which}: raised", "80%", measured, raised.mean() >= 0.8)
     scenes(model, part)
 
 

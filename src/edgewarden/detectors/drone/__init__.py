@@ -1,7 +1,7 @@
 """Drones in photos and in video. One model file holds a network for each.
 
-The photo network is the model's predictor, and the network for video crops is auxiliary to it.
-The photo network also verifies the tracks that the other finds.
+The photo network is the model's predictor. Auxiliary to it are the network for video crops, and
+the verifier of tracks, which is the default photo network with a smaller input.
 Each half is imported at its point of use, since they need extras that others do not.
 """
 
@@ -103,7 +103,7 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
         model = train_on_photos(photos, options, intake)
         model = replace(
             model,
-            auxiliary={**default.auxiliary, VERIFIER: default.predictor},
+            auxiliary=default.auxiliary,
             settings={**model.settings, VERIFIER: default.classes},
         )
     if not footage:

@@ -14,7 +14,7 @@ from edgewarden.models.onnx_model import OnnxModel
 MIN_WEIGHTS = 1024  # a smaller tensor saves little, and a first layer's errors spread furthest
 
 
-def with_int8_weights(graph: OnnxModel) -> OnnxModel:
+def with_int8_weights(graph: OnnxModel, min_weights: int = MIN_WEIGHTS) -> OnnxModel:
     """Weights that are already stored as int8 stay as they are."""
     model = onnx.load_from_string(graph.onnx_bytes)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
@@ -24,7 +24,7 @@ def with_int8_weights(graph: OnnxModel) -> OnnxModel:
             continue
         tensor = stored.pop(name := node.input[1])
         weight = numpy_helper.to_array(tensor)
-        if tensor.data_type != TensorProto.FLOAT or weight.size < MIN_WEIGHTS:
+        if tensor.data_type != TensorProto.FLOAT or weight.size < min_weights:
             continue
         transposed = any(setting.name == "transB" and setting.i for setting in node.attribute)
         channel = 0 if node.op_type == "Conv" or transposed else weight.ndim - 1

@@ -116,7 +116,7 @@ def test_the_model_cannot_see_an_images_shape(tmp_path):
     for number, size in enumerate([(400, 400), (900, 300), (300, 700)]):
         drawn_photo("bird", 0).resize(size).save(tmp_path / f"{number}.png")
     scores = edgewarden.predict("drone", tmp_path)["scores"].struct.unnest().to_numpy()
-    assert np.ptp(scores, axis=0).max() < 0.1
+    assert np.ptp(scores, axis=0).max() < 0.03
 
 
 def test_predicting_imports_nothing_that_trains(tmp_path):

@@ -18,7 +18,7 @@ from edgewarden.detectors.drone.training.collection import part_of
 from edgewarden.detectors.drone.training.photos import networks, students
 from edgewarden.detectors.drone.training.photos.cutouts import cut_out
 from edgewarden.detectors.drone.training.photos.dataset import PhotoSet
-from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
+from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE, Student
 from edgewarden.detectors.drone.training.photos.students import TrainingRun
 from edgewarden.detectors.drone.training.photos.teacher import TIMM_NAMES, Teacher, embed
 from edgewarden.detectors.drone.training.photos.views import Views
@@ -53,6 +53,14 @@ def test_lddm_is_table_1():
         ("Linear", (3,), 1_476_099),
     ]
     assert networks.count_parameters(network) == 1_477_123
+
+
+def test_folding_the_batch_norms_keeps_the_pretrained_features():
+    pixels, backbone = torch.tensor(np.asarray(scenery(0)))[None], networks.pretrained(BACKBONE)
+    expected = backbone.forward_features(networks.from_pixels(backbone)[0](pixels))
+    student = Student(3).eval()
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in student.modules())
+    assert torch.allclose(student.features(pixels), expected, atol=1e-2)
 
 
 def test_an_object_is_lifted_off_its_sky():
@@ -147,7 +155,8 @@ def test_a_student_learns_and_its_file_gives_the_same_answers(tmp_path):
     assert model.origin.test.accuracy > 0.8
     assert model.origin.training["temperature"] in range(1, 11)
     assert len(model.predictor.onnx_bytes) < 5_600_000
-    assert model.auxiliary["verifier"].onnx_bytes == edgewarden.load("drone").predictor.onnx_bytes
+    verifier = edgewarden.load("drone").auxiliary["verifier"]
+    assert model.auxiliary["verifier"].onnx_bytes == verifier.onnx_bytes
     edgewarden.save(model, tmp_path / "site.ewm")
     assert edgewarden.predict(tmp_path / "site.ewm", photos).equals(
         edgewarden.predict(model, photos)

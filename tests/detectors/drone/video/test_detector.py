@@ -133,7 +133,8 @@ def test_falling_snow_raises_nothing(detector, film):
 
 
 def test_a_model_without_a_verifier_still_finds_a_drone(model, flight):
-    assert len(incidents(DroneDetector(replace(model, settings={})).feed(flight))) == 1
+    older = replace(model, auxiliary={"crops": model.auxiliary["crops"]}, settings={})
+    assert len(incidents(DroneDetector(older).feed(flight))) == 1
 
 
 def test_a_bird_raises_nothing(detector, film):

@@ -69,23 +69,26 @@ def test_acceleration_is_that_of_the_least_squares_parabola():
 
 
 @pytest.mark.parametrize(
-    ("size", "crop_says", "answers", "expected"),
+    ("size", "speed", "crop_says", "answers", "expected"),
     [
-        (16, CERTAIN, [4, 4], True),
-        (16, CERTAIN, [4], False),
-        (16, CERTAIN, [-5, -5], False),
-        (16, UNLIKELY, [5] * 8, False),
-        (60, UNLIKELY, [5] * 8, True),
-        (60, UNLIKELY, [1] * 8, False),
+        (16, 0, CERTAIN, [4, 4], True),
+        (16, 0, CERTAIN, [4], False),
+        (16, 0, CERTAIN, [-5, -5], False),
+        (9, 90, CERTAIN, [2, 2], True),
+        (9, 5, CERTAIN, [2, 2], False),
+        (16, 90, UNLIKELY, [5] * 8, False),
+        (60, 90, UNLIKELY, [5] * 8, True),
+        (60, 90, UNLIKELY, [1] * 8, False),
+        (60, 0, UNLIKELY, [5] * 8, False),
     ],
 )
-def test_the_verifier_has_a_veto_and_decides_alone_only_of_large_objects(
-    size, crop_says, answers, expected
+def test_the_verifier_has_a_veto_and_decides_alone_only_of_large_objects_that_travel(
+    size, speed, crop_says, answers, expected
 ):
     tracker, row = Tracker(), np.zeros((1, len(CLASSES)), np.float32)
     row[0, DRONE] = 1 / (1 + math.exp(-crop_says))
     for now in np.arange(15) / 15:
-        tracker.advance([Spot(200, 100, size, 8, 20)], (0, 0), now, lambda _: row)
+        tracker.advance([Spot(200 + speed * now, 100, size, 8, 20)], (0, 0), now, lambda _: row)
     (track,) = tracker.tracks
     for answer in answers:
         track.note_verifier(answer, now)

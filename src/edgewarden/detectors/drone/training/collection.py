@@ -35,14 +35,13 @@ PLACED: dict[Side, tuple[str, ...]] = {
         *("ajschumacher", "luangtatipsy", "godis-michael", "IzhanAlam"),
     ),
     "validation": (
-        *("BenVN123", "SamuelTre07", "Obmutescence", "wadi-sudo", "kanishk083"),
-        *("gabrieldev6", "mukeshmodi", "ynsource"),
+        *("KishoreK47", "Geronimo-Basso", "SheDevil123", "jpedrou", "BernieChen96", "mosjel"),
+        *("wadi-sudo", "kanishk083", "ShivamMathtech", "gabrieldev6", "mukeshmodi", "ynsource"),
         *("scene 4", "scene 25", "scene 29", "scene 36"),
     ),
     "test": (
-        *("MachineLearning2020", "KishoreK47", "Geronimo-Basso", "SheDevil123", "jpedrou"),
-        *("BernieChen96", "mosjel", "GMCRomeo", "Bohdan-Somriakov", "OzlemIskender"),
-        *("ShivamMathtech", "nexsocom", "supamee", "underratedpoet"),
+        *("MachineLearning2020", "BenVN123", "SamuelTre07", "Obmutescence", "GMCRomeo"),
+        *("Bohdan-Somriakov", "OzlemIskender", "nexsocom", "supamee", "underratedpoet"),
         *("scene 10", "scene 15", "scene 26", "scene 27"),
     ),
 }
@@ -57,6 +56,10 @@ def part_of(source: str) -> Side:
     if owner.startswith(("scene ", "view ")):
         return "train"
     return HASHED[zlib.crc32(owner.encode()) % len(HASHED)]
+
+
+def is_trained_on(source: str, held_out: str) -> bool:
+    return part_of(source) not in (held_out, "test")
 
 
 def read_photos(folder: Path) -> Iterator[tuple[str, Sample]]:
@@ -76,16 +79,13 @@ def _photo(path: Path, label: str, group: str, boxes: str | None) -> Sample:
         return Sample(np.asarray(read_image(stream)), label, group, tuple(spots))
 
 
-def held_out_photos(photos: Sequence[tuple[str, Sample]]) -> dict[Side, list[Sample]]:
-    """Less those of which a training source holds a copy."""
-    parts = np.array([part_of(source) for source, _ in photos])
+def held_out_photos(photos: Sequence[tuple[str, Sample]], side: str) -> list[Sample]:
+    """That side's, less those of which a source that is trained on holds a copy."""
     images = [Image.fromarray(photo.pixels) for _, photo in photos]
-    copies = group_near_duplicates(images, np.arange(len(images)))
-    unseen = ~np.isin(copies, copies[parts == "train"])
-    return {
-        part: [photos[row][1] for row in np.flatnonzero(unseen & (parts == part)).tolist()]
-        for part in ("validation", "test")
-    }
+    copies = group_near_duplicates(images, np.arange(len(images))).tolist()
+    rows = list(zip(copies, photos, strict=True))
+    seen = {copy for copy, (source, _) in rows if is_trained_on(source, side)}
+    return [photo for copy, (source, photo) in rows if part_of(source) == side and copy not in seen]
 
 
 def read_clips(folder: Path) -> list[LabelledClip]:

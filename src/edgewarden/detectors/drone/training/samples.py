@@ -13,9 +13,14 @@ from edgewarden.detectors.drone.simulation.drawings import DRAWN_CLASSES, draw
 from edgewarden.detectors.drone.video.finder import Pixels, Spot
 
 # A crop is the surroundings of one spot in a clip, and a frame is all of an empty one.
-SampleKind = Literal["photo", "crop", "frame", "drawing", "background", "hard"]
+# A mover is something large in an empty clip, such as a car, as the verifier would see it.
+SampleKind = Literal["photo", "crop", "frame", "mover", "drawing", "background"]
 
-GROUP_POWER = 0.7  # a group counts by this power of its size, so that no scene dominates
+GROUP_POWER = 0.75  # a group counts by this power of its size, so that no scene dominates
+# A background's share of each side of its photo.
+UNBOXED_SHARE = 0.3  # so small a corner seldom holds the subject
+BOXED_SHARES = (0.35, 0.7)
+MIN_BACKGROUND_PX = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,3 +59,20 @@ def drawn_samples(each: int, real: Sequence[Sample], seed: int) -> Iterator[Samp
         for _ in range(each):
             pixels, spot = draw(label, scenery, rng)
             yield Sample(pixels, label, "drawn", (spot,), "drawing")
+
+
+def backgrounds(samples: Sequence[Sample], seed: int) -> Iterator[Sample]:
+    """Corners of the photos of drones, so that the lawns in them are not taken for drones."""
+    rng = np.random.default_rng(seed)
+    for sample in samples:
+        if (sample.kind, sample.label) != ("photo", "drone"):
+            continue
+        size = np.array(sample.pixels.shape[1::-1])
+        width, height = part = size * (
+            rng.uniform(*BOXED_SHARES) if sample.spots else UNBOXED_SHARE
+        )
+        left, top = rng.integers(2, size=2) * (size - part)
+        corner = Spot.of_box((left, top, width, height))
+        if part.min() >= MIN_BACKGROUND_PX and not any(map(corner.touches, sample.spots)):
+            pixels = sample.pixels[int(top) : int(top + height), int(left) : int(left + width)]
+            yield Sample(np.ascontiguousarray(pixels), NOTHING, sample.group, kind="background")

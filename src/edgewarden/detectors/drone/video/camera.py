@@ -129,7 +129,8 @@ class Camera:
             return log_odds
 
         close = self.close
-        close.search(grey, now, watches, unless_scenery)
+        if (spots := close.propose(grey, now, watches)) is not None:
+            close.weigh([(unless_scenery(spot), spot) for spot in spots], now)
         if close.spot is None or not close.is_drone:
             return []
         return [Sighting(close.spot, close.first_s, _probability(close.log_odds))]

@@ -27,7 +27,7 @@ TURNING_SHARE = 0.05  # of the frame's pixels
 VIEWS_PER_SEARCH = 2  # beside the one that is followed
 MAX_BLOBS = 3
 # Evidence is log-odds above the bar, summed over searches. One search decides nothing.
-BAR_LOG_ODDS = 3.0
+BAR_LOG_ODDS = 2.0
 MAX_STEP = 1.5
 DRONE_EVIDENCE = 4.4
 MAX_EVIDENCE = 6.0
@@ -49,21 +49,18 @@ class CloseSearch:
     def is_drone(self) -> bool:
         return self.spot is not None and self.evidence >= DRONE_EVIDENCE
 
-    def search(
-        self,
-        grey: Pixels,
-        now: float,
-        watches: Callable[[Spot], bool],
-        verify: Callable[[Spot], float],
-    ) -> None:
+    def propose(
+        self, grey: Pixels, now: float, watches: Callable[[Spot], bool]
+    ) -> list[Spot] | None:
+        """The spots to show to the verifier, or None if this frame is not searched."""
         if 0 <= now - self.searched_s < SEARCH_GAP_S:
-            return
+            return None
         self.searched_s, scale = now, max(grey.shape) / COARSE_PX
         size = (max(round(grey.shape[1] / scale), 2), max(round(grey.shape[0] / scale), 2))
         twice = cv2.resize(grey, (2 * size[0], 2 * size[1]))
         before, self.before = self.before, cv2.resize(twice, size, interpolation=cv2.INTER_AREA)
         if before is None or before.shape != self.before.shape:
-            return
+            return None
         motion = (cv2.absdiff(before, self.before) > MOTION_LEVELS).view(np.uint8)
 
         def usable(spots: list[Spot]) -> list[Spot]:
@@ -77,9 +74,10 @@ class CloseSearch:
         count = min(VIEWS_PER_SEARCH, len(candidates))
         chosen = [candidates[(self.turn + k) % len(candidates)] for k in range(count)]
         self.turn += count
-        self._weigh([(verify(spot), spot) for spot in followed + chosen], now)
+        return followed + chosen
 
-    def _weigh(self, answers: list[tuple[float, Spot]], now: float) -> None:
+    def weigh(self, answers: list[tuple[float, Spot]], now: float) -> None:
+        """Takes the log-odds of each spot that was proposed."""
         # Of two views that are both sure, the closer places the drone better.
         sure = BAR_LOG_ODDS + MAX_STEP
         log_odds, spot = max(

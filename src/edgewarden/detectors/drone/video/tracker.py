@@ -51,12 +51,16 @@ MIN_DEPARTURES = 2
 # The verifier has a veto over the crop network. Of an object this large, it may decide alone.
 LARGE_PX = 28
 MIN_LARGE_LOOKS = 4
-VETO_LOG_ODDS = 0.7
+VETO_LOG_ODDS = 1.2
 MIN_VERIFICATIONS = 2
 # What appears and stays where it is, is more often a drop on the lens or a lamp switched on.
 STILL_LENGTHS = 0.3
+STILL_PX = 6  # a speck's box flickers by this much
 STILL_LOG_ODDS = 2.5
-ALONE_LOG_ODDS = 4.0
+# The verifier alone decides only of what has travelled. Shown the same waiting vehicle again and
+# again, it would repeat one mistake.
+ALONE_LENGTHS = 1.0
+ALONE_LOG_ODDS = 3.0
 MIN_VERIFICATIONS_ALONE = 4
 VERIFIER_MEMORY = 6  # answers
 MAX_ANSWER = 5.0  # log-odds
@@ -112,10 +116,11 @@ class Track:
 
     @property
     def is_drone(self) -> bool:
+        travel_px = self.spot.distance(self.origin)
         if self.looks_like_drone:
-            has_moved = self.spot.distance(self.origin) > STILL_LENGTHS * self.spot.size
+            has_moved = travel_px > max(STILL_LENGTHS * self.spot.size, STILL_PX)
             answers, bar = MIN_VERIFICATIONS, VETO_LOG_ODDS if has_moved else STILL_LOG_ODDS
-        elif self.is_large:
+        elif self.is_large and travel_px > ALONE_LENGTHS * self.spot.size:
             answers, bar = MIN_VERIFICATIONS_ALONE, ALONE_LOG_ODDS
         else:
             return False

@@ -11,8 +11,7 @@ from edgewarden.detectors.drone.video.finder import Pixels, Spot
 from edgewarden.models.model import Model
 from edgewarden.models.onnx_model import OnnxModel
 
-# A model's settings hold this key if a network of it verifies tracks. Its value is that network's
-# classes. The network is the auxiliary one of the same name, or else the one for photos.
+# The auxiliary network's name in a model file, and that of the setting that lists its classes.
 VERIFIER = "verifier"
 
 # A view shows this many times the object, so that the road around a mark is in it, or the pole
@@ -20,7 +19,7 @@ VERIFIER = "verifier"
 CONTEXT = 2.2
 MIN_SIDE_PX = 48
 # Of anything smaller it can tell only whether it flies. What it is, the crop network knows better.
-SPECK_PX = 20
+SPECK_PX = 28
 SPECK_DOUBT = 5.0  # the odds that it must give, as a mark or a moth is also just a speck
 MIN_PROBABILITY = 1e-4
 
@@ -32,29 +31,30 @@ class Verifier:
 
     def log_odds(self, rgb: Pixels, spot: Spot) -> float:
         """That the spot is a drone; or for a speck, that it is a drone rather than nothing."""
-        scores = self._network.scores(self._view(rgb, spot)[None])[0].tolist()
+        view = view_of(rgb, spot, self._network.input_shape[0])
+        scores = self._network.scores(view[None])[0].tolist()
         drone = scores[self._drone]
         other = SPECK_DOUBT * scores[self._nothing] if spot.size < SPECK_PX else 1 - drone
         return math.log(max(drone, MIN_PROBABILITY) / max(other, MIN_PROBABILITY))
 
-    def _view(self, rgb: Pixels, spot: Spot) -> Pixels:
-        """A square around the spot, moved and then narrowed to lie within the frame."""
-        wanted = max(MIN_SIDE_PX, round(CONTEXT * spot.size))
-        height, width = (min(wanted, limit) for limit in rgb.shape[:2])
-        left = min(max(round(spot.x - width / 2), 0), rgb.shape[1] - width)
-        top = min(max(round(spot.y - height / 2), 0), rgb.shape[0] - height)
-        side = self._network.input_shape[0]
-        # Averaging every pixel of a large view would cost more than the network does.
-        view = rgb[top : top + height, left : left + width]
-        if min(height, width) > 2 * side:
-            view = cv2.resize(view, (2 * side, 2 * side))
-        method = cv2.INTER_AREA if min(height, width) > side else cv2.INTER_LINEAR
-        return np.asarray(cv2.resize(view, (side, side), interpolation=method), np.uint8)
+
+def view_of(rgb: Pixels, spot: Spot, side: int) -> Pixels:
+    """A square around the spot, moved and then narrowed to lie within the frame."""
+    wanted = max(MIN_SIDE_PX, round(CONTEXT * spot.size))
+    height, width = (min(wanted, limit) for limit in rgb.shape[:2])
+    left = min(max(round(spot.x - width / 2), 0), rgb.shape[1] - width)
+    top = min(max(round(spot.y - height / 2), 0), rgb.shape[0] - height)
+    # Averaging every pixel of a large view would cost more than the network does.
+    view = rgb[top : top + height, left : left + width]
+    if min(height, width) > 2 * side:
+        view = cv2.resize(view, (2 * side, 2 * side))
+    method = cv2.INTER_AREA if min(height, width) > side else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(view, (side, side), interpolation=method), np.uint8)
 
 
 def verifier_of(model: Model) -> Verifier | None:
     """None for a model of release 0.1.0, whose photo network would take any clutter for a drone."""
-    network = model.auxiliary.get(VERIFIER, model.predictor)
-    if VERIFIER not in model.settings or not isinstance(network, OnnxModel):
+    network = model.auxiliary.get(VERIFIER)
+    if not isinstance(network, OnnxModel):
         return None
     return Verifier(network, model.settings[VERIFIER])

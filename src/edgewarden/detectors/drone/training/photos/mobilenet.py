@@ -2,58 +2,96 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
+from timm.layers.norm_act import BatchNormAct2d
 from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 from edgewarden.detectors.drone.class_names import NOTHING
 from edgewarden.detectors.drone.training.epochs import epoch_bar
 from edgewarden.detectors.drone.training.photos.batches import with_targets
-from edgewarden.detectors.drone.training.photos.networks import from_pixels, pretrained
+from edgewarden.detectors.drone.training.photos.networks import FromPixels, as_graph, pretrained
 from edgewarden.detectors.drone.training.photos.views import Views
 from edgewarden.detectors.drone.training.samples import Sample, SampleKind, sampling_chances
+from edgewarden.export.onnx.int8 import with_int8_weights
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.distillation import Targets
 from edgewarden.training.torch_models import Batch, Epoch, fit_network
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
-SIDE = 160
-# Most epochs use smaller views, at two thirds of the cost. The last adapt it to its full size.
-EARLY_SIDE = 128
-EARLY_SHARE = 0.75
+SIDE = 192
+VERIFIER_SIDE = 128  # a track's view is cut to fit its object, so it needs fewer pixels
+TRAINING_SIDES = (128, 128, 160)  # cheaper than SIDE, at which it is still the most accurate
 FROZEN_STAGES = 2
-BATCH_ROWS = 48
-MAX_EPOCH_ROWS = 9600
-LEARNING_RATE = 6e-4
-HEAD_RATE_FACTOR = 4
-DROPOUT = 0.2
+BATCH_ROWS = 24
+EPOCH_ROWS = (240, 9600)  # however few the photos, slow learning needs its steps
+# Any faster, the network forgets what ImageNet taught it, and fails on other people's photos.
+LEARNING_RATE = 3e-5
+HEAD_RATE_FACTOR = 50
+DROPOUT = 0.1
+MIN_INT8_WEIGHTS = 16_384  # the smaller layers come first, and rounding them costs accuracy
 KIND_WEIGHTS: dict[SampleKind, float] = {
     "photo": 1,
-    "crop": 0.45,
-    "frame": 0.2,
-    "drawing": 0.17,
-    "background": 0.12,
-    "hard": 0.25,
+    "crop": 0.3,
+    "frame": 0.1,
+    "mover": 0.35,
+    "drawing": 0.1,
+    "background": 0.1,
 }
 # Most of what a camera sees is nothing, and there are few pictures of the last two.
-CLASS_WEIGHTS = {NOTHING: 2, "drone": 1.5, "helicopter": 0.45, "balloon": 0.25}
+CLASS_WEIGHTS = {
+    NOTHING: 1.8,
+    "drone": 1.6,
+    "airplane": 1.2,
+    "bird": 1.2,
+    "helicopter": 0.4,
+    "balloon": 0.2,
+}
 
 
-def new_student(classes: int) -> nn.Sequential:
-    """Takes uint8 (rows, side, side, RGB) of any side, and gives logits."""
-    backbone = pretrained(BACKBONE)
-    # Early layers and depthwise filters are the slowest to train, and need it least.
-    depthwise = [m for m in backbone.modules() if isinstance(m, nn.Conv2d) and m.groups > 1]
-    for part in (backbone.conv_stem, backbone.bn1, *backbone.blocks[:FROZEN_STAGES], *depthwise):
-        part.requires_grad_(False)
-    head = nn.Linear(backbone.head_hidden_size, classes)
-    nn.init.zeros_(head.weight)  # a random head's gradients would spoil the rest
-    student = nn.Sequential(from_pixels(backbone), nn.Dropout(DROPOUT), head)
-    return student.to(memory_format=torch.channels_last)
+class Student(nn.Module):
+    """Takes uint8 (rows, side, side, RGB) of any side, and gives logits.
+
+    Each place in the picture is classified, and the surest places decide. An average over the
+    picture would lose a small object.
+    """
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        backbone = pretrained(BACKBONE)
+        _fold_batch_norms(backbone)
+        stem = nn.Sequential(backbone.conv_stem, backbone.bn1)
+        # Early layers and depthwise filters are the slowest to train, and need it least.
+        depthwise = [m for m in backbone.modules() if isinstance(m, nn.Conv2d) and m.groups > 1]
+        for part in (stem, *backbone.blocks[:FROZEN_STAGES], *depthwise):
+            part.requires_grad_(False)
+        scaling = FromPixels(backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
+        self.features = nn.Sequential(scaling, stem, backbone.blocks, nn.Dropout(DROPOUT))
+        self.head = nn.Conv2d(backbone.num_features, classes, 1)
+        nn.init.zeros_(self.head.weight)  # a random head's gradients would spoil the rest
+        self.to(memory_format=torch.channels_last)
+
+    def forward(self, pixels: torch.Tensor) -> torch.Tensor:
+        return torch.logsumexp(self.head(self.features(pixels)), dim=(2, 3))
+
+    def as_graph(self, side: int) -> OnnxModel:
+        return with_int8_weights(as_graph(self, side), MIN_INT8_WEIGHTS)
+
+
+def _fold_batch_norms(backbone: nn.Module) -> None:
+    """Keeps ImageNet's statistics, which suit other people's photos better than these few do."""
+    for block in list(backbone.modules()):
+        for (first, convolution), (second, norm) in pairwise(list(block.named_children())):
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, BatchNormAct2d):
+                setattr(block, first, fuse_conv_bn_eval(convolution, norm))
+                setattr(block, second, norm.act)
 
 
 def fit_student(
-    student: nn.Sequential,
+    student: Student,
     samples: Sequence[Sample],
     targets: Targets,
     validation: Batch,
@@ -66,14 +104,13 @@ def fit_student(
     torch.manual_seed(seed)
     views = Views(samples, seed)
     chances = sampling_chances(samples, KIND_WEIGHTS, CLASS_WEIGHTS)
-    steps = math.ceil(min(len(samples), MAX_EPOCH_ROWS) / BATCH_ROWS)
+    steps = math.ceil(np.clip(len(samples), *EPOCH_ROWS) / BATCH_ROWS)
 
-    def batches(epoch: int) -> Iterator[Batch]:
-        side = EARLY_SIDE if epoch + 1 <= EARLY_SHARE * epochs else SIDE
+    def batches(_epoch: int) -> Iterator[Batch]:
         for rows in views.random.choice(len(samples), (steps, BATCH_ROWS), p=chances):
+            side = int(views.random.choice(TRAINING_SIDES))
             yield with_targets(np.stack([views.draw(row, side) for row in rows]), targets, rows)
 
-    backbone, _, head = student
     return fit_network(
         student,
         batches,
@@ -85,8 +122,8 @@ def fit_student(
         temperature=targets.temperature,
         keep_best=False,
         groups=[
-            {"params": [weights for weights in backbone.parameters() if weights.requires_grad]},
-            {"params": head.parameters(), "lr": HEAD_RATE_FACTOR * learning_rate},
+            {"params": [one for one in student.features.parameters() if one.requires_grad]},
+            {"params": student.head.parameters(), "lr": HEAD_RATE_FACTOR * learning_rate},
         ],
         on_epoch=epoch_bar("Training the photo network", epochs),
     )

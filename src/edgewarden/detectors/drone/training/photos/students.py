@@ -18,7 +18,6 @@ from edgewarden.detectors.drone.training.photos.dataset import PhotoSet
 from edgewarden.detectors.drone.training.photos.teacher import Teacher
 from edgewarden.detectors.drone.training.samples import Sample
 from edgewarden.errors import InputError
-from edgewarden.export.onnx.int8 import with_int8_weights
 from edgewarden.models.model import Labels
 from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.training.distillation import Targets, targets_for
@@ -131,7 +130,7 @@ def _fit_student(recipe: PhotoRecipe, run: TrainingRun) -> tuple[OnnxModel, list
         )
         for row in run.split.train.x
     ]
-    network = mobilenet.new_student(len(dataset.classes))
+    network = mobilenet.Student(len(dataset.classes))
     curve = mobilenet.fit_student(
         network,
         samples,
@@ -141,7 +140,7 @@ def _fit_student(recipe: PhotoRecipe, run: TrainingRun) -> tuple[OnnxModel, list
         learning_rate=recipe.learning_rate,
         seed=run.seed,
     )
-    return with_int8_weights(networks.as_graph(network, recipe.side)), curve
+    return network.as_graph(recipe.side), curve
 
 
 RECIPES = {

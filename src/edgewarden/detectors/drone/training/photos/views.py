@@ -20,16 +20,23 @@ from edgewarden.detectors.drone.training.samples import Sample
 from edgewarden.detectors.drone.video.finder import Spot
 
 # How often a photo that allows it is shown in each way.
-PASTED_SHARE = 0.45
+PASTED_SHARE = 0.55
 AROUND_SPOT_SHARE = 0.5
 PART_OF_NOTHING_SHARE = 0.4
 EMPTY_SKY_SHARE = 0.08
-ON_SKY_SHARE = 0.35  # of pasted objects; the others are before ground, water or rooms
 CONTEXTS = (1.4, 5.0)  # a view's side, in lengths of its object
 MIN_SIDES_PX = (36, 64)  # of a view around a spot
-PASTED_SPANS = (0.1, 0.85)  # of a view's side
-BACKGROUND_TRIES = 4
-MIN_CONTRAST = 20  # grey levels, over the spread of the background
+# How pasted objects are shown. A span is a share of the view's side.
+ON_SKY_SHARE = 0.45  # the others are before ground, water or rooms
+MIN_SPAN_ON_SKY, MIN_SPAN_ON_SCENE, MAX_SPAN = 0.08, 0.14, 0.85
+MIN_PASTED_PX = 10  # blurring would erase a smaller one
+FLOCK_SHARE, MAX_FLOCK_SPAN = 0.15, 0.35
+BANKING, BANKED_SHARE = ("airplane", "bird"), 0.3
+PALE_SHARE = 1 / 3  # of those that are repainted before a scene; a pale sky would hide them
+PASTED_BLUR_PX = (0.3, 1.0)
+SCENE_KINDS = ("photo", "frame", "mover")
+BACKGROUND_TRIES = 6
+MIN_CONTRAST = 14  # grey levels, over half the spread of the background
 MIN_OBJECT_PX = 16  # what blurring must leave of an object
 
 
@@ -43,7 +50,7 @@ class Views(Augmentation):
         self.samples = samples
         self._cutouts: dict[int, Cutout | None] = {}
         self._skies: list[Image.Image] = []
-        self._scenes = [s for s in samples if s.label == NOTHING and s.kind != "drawing"]
+        self._scenes = [s for s in samples if s.label == NOTHING and s.kind in SCENE_KINDS]
 
     def draw(self, row: int, side: int) -> Pixels:
         view, span = self._frame(row, side)
@@ -58,10 +65,10 @@ class Views(Augmentation):
         photo = Image.fromarray(sample.pixels)
         if sample.kind in ("crop", "drawing"):
             return self._around(photo, sample.spots[0], side)
-        if sample.kind in ("background", "hard"):
+        if sample.kind in ("background", "mover"):
             return self._part(photo, 0.75, side), 1
         if self._chance(PASTED_SHARE) and (cutout := self._cutout(row, photo)):
-            return self._paste(cutout, side)
+            return self._paste(cutout, sample.label, side)
         if sample.spots and self._chance(AROUND_SPOT_SHARE):
             return self._around(photo, sample.spots[self.random.integers(len(sample.spots))], side)
         if sample.label == NOTHING:
@@ -100,31 +107,47 @@ class Views(Augmentation):
     def _sky(self, side: int) -> Image.Image:
         return self._part(self._skies[self.random.integers(len(self._skies))], 0.5, side)
 
-    def _paste(self, cutout: Cutout, side: int) -> tuple[Image.Image, float]:
-        span = self._between(*PASTED_SPANS)
-        scale = span * side / max(cutout.sprite.size)
-        width, height = np.array(cutout.sprite.size) * scale * (1, self._between(0.85, 1.5))
-        sprite = cutout.sprite.resize((math.ceil(width), math.ceil(height)), BILINEAR)
-        sprite = sprite.rotate(self.random.normal(0, 12), BILINEAR, expand=True)
-        opacity = sprite.getchannel("A")
-        if self._chance(0.3):  # against the light, anything is a silhouette
-            shade = self.random.uniform(0.1, 0.6)
-            sprite = Image.fromarray((np.asarray(sprite) * shade).astype(np.uint8))
-        x, y = (round((side - length) * self.random.beta(3, 3)) for length in sprite.size)
+    def _paste(self, cutout: Cutout, label: str, side: int) -> tuple[Image.Image, float]:
+        # A ball or a pen in the sky would teach that what is small and flies is nothing.
+        on_sky = not self._scenes or (label != NOTHING and self._chance(ON_SKY_SHARE))
+        span = self._between(MIN_SPAN_ON_SKY if on_sky else MIN_SPAN_ON_SCENE, MAX_SPAN)
+        sprite, opacity = self._sprite(cutout, label, max(span * side, MIN_PASTED_PX), on_sky)
+        room = side - np.array(sprite.size)
+        x, y = np.rint(room * self.random.beta(2, 2, 2)).astype(int).tolist()
         # An object that is lost in its background would teach that backgrounds are objects.
         for _ in range(BACKGROUND_TRIES):
-            view = self._background(side)
-            behind = view.crop((x, y, x + sprite.width, y + sprite.height))
-            view.paste(sprite, (x, y), opacity)
-            if _stands_out(sprite, opacity, behind):
+            view = self._sky(side) if on_sky else self._scene(side)
+            if _stands_out(sprite, opacity, view.crop((x, y, x + sprite.width, y + sprite.height))):
                 break
-        return view, span
+        pasted = view.copy()
+        pasted.paste(sprite, (x, y), opacity)
+        if span < MAX_FLOCK_SPAN and self._chance(FLOCK_SHARE):
+            for left, top in self.random.integers(room, size=(self.random.integers(1, 5), 2)):
+                pasted.paste(sprite, (left, top), opacity)
+        # A sharp edge would give away what was pasted.
+        change = np.asarray(pasted, np.float32) - np.asarray(view)
+        soft = cv2.GaussianBlur(change, (0, 0), self._between(*PASTED_BLUR_PX))
+        return Image.fromarray(cv2.add(np.asarray(view), soft, dtype=cv2.CV_8U)), span
 
-    def _background(self, side: int) -> Image.Image:
-        if not self._scenes or self._chance(ON_SKY_SHARE):
-            return self._sky(side)
+    def _sprite(
+        self, cutout: Cutout, label: str, length: float, on_sky: bool
+    ) -> tuple[Image.Image, Image.Image]:
+        """The object, turned and lit anew, and its opacity."""
+        scale = length / max(cutout.sprite.size)
+        width, height = np.array(cutout.sprite.size) * scale * (1, self._between(0.85, 1.5))
+        sprite = cutout.sprite.resize((math.ceil(width), math.ceil(height)), BILINEAR)
+        banks = label in BANKING and self._chance(BANKED_SHARE)
+        sprite = sprite.rotate(self.random.normal(0, 60 if banks else 12), BILINEAR, expand=True)
+        opacity = sprite.getchannel("A")
+        if self._chance(0.4):  # anything is dark against the light, and pale in the sun
+            colour = "whitesmoke" if not on_sky and self._chance(PALE_SHARE) else "black"
+            paint = Image.new("RGBA", sprite.size, colour)
+            sprite = Image.blend(paint, sprite, self.random.uniform(0.1, 0.6))
+        return sprite, opacity
+
+    def _scene(self, side: int) -> Image.Image:
         scene = self._scenes[self.random.integers(len(self._scenes))]
-        return self._part(Image.fromarray(scene.pixels), 0.3, side)
+        return self._part(Image.fromarray(scene.pixels), 0.25, side)
 
     def _degrade(self, pixels: Pixels, span: float) -> Pixels:
         """As if from afar: few pixels, compressed, and enlarged again."""
@@ -141,4 +164,4 @@ class Views(Augmentation):
 def _stands_out(sprite: Image.Image, opacity: Image.Image, behind: Image.Image) -> bool:
     grey, weights = np.asarray(behind.convert("L"), float), np.asarray(opacity) + 1e-6
     contrast = np.average(np.abs(np.asarray(sprite.convert("L")) - grey), weights=weights)
-    return bool(contrast > MIN_CONTRAST + grey.std())
+    return bool(contrast > MIN_CONTRAST + grey.std() / 2)

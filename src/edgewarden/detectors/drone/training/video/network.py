@@ -70,16 +70,10 @@ def standardised(crops: torch.Tensor) -> torch.Tensor:
     return centred / ((centred * centred).mean(dim=(2, 3), keepdim=True).sqrt() + SPREAD_FLOOR)
 
 
-def fit_crop_network(
-    network: CropNetwork,
-    samples: Sequence[Sample],
-    *,
-    epochs: int,
-    learning_rate: float = LEARNING_RATE,
-    seed: int,
-) -> OnnxModel:
-    """Trains in place, on the samples' spots and on drawings, each freshly distorted."""
+def fit_crop_network(samples: Sequence[Sample], epochs: int, seed: int) -> OnnxModel:
+    """Trains on the samples' spots and on drawings, each freshly distorted."""
     torch.manual_seed(seed)
+    network = CropNetwork()
     rng = np.random.default_rng(seed)
     drawings = drawn_samples(round(epochs * BATCHES_PER_EPOCH * DRAWINGS_PER_BATCH), samples, seed)
     shown = [patch for sample in chain(samples, drawings) for patch in _patches(sample)]
@@ -102,7 +96,7 @@ def fit_crop_network(
         Batch(crops, labels[probe]),
         epochs=epochs,
         batches_per_epoch=BATCHES_PER_EPOCH,
-        learning_rate=learning_rate,
+        learning_rate=LEARNING_RATE,
         weight_decay=WEIGHT_DECAY,
         keep_best=False,
         on_epoch=epoch_bar("Training the crop network", epochs),

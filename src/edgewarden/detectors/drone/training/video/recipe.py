@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
-from edgewarden.detectors.drone.training.video.network import EPOCHS, CropNetwork, fit_crop_network
+from edgewarden.detectors.drone.training.video.network import EPOCHS, fit_crop_network
 from edgewarden.detectors.drone.training.video.samples import clip_samples, placed_in_scenes
 from edgewarden.detectors.drone.video.crops import CROP_ROLE
 from edgewarden.detectors.drone.video.evaluation import clip_metrics, watch_clips
@@ -38,9 +37,8 @@ def train_on_clips(
     # Nothing is chosen on validation data, so those scenes are trained on too.
     held_out = set(split_by_group(examples, options.seed, "scene").test.groups.tolist())
     epochs = options.epochs or EPOCHS
-    torch.manual_seed(options.seed)
     seen = [sample for sample in samples if sample.group not in held_out]
-    network = fit_crop_network(CropNetwork(), seen, epochs=epochs, seed=options.seed)
+    network = fit_crop_network(seen, epochs, options.seed)
     model = replace(model, auxiliary={**model.auxiliary, CROP_ROLE: network})
     outcomes = watch_clips(model, [clip for clip in clips if clip.scene in held_out], intake)
     origin = Origin(

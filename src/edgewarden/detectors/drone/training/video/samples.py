@@ -10,9 +10,11 @@ from PIL import Image
 from edgewarden.detectors.drone.class_names import NOTHING
 from edgewarden.detectors.drone.training.duplicates import group_near_duplicates
 from edgewarden.detectors.drone.training.samples import Sample
+from edgewarden.detectors.drone.video.close_search import CloseSearch
 from edgewarden.detectors.drone.video.finder import Finder, Pixels, Spot
 from edgewarden.detectors.drone.video.frames import Converter, Frame, is_due, search_scale
 from edgewarden.detectors.drone.video.labels import LabelledClip, open_labelled
+from edgewarden.detectors.drone.video.verifier import view_of
 from edgewarden.progress import track
 from edgewarden.sources import Intake
 
@@ -28,7 +30,8 @@ EMPTY_FRAME_EVERY = 32
 CONTEXT = 5
 SIDES_PX = (96, 144)
 EMPTY_FRAME_PX = 448
-MAX_SAMPLES_PER_CLIP = 600  # an hour of one scene teaches little more than a minute
+MOVER_PX = 160
+MAX_SAMPLES_PER_CLIP = 700  # an hour of one scene teaches little more than a minute
 
 
 def placed_in_scenes(clips: Sequence[LabelledClip], intake: Intake) -> list[LabelledClip]:
@@ -60,7 +63,7 @@ def clip_samples(clips: Sequence[LabelledClip], intake: Intake) -> list[Sample]:
 
 def _samples(clip: LabelledClip, frames: Iterable[Frame]) -> Iterator[Sample]:
     finder, to_grey, to_rgb = Finder(), Converter(), Converter("rgb24")
-    scene, searched_s, searches = str(clip.scene), -np.inf, -2
+    close, scene, searched_s, searches = CloseSearch(), str(clip.scene), -np.inf, -2
     for number, frame in enumerate(frames):
         if not is_due(frame.time_s, searched_s):
             continue
@@ -69,9 +72,13 @@ def _samples(clip: LabelledClip, frames: Iterable[Frame]) -> Iterator[Sample]:
             finder.find(to_grey(frame.picture))
         if searches % OBJECT_EVERY:
             continue
-        rgb, scale = to_rgb(frame.picture), search_scale(frame.picture)
+        grey, rgb, scale = (
+            to_grey(frame.picture),
+            to_rgb(frame.picture),
+            search_scale(frame.picture),
+        )
         boxes, claimed = clip.boxes.get(number, []), set()
-        for spot in finder.find(to_grey(frame.picture))[0]:  # the most salient first
+        for spot in finder.find(grey)[0]:  # the most salient first
             around = [b for b in boxes if b.holds(spot.x * scale, spot.y * scale, BOX_MARGIN_PX)]
             every = CLEAR_CLUTTER_EVERY if spot.salience >= CLEAR_SALIENCE else CLUTTER_EVERY
             if box := next((box for box in around if box not in claimed), None):
@@ -79,7 +86,11 @@ def _samples(clip: LabelledClip, frames: Iterable[Frame]) -> Iterator[Sample]:
                 yield _around(spot, rgb, NOTHING if box.label == "clutter" else box.label, scene)
             elif not around and searches % every == 0:
                 yield _around(spot, rgb, NOTHING, scene)
-        if not clip.boxes and searches % EMPTY_FRAME_EVERY == 0:
+        if clip.boxes:
+            continue
+        for spot in close.propose(grey, frame.time_s, lambda _: True) or ():
+            yield Sample(view_of(rgb, spot, MOVER_PX), NOTHING, scene, kind="mover")
+        if searches % EMPTY_FRAME_EVERY == 0:
             shrink = min(1, EMPTY_FRAME_PX / max(rgb.shape))
             small = cv2.resize(rgb, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
             yield Sample(small, NOTHING, scene, kind="frame")
