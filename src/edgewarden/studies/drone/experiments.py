@@ -3,6 +3,7 @@
 The paper's own split also gets Figure 9's baselines, and two more ways of distilling.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -141,7 +142,8 @@ def _run_protocol(
         as_published = taught(alpha=published.ALPHA, temperature=published.TEMPERATURE)
         students[AS_PUBLISHED] = recipe, as_published
         if UNLABELLED in dataset.labels:
-            students[WITH_UNLABELLED] = recipe, replace(as_published, with_unlabelled=True)
+            as_many_steps = replace(recipe, epochs=math.ceil(recipe.epochs / 2))
+            students[WITH_UNLABELLED] = as_many_steps, replace(as_published, with_unlabelled=True)
         for name, build in ((PLAIN, baselines.plain_cnn), (LIGHTWEIGHT, baselines.lightweight_cnn)):
             students[name] = replace(recipe, fit=partial(fit_from_scratch, build)), alone
     scores = teacher.scores[0, test.x]

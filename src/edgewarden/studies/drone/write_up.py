@@ -42,7 +42,8 @@ def write_up(findings: DroneStudy, notes: Sequence[str]) -> Document:
         page.text(
             f"One student also learns from {(~labelled).sum():,} photos that only the teacher has "
             "labelled, with the paper's α and T. Each of its epochs draws as many of them as there "
-            "are training photos. This is not in the paper."
+            "are training photos, so it has half the epochs for as many steps. This is not in the "
+            "paper."
         )
     for note in notes:
         page.text(note)
