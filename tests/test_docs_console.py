@@ -26,7 +26,7 @@ from servers import PATIENCE_S, Mosquitto, camera, free_port, https_sink, self_s
 pytest.importorskip("torch")
 
 import edgewarden
-from edgewarden.detectors.drone import default_model
+from edgewarden.detectors.drone.training import collection
 from edgewarden.detectors.drone.training.photos import teacher
 from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
 from edgewarden.detectors.drone.training.photos.networks import pretrained
@@ -67,8 +67,8 @@ def shortened(monkeypatch):
         monkeypatch.setattr(options, "__post_init__", shorten)
     monkeypatch.setattr(network, "BATCHES_PER_EPOCH", 2)
     monkeypatch.setattr(network, "EPOCHS", 1)
-    monkeypatch.setattr(default_model, "DRAWINGS_PER_CLASS", 2)
-    monkeypatch.setattr(default_model, "PHOTO_EPOCHS", 1)
+    monkeypatch.setattr(collection, "DRAWINGS_PER_CLASS", 2)
+    monkeypatch.setattr(collection, "PHOTO_EPOCHS", 1)
     monkeypatch.setattr(teacher, "pretrained", lambda _: pretrained(BACKBONE))
     monkeypatch.setattr(dataset, "NETWORKS", 8)
     monkeypatch.setattr(experiments, "fit_student", partial(dataset.fit_student, networks=8))

@@ -33,8 +33,6 @@ from edgewarden.training.torch_models import Batch
 
 CLASSES = tuple(sorted(KNOWN))
 SEED = 42
-PHOTO_EPOCHS = 20
-DRAWINGS_PER_CLASS = 1200
 MIN_OBJECT_PX = 10  # a smaller one has no shape for the photo network to learn
 PROBE_ROWS = 32  # for the learning curve
 CARD = (
@@ -60,14 +58,15 @@ def fit_photo_network(samples: Sequence[Sample]) -> mobilenet.Student:
         for sample in samples
         if sample.kind != "crop" or sample.label == NOTHING or sample.spots[0].size >= MIN_OBJECT_PX
     ]
-    shown = [*real, *drawn_samples(DRAWINGS_PER_CLASS, real, SEED), *backgrounds(real, SEED)]
+    drawings = drawn_samples(collection.DRAWINGS_PER_CLASS, real, SEED)
+    shown = [*real, *drawings, *backgrounds(real, SEED)]
     student = mobilenet.Student(len(CLASSES))
     mobilenet.fit_student(
         student,
         shown,
         Targets(np.array([CLASSES.index(sample.label) for sample in shown])),
         as_batch(shown[:PROBE_ROWS]),
-        epochs=PHOTO_EPOCHS,
+        epochs=collection.PHOTO_EPOCHS,
         learning_rate=mobilenet.LEARNING_RATE,
         seed=SEED,
     )
@@ -98,7 +97,7 @@ def rebuild(folder: Path, held_out: str = "test") -> Model:
             seed=SEED,
             test=measure(test.labels, for_photos.scores(test.inputs), CLASSES),
             card=f"{CARD} {collection.source_credits(folder)}",
-            training={"epochs": PHOTO_EPOCHS, "held_out": held_out},
+            training={"epochs": collection.PHOTO_EPOCHS, "held_out": held_out},
         ),
     )
 

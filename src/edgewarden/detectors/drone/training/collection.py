@@ -24,6 +24,8 @@ from edgewarden.sources import Intake, find_sources
 
 Side = Literal["train", "validation", "test"]
 
+PHOTO_EPOCHS = 20  # over this collection
+DRAWINGS_PER_CLASS = 1200  # added to it
 CLIP_FOLDERS = ("video", "video_ordinary", "video_other")
 DATASET = "DroneDetectionThesis/Drone-detection-dataset (Svanström, Englund and Alonso-Fernandez)"
 PHOTO_SOURCES = {"kaggle": "suj1992/bird-drone", "vdata": "Komalgiri/Car-Plane-Identifier"}
