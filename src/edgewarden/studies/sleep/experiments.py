@@ -46,7 +46,7 @@ FEW_FOLDS = 3  # of a search, and of the quick form
 FEW_TREES = 40  # of a searched forest, and of the quick form: more only steady its vote
 LSTM_TRIAL_EPOCHS = 15  # at most: its epochs cost several times the ANN's
 # A sample cannot show what suits all the records, so a search leaves these as the paper has them.
-UNSEARCHED = ("batch_size", "epochs")
+UNSEARCHED = ("batch_size", "epochs", "ccp_alpha")
 QUICK_SETTINGS: dict[str, Settings] = {
     "forest": {"n_estimators": FEW_TREES},
     "ann": {"epochs": 20},

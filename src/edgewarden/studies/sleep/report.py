@@ -55,7 +55,7 @@ def _method(results: Results, options: StudyOptions) -> str:
         f"Each search scores its trials on {sample(SAMPLE_ROWS)} of the training part, in "
         f"{FEW_FOLDS} folds, or for the LSTM on its validation part after at most "
         f"{LSTM_TRIAL_EPOCHS} epochs. It starts from the paper's settings, and leaves its batch "
-        f"sizes and epochs as they are. A searched forest has {FEW_TREES} trees. "
+        f"sizes, epochs and ccp_alpha as they are. A searched forest has {FEW_TREES} trees. "
     )
     return search * bool(results.trials) + (
         "Under the paper's splits, models learn from every training record. In the ANN's "
