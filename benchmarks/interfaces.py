@@ -146,6 +146,8 @@ def searches(detector: str, log: Path, folder: Path) -> None:
     train = ("train", detector, log, "-o", folder / "model.ewm")
     once(*train, "--budget", "4KB", "--epochs", 1)
     once(*train, "--arch", "tree", "--tune", 2)
+    if detector == "lorawan":  # labelled logs need the paper's altitude and battery
+        edgewarden.simulate(detector, log := folder / "paper.csv", recipe="paper", seed=SEED)
     once("study", detector, log, "--quick", "--epochs", 1, "-o", folder / "study")
 
 
