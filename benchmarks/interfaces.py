@@ -144,7 +144,7 @@ def model_calls(detector: str, folder: Path) -> None:
 
 def searches(detector: str, log: Path, folder: Path) -> None:
     train = ("train", detector, log, "-o", folder / "model.ewm")
-    once(*train, "--budget", "4KB", "--epochs", 1)
+    once(*train, "--budget", "8KB", "--epochs", 1)
     once(*train, "--arch", "tree", "--tune", 2)
     if detector == "lorawan":  # labelled logs need the paper's altitude and battery
         edgewarden.simulate(detector, log := folder / "paper.csv", recipe="paper", seed=SEED)
