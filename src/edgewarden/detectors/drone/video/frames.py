@@ -125,17 +125,23 @@ class Converter:
     def __call__(self, picture: av.VideoFrame) -> Pixels:
         scale = search_scale(picture, self._pixels)
         width, height = round(picture.width / scale), round(picture.height / scale)
-        if (self._format, picture.format.name, scale) == ("gray", "yuv420p", 1):
+        is_top_down = picture.planes[0].line_size > 0
+        if (self._format, picture.format.name, scale) == ("gray", "yuv420p", 1) and is_top_down:
             pixels = _luma(picture)
         else:
             pixels = self._reformatter.reformat(picture, width, height, self._format).to_ndarray()
         return np.ascontiguousarray(np.rot90(pixels, round(picture.rotation / 90)), np.uint8)
 
 
+def first_plane(picture: av.VideoFrame) -> Pixels:
+    """Its rows as they lie in memory, without their padding and with no copy."""
+    plane = picture.planes[0]
+    return np.asarray(plane).reshape(-1, abs(plane.line_size))[: plane.height, : plane.width]
+
+
 def _luma(picture: av.VideoFrame) -> Pixels:
     """What FFmpeg's conversion to grey gives, in a sixth of its time."""
-    plane = picture.planes[0]
-    luma = np.asarray(plane).reshape(-1, plane.line_size)[: plane.height, : plane.width]
+    luma = first_plane(picture)
     if picture.color_range == ColorRange.JPEG:
         return luma.copy()
     gain = 255 / (WHITE_LUMA - BLACK_LUMA)

@@ -10,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 
 from edgewarden.detectors.drone.video.finder import Pixels
-from edgewarden.detectors.drone.video.frames import Frame, read_frames
+from edgewarden.detectors.drone.video.frames import Frame, first_plane, read_frames
 
 # Frames arrive in bursts, so their times are drawn only gently towards their arrival.
 PULL_SHARE = 0.05
@@ -76,6 +76,4 @@ def live_frames(container: InputContainer, camera: str) -> Iterator[Frame]:
 
 
 def _sample(picture: av.VideoFrame) -> Pixels:
-    plane = picture.planes[0]
-    rows = np.frombuffer(plane, np.uint8).reshape(-1, abs(plane.line_size))  # type: ignore[call-overload]
-    return np.array(rows[::SAMPLE_STEP, : plane.width])
+    return np.array(first_plane(picture)[::SAMPLE_STEP])
