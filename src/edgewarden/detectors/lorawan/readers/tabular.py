@@ -146,9 +146,7 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
     if "gateway_name" in rows and "gateway" not in rows:
         rows = rows.with_columns(gateway="gateway_name")
     ids = {
-        role: translate(
-            rows[role], str if role == "name" else standard.identifier, kept=standard.STANDARD_ID
-        )
+        role: translate(rows[role]) if role == "name" else _identifiers(rows[role])
         for role in (*DEVICE_ROLES, "gateway")
         if role in rows
     }
@@ -164,6 +162,10 @@ def _identities(cells: pl.DataFrame, table: Table) -> dict[str, pl.Series]:
         table.skip("a row with no device", rows.filter(nameless)[LINE])
     kinds = rows.select(pl.when(nameless).then(pl.lit(instead, _ROW_KIND)).otherwise(kind))
     return rows.to_dict() | {"kind": _RECORD_KINDS.gather(kinds.to_series().to_physical())}
+
+
+def _identifiers(cells: pl.Series) -> pl.Series:
+    return translate(cells, standard.identifier, kept=standard.STANDARD_ID)
 
 
 def _join_request(text: str) -> tuple[str, int] | tuple[None, None]:
