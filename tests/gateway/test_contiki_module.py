@@ -17,9 +17,10 @@ from edgewarden.sources import Intake
 STAND_IN = Path(__file__).with_name("contiki")
 EXAMPLE = Path(__file__).parents[2] / "examples/contiki-ng/sensor.c"
 # The flags of Contiki-NG's Makefile.arm.
-CORTEX_M3 = ["-mcpu=cortex-m3", "-mthumb", "-std=c99", "-Os", "-fshort-enums", "-fno-builtin"]
+CORTEX_M3 = ["-mcpu=cortex-m3", "-mthumb", "-std=c99", "-Os", "-fshort-enums"]
 CORTEX_M3 += ["-ffunction-sections", "-fdata-sections", "-fno-strict-aliasing"]
 FLOOD = 240  # datagrams a minute
+NO_ROUTE, UPWARD, BOTH_WAYS = range(3)
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +42,15 @@ def build(compiler, module, *arguments):
 
 
 @contextmanager
-def running(module, port):
+def running(module, port, application=EXAMPLE):
     """Gives a call that lets a period pass, and returns the next one's length and the line."""
     settings = [f"-DEW_SLEEP_CONF_PORT={port}", "-DEW_SLEEP_CONF_SERIAL=1", "-fsanitize=undefined"]
-    build("cc", module, *settings, "-fno-sanitize-recover", EXAMPLE, STAND_IN / "host.c")
+    build("cc", module, *settings, "-fno-sanitize-recover", application, STAND_IN / "host.c")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(module / "a.out", text=True, bufsize=1, **pipes) as mote:
 
-        def period(a_minute=0, route=True, wait_s=0):
-            mote.stdin.write(f"{a_minute} {int(route)} {int(wait_s * 1000)}\n")
+        def period(a_minute=0, route=BOTH_WAYS, wait_s=0):
+            mote.stdin.write(f"{a_minute} {route} {int(wait_s * 1000)}\n")
             printed = mote.stdout.readline()
             return float(mote.stdout.readline().split()[1]), printed
 
@@ -57,12 +58,17 @@ def running(module, port):
 
 
 @pytest.fixture
-def mote(module):
-    with socket.socket(type=socket.SOCK_DGRAM) as gateway:
-        gateway.bind(("127.0.0.1", 0))
-        gateway.settimeout(PATIENCE_S)
-        with running(module, gateway.getsockname()[1]) as period:
-            yield period, gateway
+def gateway():
+    with socket.socket(type=socket.SOCK_DGRAM) as port:
+        port.bind(("127.0.0.1", 0))
+        port.settimeout(PATIENCE_S)
+        yield port
+
+
+@pytest.fixture
+def mote(module, gateway):
+    with running(module, gateway.getsockname()[1]) as period:
+        yield period, gateway
 
 
 def test_a_flooded_mote_is_asked_to_hurry_by_watch_and_then_named(module, start_watch):
@@ -83,7 +89,7 @@ def test_a_flooded_mote_is_asked_to_hurry_by_watch_and_then_named(module, start_
 
 def test_reports_are_jittered_and_the_serial_port_says_the_same(mote):
     period, gateway = mote
-    lengths_s, lines = zip(*(period(30) for _ in range(40)), strict=True)
+    lengths_s, lines = zip(*(period(30) for _ in range(80)), strict=True)  # ticks wrap at 72
     assert 45 <= min(lengths_s) < 50 < 70 < max(lengths_s) <= 75
     arrivals = [("", gateway.recv(99), 0.0) for _ in lines]
     sent, rejected = PowerReportReader("sleep", Intake()).read(arrivals)
@@ -96,11 +102,26 @@ def test_reports_are_jittered_and_the_serial_port_says_the_same(mote):
 
 def test_periods_with_no_route_go_into_the_next_report(mote):
     period, gateway = mote
-    lines = [period(30, route)[1] for route in (False, False, True)]
+    lines = [period(30, route)[1] for route in (NO_ROUTE, NO_ROUTE, BOTH_WAYS)]
     printed = LogReader().read(["".join(lines).encode()]).records
     report = unpack_report(gateway.recv(99))
     assert (report.listen, report.udp_rx) == printed["listen", "udp_rx"].sum().row(0)
     assert printed["rpl_parent"].to_list() == [0, 0, 1]
+
+
+def test_a_parent_is_enough_only_where_no_route_ever_leads_down(mote):
+    period, gateway = mote
+    for route in (UPWARD, NO_ROUTE, UPWARD, BOTH_WAYS, UPWARD, BOTH_WAYS):
+        period(route=route)
+    assert [unpack_report(gateway.recv(99)).seqno for _ in range(4)] == [1, 3, 4, 6]
+
+
+def test_with_no_address_a_mote_reports_to_the_root(module, gateway, tmp_path):
+    application = tmp_path / "sensor.c"
+    application.write_text(EXAMPLE.read_text().replace('"fd00::1"', "NULL"))
+    with running(module, gateway.getsockname()[1], application) as period:
+        period()
+    assert unpack_report(gateway.recv(99)).mote == 7
 
 
 def test_forged_replies_cannot_keep_a_mote_reporting(mote):
@@ -117,9 +138,28 @@ def test_forged_replies_cannot_keep_a_mote_reporting(mote):
     assert 110 < sum(fast_s) < 145
 
 
-@pytest.mark.parametrize("off", ["LINK_STATS_CONF_PACKET_COUNTERS", "UIP_CONF_STATISTICS"])
-def test_the_module_builds_with_counters_turned_off(module, program, off):
-    build(program("arm-none-eabi-gcc"), module, *CORTEX_M3, f"-D{off}=0", "-fsyntax-only", EXAMPLE)
+def configured(folder, text):
+    (folder / "project-conf.h").write_text(text)
+    return "-I", folder, '-DPROJECT_CONF_PATH="project-conf.h"', "-fsyntax-only", EXAMPLE
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "#define ENERGEST_CONF_ON 1",
+        "#undef LINK_STATS_CONF_PACKET_COUNTERS\n#define LINK_STATS_CONF_PACKET_COUNTERS 0",
+        "#undef UIP_CONF_STATISTICS\n#define UIP_CONF_STATISTICS 0",
+    ],
+)
+def test_the_module_builds_with_an_applications_own_settings(module, program, tmp_path, text):
+    build(program("arm-none-eabi-gcc"), module, *CORTEX_M3, *configured(tmp_path, text))
+
+
+def test_a_period_given_in_clock_ticks_is_refused(module, tmp_path, capfd):
+    text = "#define EW_SLEEP_CONF_PERIOD (60 * CLOCK_SECOND)"
+    with pytest.raises(subprocess.CalledProcessError):
+        build("cc", module, *configured(tmp_path, text))
+    assert "EW_SLEEP_CONF_PERIOD is in seconds" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("serial", [0, 1])

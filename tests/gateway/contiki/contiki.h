@@ -1,14 +1,25 @@
 /* These headers stand in for Contiki-NG 5.0's. Each declares only what the module and the example
- * use of it, with the same types and under the same conditions. */
+ * use of it, with the same types and under the same conditions: a Firefly's on ARM, or COOJA's. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
 
+#ifdef PROJECT_CONF_PATH
+#include PROJECT_CONF_PATH
+#endif
+
+#ifdef __arm__
 #define CLOCK_SECOND 128
 #define RTIMER_SECOND 32768
 typedef uint32_t clock_time_t;
 typedef uint32_t uip_stats_t;
-typedef unsigned char process_event_t;
+#else
+#define CLOCK_SECOND 1000L
+#define RTIMER_SECOND UINT64_C(1000000)
+typedef uint64_t clock_time_t;
+typedef unsigned short uip_stats_t;
+#endif
+typedef uint8_t process_event_t;
 
 struct process {
     struct process *next;

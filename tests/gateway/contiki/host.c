@@ -1,13 +1,11 @@
 /* Runs the module on this computer, as a TSCH mote whose datagrams go to a port of 127.0.0.1.
  *
  * Each line of input lets one period pass, in no time: how many datagrams a minute the mote is
- * sent, whether it has a route, and how many milliseconds to wait for a reply. Each is answered
+ * sent, how much of a route it has, and how many milliseconds to wait for a reply. Each is answered
  * with a line that gives the length of the next period. */
-#include "net/ipv6/tcpip.h"
+#include "contiki-net.h"
 #include "net/link-stats.h"
 #include "net/nbr-table.h"
-#include "net/netstack.h"
-#include "net/routing/routing.h"
 #include "sys/energest.h"
 
 #include <arpa/inet.h>
@@ -28,7 +26,8 @@ static clock_time_t interval;
 static struct link_stats parent;
 static nbr_table_key_t stranger, neighbours = {&stranger, {{1}}};
 static struct uip_udp_conn connection;
-static int radio, has_route;
+enum { NO_ROUTE, UPWARD, BOTH_WAYS };
+static int radio, route;
 
 static void post(struct process *process, process_event_t event, void *data)
 {
@@ -43,23 +42,24 @@ nbr_table_key_t *nbr_table_key_head(void) { return &neighbours; }
 nbr_table_key_t *nbr_table_key_next(const nbr_table_key_t *key) { return key->next; }
 const struct link_stats *link_stats_from_lladdr(const linkaddr_t *a) { return a->u8[0] ? &parent : NULL; }
 int uiplib_ip6addrconv(const char *text, uip_ipaddr_t *a) { return inet_pton(AF_INET6, text, a); }
-const uip_ipaddr_t *uip_ds6_defrt_choose(void) { return has_route ? &connection.ripaddr : NULL; }
+const uip_ipaddr_t *uip_ds6_defrt_choose(void) { return route == NO_ROUTE ? NULL : &connection.ripaddr; }
 static int never(void) { return 0; }
-static int is_reachable(void) { return has_route; }
-const struct routing_driver NETSTACK_ROUTING = {never, NULL, is_reachable};
+static int get_root(uip_ipaddr_t *address) { return uiplib_ip6addrconv("fd00::1", address); }
+static int is_reachable(void) { return route == BOTH_WAYS; }
+const struct routing_driver NETSTACK_ROUTING = {never, get_root, is_reachable};
 const struct mac_driver NETSTACK_MAC = {never};
 
 struct uip_udp_conn *udp_new(const uip_ipaddr_t *remote, uint16_t port, void *state)
 {
     const struct sockaddr_in gateway = {AF_INET, port, {htonl(INADDR_LOOPBACK)}, {0}};
     radio = socket(AF_INET, SOCK_DGRAM, 0);
-    connection.ripaddr = *remote;
+    if (remote) connection.ripaddr = *remote;
     return connect(radio, (const struct sockaddr *)&gateway, sizeof gateway) ? NULL : &connection;
 }
 
-void uip_udp_packet_sendto(struct uip_udp_conn *c, const void *data, int length,
-                           const uip_ipaddr_t *to, uint16_t port)
+void uip_udp_packet_send(struct uip_udp_conn *c, const void *data, int length)
 {
+    const uip_ipaddr_t *to = &c->ripaddr;
     if (to->u8[0] != 0xfd || to->u8[15] != 1 || send(radio, data, length, 0) != length) abort();
 }
 
@@ -86,7 +86,7 @@ int main(void)
     int wait_ms;
 
     process_start(autostart_processes[0], NULL);
-    while (scanf("%lf %d %d", &a_minute, &has_route, &wait_ms) == 3) {
+    while (scanf("%lf %d %d", &a_minute, &route, &wait_ms) == 3) {
         struct pollfd readable = {radio, POLLIN, 0};
         live((double)interval / CLOCK_SECOND, a_minute);
         post(timed, PROCESS_EVENT_TIMER, NULL);

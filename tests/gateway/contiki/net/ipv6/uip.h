@@ -9,7 +9,6 @@ extern uint8_t uip_flags;
 #define UIP_NEWDATA 2
 #define uip_newdata() (uip_flags & UIP_NEWDATA)
 #define uip_datalen() uip_len
-#define uip_ipaddr_copy(to, from) (*(to) = *(from))
 #define UIP_HTONS(n) (uint16_t)((uint16_t)(n) << 8 | (uint16_t)(n) >> 8)
 
 #define UIP_STATISTICS UIP_CONF_STATISTICS

@@ -1,5 +1,5 @@
 #pragma once
-#include "net/ipv6/uip.h"
+#include "net/ipv6/uip-ds6-route.h"
 
 struct routing_driver {
     int (*node_is_root)(void);
