@@ -1,3 +1,4 @@
+import re
 import shutil
 from collections import defaultdict
 
@@ -33,13 +34,13 @@ def test_the_study_sets_both_splits_beside_the_paper(tmp_path, monkeypatch):
     options = StudyOptions(quick=True, teacher=BACKBONE, epochs=1, unlabelled=more)
     run(find_sources(photos), output, options, Intake())
 
-    leaked = dict(pl.read_csv(output / "splits.csv").select("split", "leaked").rows())
+    leaked = dict(pl.read_csv(output / "splits.csv").select("Split", "Leaked").rows())
     assert leaked["random"] > leaked["grouped"] == 0
     results = pl.read_csv(output / "results.csv")
-    assert results["split"].to_list() == ["random"] * 7 + ["grouped"] * 3 + ["as published"] * 5
-    students = results.filter(pl.col("model").str.starts_with("LDDm"))
-    assert students.select("size_mb", "parameters").unique().rows() == [(5.63, 1_477_123)]
-    assert results.filter(model="Teacher", split="grouped")["map"].item() > 0.9
+    assert results["Split"].to_list() == ["random"] * 7 + ["grouped"] * 3 + ["as published"] * 5
+    students = results.filter(pl.col("Model").str.starts_with("LDDm"))
+    assert students.select("Size (MB)", "Parameters").unique().rows() == [(5.63, 1_477_123)]
+    assert results.filter(Model="Teacher", Split="grouped")["mAP"].item() > 0.9
     trials = pl.read_csv(output / "search.csv")
     assert len(trials) == 8
     assert trials["alpha"].is_between(0, 1).all()
@@ -47,6 +48,7 @@ def test_the_study_sets_both_splits_beside_the_paper(tmp_path, monkeypatch):
     page = (output / "report.html").read_text()
     assert all(words in page for words in ("broken.jpg", "Loss by epoch", "0.183", "Table 3"))
     assert all(words in page for words in ("from 3 photos that only", "mirrored copy.png"))
+    assert not re.findall(r"<th [^>]*>\w*_|<td [^>]*>[\d,]+\.\d{4}", page)
     verdicts = dict(pl.read_csv(output / "claims.csv").select("The paper says", "Here").rows())
     assert verdicts["LDDm-CNN matches YOLO"] == "not tested"
 

@@ -1,7 +1,7 @@
 """The drone study as a page: our tables and figures, each beside the paper's."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, astuple
 
 import numpy as np
 import polars as pl
@@ -18,9 +18,10 @@ from edgewarden.studies.panels import new_panels
 from edgewarden.training.examples import UNLABELLED
 
 RESULT_COLUMNS = (
-    *("split", "model", "accuracy", "precision", "recall", "f1", "map"),
-    *("size_mb", "training_s", "parameters"),
+    *("Split", "Model", "Accuracy", "Precision", "Recall", "F1", "mAP"),
+    *("Size (MB)", "Training (s)", "Parameters"),
 )
+DECIMALS = 3  # of a score: one test photo in a thousand
 SPLIT_TITLES = {
     "random": "The paper's random split",
     "grouped": "Near-duplicates kept together",
@@ -87,7 +88,7 @@ def _add_results(page: Document, findings: DroneStudy) -> None:
     page.table(
         "results",
         "Test results (Table 2 and Figure 9a)",
-        pl.DataFrame([*ours, *theirs, *baselines], RESULT_COLUMNS, orient="row"),
+        _frame(RESULT_COLUMNS, [*ours, *theirs, *baselines]),
         "Precision, recall, F1 and mAP are means over the classes; the paper defines mAP but gives "
         "none. Size is four bytes a parameter. The abstract's 96% and 102,000 parameters "
         "contradict the paper's Table 2, which is followed here. The teacher's time includes "
@@ -102,17 +103,22 @@ def _add_results(page: Document, findings: DroneStudy) -> None:
     page.table(
         "splits",
         "Photos in each part",
-        pl.DataFrame(sizes, ("split", "training", "validation", "test", "leaked"), orient="row"),
+        _frame(("Split", "Training", "Validation", "Test", "Leaked"), sizes),
         "The paper's split is the random one. Leaked photos are test photos with a near-duplicate "
         "in training. Validation photos come out of the paper's 70% for training.",
     )
-    columns = ("model", "accuracy", "recall", "precision", "size", "training_time", "parameters")
+    columns = ("Model", "Accuracy", "Recall", "Precision", "Size", "Training time", "Parameters")
     page.table(
         "published_comparison",
         "The paper's comparison with other models (Table 3)",
-        pl.DataFrame(published.TABLE_3, columns, orient="row"),
+        _frame(columns, published.TABLE_3),
         "Quoted, not reproduced. Each was measured on its own data.",
     )
+
+
+def _frame(header: Sequence[str], rows: Sequence[Sequence[object]]) -> pl.DataFrame:
+    frame = pl.DataFrame(rows, list(header), orient="row")
+    return frame.with_columns(pl.col(pl.Float64).round(DECIMALS))
 
 
 def _figures(result: NetworkResult) -> tuple[float, ...]:
@@ -139,12 +145,12 @@ def _add_search(page: Document, findings: DroneStudy) -> None:
         f"have α weigh the teacher; read that way, its α is {1 - published.ALPHA:.3f} here."
     )
     chosen = [
-        {"split": name, "trials": len(protocol.trials), **asdict(best_trial(protocol.trials))}
+        (name, len(protocol.trials), *astuple(best_trial(protocol.trials)))
         for name, protocol in protocols.items()
     ]
-    paper = {"trials": published.TRIALS, "alpha": published.ALPHA}
-    chosen.append({"split": "as published", **paper, "temperature": published.TEMPERATURE})
-    page.table("best_settings", "The settings chosen", pl.DataFrame(chosen))
+    theirs = ("as published", published.TRIALS, published.ALPHA, published.TEMPERATURE, None)
+    columns = ("Split", "Trials", "α", "T", "Validation accuracy")
+    page.table("best_settings", "The settings chosen", _frame(columns, [*chosen, theirs]))
     page.figure(
         "Search trace (Figure 4)",
         _trace(protocols),
