@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgewarden.tables.numbers import parse_numbers
+from edgewarden.tables.text import translate
 from edgewarden.tables.times import parse_times
 
 MOMENTS = st.datetimes(datetime(2000, 1, 1), datetime(2060, 1, 1), timezones=st.just(UTC))
@@ -70,3 +71,9 @@ def test_iso_times_are_read_to_the_microsecond(moments, separator, zone):
     cells = [moment.replace(tzinfo=None).isoformat(separator) + zone for moment in moments]
     seconds = parse_times(pl.Series([*cells, "2023-11-15T03:43:20.5+05:30"]))
     assert seconds.to_list() == [*(moment.timestamp() for moment in moments), 1700000000.5]
+
+
+def test_text_that_is_kept_is_not_cleaned():
+    cells = pl.Series(["'=1", "'=2"])
+    assert translate(cells).to_list() == ["=1", "=2"]
+    assert translate(cells, kept=r"'=\d").equals(cells)

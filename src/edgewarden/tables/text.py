@@ -34,7 +34,8 @@ def translate(
     """
     cells = as_text(cells)
     distinct = cells.unique().drop_nulls()
-    kept = _CLEAN if meaning is str else kept
+    if meaning is str and not kept:
+        kept = _CLEAN
     if kept and distinct.str.contains(f"^(?:{kept})$").all():
         return cells
     texts = (unicodedata.normalize("NFC", text).strip(" \t\n\0\xa0\ufeff") for text in distinct)
