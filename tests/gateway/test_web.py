@@ -73,7 +73,7 @@ def test_a_clip_is_served_in_ranges_once_it_exists(serve, incident):
 def test_the_released_keys_are_still_given(serve, incident, traffic):
     site = serve("lorawan", "webhook", warm=(str(traffic.log),))
     site.service.components.store.record([FeedIncident("lorawan", incident())])
-    state, [listing] = site.state(), site.devices(search="", learning="false")
+    state, [listing] = site.state(), site.devices(search="")
     assert {"site", "now", "health", "tally", "open", "closed", "mutes"} <= set(state)
     assert {"feed", "site", "mark", "muted", "revision", "picture"} <= set(state["open"][0])
     assert {"feed", "known", "learning", "matching", "devices"} <= set(listing)

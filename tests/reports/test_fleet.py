@@ -40,6 +40,16 @@ def test_a_search_takes_tags_and_puts_the_exact_match_first(fleet):
     assert found(fleet, search="(*") == []
 
 
+def test_an_id_may_itself_begin_with_its_noun():
+    ids = ["gateway-12", "gateway-21", "gateway-1"]
+    fleet = Fleet(
+        "gateway", "gateway", [], pl.DataFrame({"gateway": ids, "feed": "f", "learning": False})
+    )
+    listing = fleet.listing(FleetQuery(search="Gateway-1"), {})
+    assert [row["gateway"] for row in listing["gateways"]] == ["gateway-1", "gateway-12"]
+    assert fleet.called("Gateway 1") == [("f", "gateway-1", None)]
+
+
 def test_rows_sort_by_any_column_with_the_unknown_last(fleet):
     assert found(fleet, sort="-attention") == ["3", "sensor-9", "Sensor-10", "13"]
     assert found(fleet, sort="name") == ["sensor-9", "Sensor-10", "3", "13"]

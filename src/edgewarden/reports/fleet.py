@@ -34,7 +34,6 @@ class FleetQuery(Page):
     limit: Limit = 15
     search: Text = ""
     state: Literal["", "incident", "warning", "learning"] = ""
-    learning: bool = False
     gateway: str = ""
     feed: str = ""
     sort: str = "-last_seen"  # a column, after a minus for the largest first
@@ -77,19 +76,21 @@ class Fleet:
         keys = pl.concat(rows.select(key) for rows in self.table.iter_slices())  # to save memory
         return keys.to_series().arg_sort().to_numpy()
 
+    def _id_start(self, typed: str) -> str:
+        """A pattern for how an id begins. It may be typed after its noun, as in "mote 3"."""
+        forms = {typed, typed.removeprefix(self.noun)}
+        return f"^(0x)?({'|'.join(map(_spellings, forms))})"
+
     def _is_called(self, text: str) -> pl.Expr:
-        """The id may follow its noun, as in "mote 3"."""
         typed = compact(text)
-        has_id = pl.col(self.kind).str.contains(
-            f"^(0x)?{_spellings(typed.removeprefix(self.noun))}$"
-        )
+        has_id = pl.col(self.kind).str.contains(f"{self._id_start(typed)}$")
         return has_id | pl.col("name").str.contains(f"^{_spellings(typed)}$")
 
     def _mentions(self, word: str) -> pl.Expr:
         typed = compact(word)
         pattern = _spellings(typed)
         return pl.any_horizontal(
-            pl.col(self.kind).str.contains(_spellings(typed.removeprefix(self.noun))),
+            pl.col(self.kind).str.contains(f"{pattern}|{self._id_start(typed)}"),
             pl.col("name", "warning").str.contains(pattern),
             pl.col("tags").list.join(";").str.contains(pattern),
         )
@@ -154,7 +155,7 @@ class Fleet:
 
     def _matches(self, query: FleetQuery, states: pl.DataFrame) -> Mask:
         matches = np.ones(len(self), bool)
-        match "learning" if query.learning else query.state:
+        match query.state:
             case "incident":
                 matches &= states["severity"].is_not_null().to_numpy()
             case "warning":

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { capital, duration, moment, number, seconds } from "./format.js";
 import { address, addressWith, pathOf, session } from "./session.js";
 
-export const PAGE_ROWS = 50;
+const PAGE_ROWS = 50;
 export const SEVERITIES = ["high", "medium", "low"];
 export const MARKED = { acknowledged: "Acknowledged", confirmed: "Confirmed", false: "False alarm" };
 
@@ -60,7 +60,7 @@ export function choiceFilter(name, label, choices) {
   return filterControl("select", name, label, {}, choices.map(([value, text]) => h("option", { value }, text)));
 }
 
-export const pageNumber = (name = "page") => Math.max(Math.floor(Number(session.route.query[name])) || 1, 1);
+const pageNumber = (name = "page") => Math.max(Math.floor(Number(session.route.query[name])) || 1, 1);
 export const paging = (name, limit = PAGE_ROWS) => ({ limit, offset: (pageNumber(name) - 1) * limit });
 
 export function pager(total, name = "page", rows = PAGE_ROWS) {
