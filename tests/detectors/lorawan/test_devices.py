@@ -125,6 +125,7 @@ def test_a_gateways_frames_beside_the_servers_uplinks_change_nothing():
     detector = start()
     detector.feed(both)
     assert set(detector.devices()["device"]) == set(uplinks["device"])
+    assert detector.device_count == uplinks["device"].n_unique()
 
 
 COLD = (-(((TIME - at(30)) / (3 * HOUR)) ** 2)).exp()

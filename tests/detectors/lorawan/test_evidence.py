@@ -95,6 +95,6 @@ def test_a_rollout_across_gateways_is_one_incident():
 def test_a_large_group_is_not_sent_again_for_every_victim():
     fleet = (device(number, hours=6, loss=0) for number in range(200, 500))
     verdicts = start().feed(network(*fleet, hours=9))
-    (found,) = settled(verdicts)
-    assert len(found.devices) >= 300
+    found = settled(verdicts)[-1]
+    assert (found.threat, len(found.devices)) == ("silence", 300)
     assert len(verdicts) < 75

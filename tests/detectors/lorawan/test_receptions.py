@@ -99,8 +99,53 @@ def test_a_very_busy_gateway_is_found_too():
 
 def test_a_burst_of_frames_does_not_end_a_drop():
     bursts = site(20, 4, first=5000, spread=0.01)
-    (found,) = incidents(together(site(500, 2), bursts, site(10, 4, first=6000)))
+    weakened = together(bursts, site(10, 4, first=6000)).with_columns(
+        pl.col("rssi_dbm") - 20 * between(2)
+    )
+    (found,) = incidents(together(site(500, 2), weakened))
     assert (found.threat, found.end) == ("deaf_gateway", None)
+
+
+def switched_off(records, every=5):
+    """From the fault on, only one device in so many is left, weak and strong alike."""
+    left = pl.col("device").is_in([eui(number) for number in range(0, 200, every)])
+    return records.filter(left | between(0, 8))
+
+
+@pytest.mark.parametrize(("devices", "every"), [(50, 5), (200, 20)])
+def test_devices_that_are_switched_off_are_their_own_silence(devices, every):
+    (found,) = incidents(switched_off(site(devices, 10, 60.0), every))
+    assert (found.threat, found.is_about_devices) == ("silence", True)
+    assert len(found.devices) == devices - 10
+
+
+def test_deafness_is_taken_back_once_slow_devices_have_had_time_to_show_otherwise():
+    deaf, silence = incidents(switched_off(site()))
+    assert deaf.end < FAULT.start + 20 * MINUTE
+    assert "the missing ones have stopped" in deaf.evidence
+    assert "antenna" not in deaf.evidence
+    assert (silence.threat, len(silence.devices)) == ("silence", 40)
+
+
+def at_random(records):
+    return records.filter(between(0, 8) | (pl.int_range(pl.len()).shuffle(0) % 5 == 0))
+
+
+DEAFENED = {
+    "at random": at_random,
+    "to the weak": lambda site: site.filter(between(0, 8) | (pl.col("rssi_dbm") > -93)),
+    "to an antenna": lambda site: attacks.antenna_fault(site, Interval(at(8), at(10)), "gw1", 34.0),
+    "to a neighbour": lambda site: together(
+        switched_off(site), site.with_columns(pl.col("rssi_dbm") - 5, gateway=pl.lit("gw2"))
+    ),
+}
+
+
+@pytest.mark.parametrize("period_s", [60.0, 300.0])
+@pytest.mark.parametrize("loses", DEAFENED)
+def test_a_gateway_that_hears_worse_stays_deaf(loses, period_s):
+    (found,) = incidents(DEAFENED[loses](site(period_s=period_s)))
+    assert (found.threat, found.subject, found.end) == ("deaf_gateway", "gw1", None)
 
 
 def test_statistics_show_the_loss_of_other_peoples_frames():

@@ -53,7 +53,7 @@ class StreamingDetector(Detector):
 
     @property
     def device_count(self) -> int:
-        return self._network.device_slots.count
+        return self._network.device_count
 
     @property
     def over_limit(self) -> int:

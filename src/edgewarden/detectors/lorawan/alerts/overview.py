@@ -10,7 +10,7 @@ from edgewarden.detectors.lorawan.records import split_tags
 from edgewarden.detectors.lorawan.stream.battery import days_left
 from edgewarden.detectors.lorawan.stream.layout import LEARNING_UPLINKS, Records
 from edgewarden.detectors.lorawan.stream.link import REGULAR_JITTER
-from edgewarden.detectors.lorawan.stream.network import NetworkState
+from edgewarden.detectors.lorawan.stream.network import NetworkState, is_alias
 from edgewarden.detectors.lorawan.stream.state import DEVICE_HISTORY, DeviceStatus
 
 _DEVICE_STATUS = {
@@ -39,7 +39,7 @@ SLOTS_AT_ONCE = 16_384  # the work on a table takes more memory than the table
 _FIELDS = (
     *("first_seen", "heard", "active", "joined_at", "faded_at", "uplinks", "received", "takeovers"),
     *("status", "primary", "period_s", "jitter", "sent", "usual_extras", "joins"),
-    *("loss", "recent_lost", "rssi", "rssi_shift", "snr", "snr_shift", "has_snr", "alias_until"),
+    *("loss", "recent_lost", "rssi", "rssi_shift", "snr", "snr_shift", "has_snr"),
 )
 _WHOLE_COLUMNS = (
     *("period_s", "loss_percent", "recent_loss_percent", "rssi_dbm", "recent_rssi_dbm"),
@@ -106,7 +106,7 @@ def _rows(network: NetworkState, slots: range, tags: dict[str, tuple[str, ...]])
         joins_per_day=joins.round(),
     )
     table = table.cast(dict.fromkeys(_WHOLE_COLUMNS, pl.Float32))  # half the memory
-    return table.filter(col("device").is_not_null(), state["alias_until"] <= state["heard"])
+    return table.filter(col("device").is_not_null(), pl.Series(~is_alias(devices)))
 
 
 def _warning(joins: pl.Expr, now: float) -> pl.Expr:

@@ -64,15 +64,22 @@ def end_alert(drop: Record) -> None:
 
 
 @device_function
+def accept(drop: Record) -> None:
+    """End an alert by taking its receptions as the usual ones."""
+    _blend(drop.usual, 0.0, drop.recent, MEMORY_FRAMES / max(drop.recent.counted, MEMORY_FRAMES))
+    drop.accepted = True
+    end_alert(drop)
+
+
+@device_function
 def _review_alert(drop: Record, now: float) -> None:
     """End an alert if receptions are back, or have been this few for long enough to be usual."""
     longest_gap = min(drop.worst, (1 - KEPT) * drop.rate_hz * RECOVERY_S)
     drop.level = min(drop.level, max(CEILING_NATS, longest_gap))
     lasted = now - drop.start > ACCEPT_AFTER_S and drop.recent.counted > MEMORY_FRAMES
-    drop.accepted = lasted and drop.level > 0
-    if drop.accepted:
-        _blend(drop.usual, 0.0, drop.recent, MEMORY_FRAMES / drop.recent.counted)
-    if drop.accepted or drop.level <= 0:
+    if lasted and drop.level > 0:
+        accept(drop)
+    if drop.level <= 0:
         if drop.start - drop.ended < FLAPPING_S:
             drop.habit = max(drop.habit, drop.evidence)
         drop.ended = now
@@ -106,7 +113,7 @@ def _learn_excursion(drop: Record, settled: bool) -> None:
 def _restart(drop: Record, now: float) -> None:
     """Begin an excursion of the CUSUM, and fix the rate that it expects."""
     drop.start = drop.counted_at = now
-    drop.level = drop.peak = drop.worst = drop.evidence = drop.rate_hz = 0.0
+    drop.level = drop.peak = drop.worst = drop.evidence = drop.sensitivity = drop.rate_hz = 0.0
     _blend(drop.recent, 0.0, drop.usual, 0.0)
     if drop.usual.counted >= LEARNING_UPLINKS:
         yesterday, before = drop.earlier_hz[0], drop.earlier_hz[1]

@@ -3,9 +3,9 @@
 import math
 
 from edgewarden.detectors.lorawan.radio import DAY_S, HOUR_S, MINUTE_S
-from edgewarden.detectors.lorawan.stream import receptions
+from edgewarden.detectors.lorawan.stream import receptions, sensitivity
 from edgewarden.detectors.lorawan.stream.bits import bit, count_bits
-from edgewarden.detectors.lorawan.stream.drops import pass_time
+from edgewarden.detectors.lorawan.stream.drops import accept, pass_time
 from edgewarden.detectors.lorawan.stream.events import Trigger, report
 from edgewarden.detectors.lorawan.stream.gateway_state import (
     DAMAGED,
@@ -76,17 +76,28 @@ def hear(
         gateway.frames += 1
         gateway.senders |= bit(sender)
         telling = watched and receptions.note_frame(gateway, sender, now)
+        if telling:
+            sensitivity.note_rssi(gateway, row.rssi_dbm)
     elif row.kind == STATS:
         gateway.reports = True
         receptions.note_report(clock, gateway, intact, watched)
     if telling and note_noise(gateway, row, sender, now):
         report(clock, Trigger.JAMMING_CHANGED, slot, 0)
-    set_status(clock, gateway, slot, online_status(gateway))
+    review_online(clock, gateway, slot)
     sweep_by(clock, min(now + GATEWAY_PATIENCE_S, receptions.notable_at(gateway.drop)))
 
 
 @device_function
-def online_status(gateway: Record) -> int:
+def review_online(clock: Record, gateway: Record, slot: int) -> None:
+    """A fall that is its devices' doing is left to be reported as their silence."""
+    if gateway.drop.alerting and sensitivity.hears_as_ever(gateway):
+        gateway.interval_s = _interval_s(gateway)
+        accept(gateway.drop)
+    set_status(clock, gateway, slot, _online_status(gateway))
+
+
+@device_function
+def _online_status(gateway: Record) -> int:
     dropped = gateway.drop.alerting or gateway.reported.alerting
     if not (dropped or gateway.failing_crc):
         return GatewayStatus.UP.value
@@ -158,13 +169,17 @@ def sweep_by(clock: Record, due: float) -> None:
 
 
 @device_function
-def _patience_s(gateway: Record) -> float:
+def _interval_s(gateway: Record) -> float:
     interval_s, recent = gateway.interval_s, gateway.drop.recent
     if gateway.drop.alerting and not gateway.reports:  # it is known to hear little
         interval_s = max(interval_s, recent.span_s / (recent.frames + recent.damaged + 1))
-    return float(
-        max(SILENT_INTERVALS * interval_s, PAUSE_MARGIN * gateway.pause_s, GATEWAY_PATIENCE_S)
-    )
+    return float(interval_s)
+
+
+@device_function
+def _patience_s(gateway: Record) -> float:
+    by_chance_s = SILENT_INTERVALS * _interval_s(gateway)
+    return float(max(by_chance_s, PAUSE_MARGIN * gateway.pause_s, GATEWAY_PATIENCE_S))
 
 
 @device_function

@@ -38,6 +38,11 @@ _ABOUT_NAMES = {
 _ROWS_AT_ONCE = 16_384  # so that they stay in the cache
 
 
+def is_alias(devices: Records) -> NDArray[np.bool_]:
+    """Which are the DevAddr of a device that the server reports by its DevEUI."""
+    return np.asarray(devices["alias_until"] > devices["heard"])
+
+
 class Snapshot(msgspec.Struct):
     device_ids: list[str | None]
     gateway_ids: list[str | None]
@@ -98,6 +103,12 @@ class NetworkState:
     @property
     def now(self) -> float:
         return float(self.clock["now"])
+
+    @property
+    def device_count(self) -> int:
+        """Aliases are left out. Few logs have any, and finding them takes a pass over the slots."""
+        slots = len(self.device_slots.ids) if self.clock["aliased"] else 0
+        return self.device_slots.count - int(is_alias(self.devices[:slots]).sum())
 
     def device_id(self, slot: int) -> str:
         return self.device_slots.ids[slot] or ""

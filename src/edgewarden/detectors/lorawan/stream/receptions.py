@@ -84,8 +84,8 @@ def has_dropped(gateway: Record, now: float) -> bool:
     level, worst = drop.level + step, max(drop.worst, step)
     gap, rest = min(worst, GAP_NATS), max(level - worst, 0.0)
     usual, recent = drop.usual, drop.recent
-    more = _missing_nats(recent.due, recent.overdue, usual.due, usual.overdue)
-    more += _missing_nats(recent.shared, recent.missed, usual.shared, usual.missed)
+    more = missing_nats(recent.due, recent.overdue, usual.due, usual.overdue)
+    more += missing_nats(recent.shared, recent.missed, usual.shared, usual.missed)
     online = gateway.heard - drop.counted_at > max(LEAST_DROP_S - MINUTE_S, idle_s / 2)
     if online and (more > GAP_NATS or idle_s > HABIT_MARGIN * drop.idle_s):
         gap, rest = 0.0, level  # this gap is no outage: its statistics or damaged frames go on
@@ -108,9 +108,7 @@ def _passes_bar(gateway: Record, drop: Record, evidence: float) -> bool:
 
 
 @device_function
-def _missing_nats(
-    frames: float, missing: float, usual_frames: float, usual_missing: float
-) -> float:
+def missing_nats(frames: float, missing: float, usual_frames: float, usual_missing: float) -> float:
     if usual_frames < LEARNING_UPLINKS:
         return 0.0
     delivery = min(max(1 - usual_missing / usual_frames, 0.0), BEST_DELIVERY)

@@ -13,7 +13,7 @@ from edgewarden.detectors.lorawan.stream.gateway import (
     PAUSE_MARGIN,
     PAUSE_MEMORY_S,
     SETTLED_S,
-    online_status,
+    review_online,
     set_status,
     silent_at,
     sweep_by,
@@ -117,7 +117,7 @@ def _check_gateway(clock: Record, gateways: Records, slot: int) -> float:
     if not has_stalled(clock, gateways, slot):
         if dropped:
             begin_alert(gateway.drop, now)
-            set_status(clock, gateway, slot, online_status(gateway))
+            review_online(clock, gateway, slot)
         else:
             end_alert(gateway.drop)
             end_alert(gateway.reported)

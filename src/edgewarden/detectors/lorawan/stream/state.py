@@ -213,6 +213,7 @@ CLOCK = record(
     sessions="i8",
     untimed="?",
     uncounted="?",  # some uplink had no counter
+    aliased="?",  # some DevAddr has turned out to be a known device's
     joins=JOINS,
     fresh=("i4", FRESH_SESSIONS),
     device_slots=SLOT_COUNTERS,

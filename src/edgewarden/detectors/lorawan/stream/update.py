@@ -11,7 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewarden.detectors.lorawan.radio import DAY_S
-from edgewarden.detectors.lorawan.stream import channels, due, frames, joins, server, silence
+from edgewarden.detectors.lorawan.stream import (
+    channels,
+    due,
+    frames,
+    joins,
+    sensitivity,
+    server,
+    silence,
+)
 from edgewarden.detectors.lorawan.stream.battery import note_battery, screen_battery
 from edgewarden.detectors.lorawan.stream.counters import RecordStatus, is_new_frame
 from edgewarden.detectors.lorawan.stream.events import Trigger, is_full, report
@@ -75,7 +83,7 @@ def scan(
                 devices[slot].first_seen = clock.now
                 report(clock, Trigger.NEW_DEVICE, slot, at)
             if row.device != row.address:
-                _note_alias(devices, find(device_entries, row.address), clock.now)
+                _note_alias(clock, devices, find(device_entries, row.address))
             elif 0 < devices[slot].alias_until - clock.now <= ALIAS_S:
                 at += 1  # the server's own message about this frame follows
                 continue
@@ -115,6 +123,7 @@ def scan(
                     due.note_uplink(
                         gateways, gateway, device, reception != RecordStatus.COPY, clock.now
                     )
+                    sensitivity.note_uplink(gateways[gateway], gateway, device, clock.now)
                 channels.note_uplink(clock, device, slot, gateways[gateway], gateway, row)
             drained = note_battery(device.battery, row.battery_percent, row.battery_v, clock.now)
             screen_battery(clock, device.battery, slot, row.battery_low)
@@ -134,10 +143,11 @@ def scan(
 
 
 @device_function
-def _note_alias(devices: Records, slot: int, now: float) -> None:
+def _note_alias(clock: Record, devices: Records, slot: int) -> None:
     """A log that has both gateways' frames and the server's uplinks tells of each device twice."""
     if slot:
-        devices[slot].alias_until, devices[slot].due = now + ALIAS_S, 0.0
+        devices[slot].alias_until, devices[slot].due = clock.now + ALIAS_S, 0.0
+        clock.aliased = True
 
 
 @device_function

@@ -1,5 +1,7 @@
 """A gateway that is online, but hears far less than usual or nothing intact."""
 
+from dataclasses import replace
+
 from edgewarden.detectors.lorawan.alerts import gateway_charts
 from edgewarden.detectors.lorawan.alerts.findings import ACCEPTED, SURE, Finding
 from edgewarden.detectors.lorawan.alerts.gateway_findings import (
@@ -14,10 +16,12 @@ from edgewarden.detectors.lorawan.alerts.grouping import AlertGroup
 from edgewarden.detectors.lorawan.stream.events import Trigger
 from edgewarden.detectors.lorawan.stream.gateway_state import GatewayStatus
 from edgewarden.detectors.lorawan.stream.layout import Record
+from edgewarden.detectors.lorawan.stream.sensitivity import DECISIVE_NATS
 from edgewarden.detectors.lorawan.threats import Context
 from edgewarden.incidents import Verdict
 
 THREAT = "deaf_gateway"
+DEVICES_STOPPED = "It hears its other devices as well as ever, so the missing ones have stopped."
 
 
 def _finding(gateway: Record, now: float, start: float, ended: bool) -> Finding:
@@ -48,9 +52,12 @@ def _changed(context: Context, slot: int, _: int) -> list[Verdict]:
     network, gateway = context.network, context.network.gateways[slot]
     if gateway["status"] != GatewayStatus.DEAF:
         group = context.groups.of_gateway(THREAT, slot)
-        if (drop := shown_drop(gateway)) is not None and drop["accepted"]:
-            return context.groups.clear_gateway(THREAT, slot, ACCEPTED)
         final = describe_gateway(context, slot, group, ended=True) if group else None
+        if final and (drop := shown_drop(gateway)) is not None and drop["accepted"]:
+            if drop["sensitivity"] < DECISIVE_NATS:
+                return context.groups.clear_gateway(THREAT, slot, ACCEPTED)
+            evidence = f"{DEVICES_STOPPED} {loss_evidence(gateway, network.now, final.start)}"
+            final = replace(final, evidence=evidence, advice="Check their power.")
         return context.groups.clear_gateway(THREAT, slot, final=final)
     finding = _finding(gateway, network.now, loss_onset(gateway), False)
     served = map(network.device_id, served_devices(network, slot, finding.start))
