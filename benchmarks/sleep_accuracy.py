@@ -47,7 +47,7 @@ CARD = (
     "NomanAnjum09/SinkHole-DOS-HelloFlood-Simulation-Cooja, Adelsamir01/RPL-attacks, "
     "LukasVindbjerg/WirelessSensorNetworks, DaMole98/LPWN-project2 and "
     "TEXflip/LPW-networks-for-IoT-project. It has seen no attack on real hardware. Under TSCH it "
-    "needs packet counters to find most wormholes, and to tell a barrage's victim from its relays. "
+    "needs packet counters to find a weak attack, or one in a network whose routes are failing. "
     "An honest burst to one mote, such as a firmware update, looks like an attack. Rebuild it "
     "with: python benchmarks/sleep_accuracy.py --save default.ewm"
 )

@@ -36,7 +36,7 @@ class Schedule:
     epochs: int = 60
     patience: int = 6  # epochs with no gain before stopping
     cooling: float = 0.6  # what an epoch with no gain does to the learning rate
-    annealed: bool = False  # the learning rate also falls in a line, to 0 after the last epoch
+    annealed: bool = False  # the learning rate falls in a line to 0, and the last weights are kept
     l2: float = 0.0
     watch: Literal["validation_f1", "training_loss"] = "validation_f1"
     initial_weights: Literal["torch", "glorot"] = "glorot"
@@ -50,7 +50,7 @@ def default_schedule(examples: Examples, epochs: int | None = None) -> Schedule:
     if examples.raw_columns:
         schedule = Schedule(epochs=100, patience=15, cooling=0.85, robust_scaling=True)
     elif examples.augmented:  # validation cannot tell when the recordings are being memorised
-        schedule = Schedule(cooling=1.0, annealed=True, l2=0.3)
+        schedule = Schedule(annealed=True, l2=0.3)
     return replace(schedule, epochs=epochs or schedule.epochs)
 
 
@@ -162,8 +162,8 @@ class Restart:
             self.epoch()
             network = self.best.with_packed(self.packed)
             score = self.data.score(network)
-            gained = score > self.best_score + MIN_GAIN
+            gained = schedule.annealed or score > self.best_score + MIN_GAIN
             self.stale_epochs = 0 if gained else self.stale_epochs + 1
             self.rate *= 1 if gained else schedule.cooling
-            if score > self.best_score:
+            if gained or score > self.best_score:
                 self.best, self.best_score = network, score

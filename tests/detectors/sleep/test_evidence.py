@@ -30,7 +30,9 @@ CALM = pl.DataFrame(
 def given_scores(monkeypatch):
     def scores(_, records, rows):
         chance = records["flood"].to_numpy()
-        return np.column_stack([1 - chance, chance, 0 * chance, 0 * chance]).astype(np.float32)
+        barrage = records.get_column("barrage", default=0 * records["flood"]).to_numpy()
+        columns = [1 - chance - barrage, chance, 0 * chance, barrage]
+        return np.column_stack(columns).astype(np.float32)
 
     monkeypatch.setattr(ModelInputs, "scores", scores)
 
@@ -85,6 +87,36 @@ def test_without_counters_only_a_lone_sender_is_called_the_attacker(loaded, atta
 def test_a_mote_that_sends_less_than_the_victim_hears_is_not_its_attacker():
     (incident,) = incidents(changed(FLOODED, during("other", 0), transmit=2_000))
     assert incident.details["attackers"] == incident.details["relays"] == []
+
+
+def test_a_mote_that_only_overhears_a_flood_is_drained_but_no_victim():
+    (incident,) = incidents(changed(FLOODED, during("other", 600, 1_800), flood=0.9, listen=9_500))
+    assert (incident.devices, incident.details["victims"]) == (("leaf", "other"), ["leaf"])
+    assert "Also drained: mote other." in incident.evidence
+
+
+def test_a_doubtful_mote_that_far_outsends_the_victim_is_its_attacker():
+    records = changed(FLOODED, during("other", 600, 800), flood=0.9)
+    (incident,) = incidents(changed(records, during("other", 600, 1_800), transmit=9_000))
+    assert (incident.details["victims"], incident.details["attackers"]) == (["leaf"], ["other"])
+    assert "Also" not in incident.evidence
+
+
+def test_the_relay_of_a_barrage_is_not_its_subject_though_it_drains_most():
+    records = CALM.with_columns(barrage=0.0)
+    for mote, transmit in (("leaf", 4_000), ("relay", 8_000)):
+        records = changed(records, during(mote, 600, 1_800), barrage=0.9, transmit=transmit)
+    (incident,) = incidents(records)
+    assert (incident.subject, incident.details["victims"]) == ("leaf", ["leaf"])
+
+
+def test_sending_a_flood_does_not_become_a_motes_usual_power():
+    def usual_mw(until_s):
+        records = changed(FLOODED, during("other", 600), transmit=100_000)
+        (detector := fresh()).feed(records.filter(pl.col("time") < until_s))
+        return detector.devices().filter(device="other")["usual_mw"].item()
+
+    assert usual_mw(1_000) == pytest.approx(usual_mw(600), rel=0.25)
 
 
 def test_new_and_worsening_motes_are_shown_with_no_incident():

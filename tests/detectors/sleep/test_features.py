@@ -99,10 +99,19 @@ def test_a_mote_that_loses_its_network_is_remembered_by_all_but_not_one_that_boo
     reports = steady([0.001] * 4 * 150, 10, 4)
     reports["listen"][:8] = reports["listen"][80] = 10 * 32_768
     rows = named(reports)
-    assert not rows["lost"][:80].any()
-    assert (rows["lost"][84:88] > 0).tolist() == [True, False, False, False]
+    assert not rows["peers_lost"][:80].any()
     assert rows["peers_lost"][84:400].all()
     assert rows["peers_lost"][-1] == 0
+
+
+@pytest.mark.parametrize("period_s", [4, 32])
+def test_a_mote_that_stops_its_beacons_differs_from_one_that_sends_only_those(period_s):
+    ends_s = np.arange(1, 960 // period_s + 1) * period_s
+    beacons = np.diff(ends_s // 16, prepend=0) * 1.12e-3 / period_s
+    rows = one_mote(np.where((ends_s > 480) & (ends_s <= 608), 0, 1.5 * beacons), period_s)
+    usual = rows["unsent"][ends_s <= 480].max()
+    assert rows["unsent"][ends_s == 608] > 2 * usual
+    assert rows["unsent"][-1] <= usual < rows["unsent_peak"][-1]
 
 
 def test_too_few_motes_have_no_peers():
@@ -121,7 +130,7 @@ def test_scanning_leaves_the_baseline_of_listening_alone():
     reports["listen"][:10] = reports["listen"][30:40] = 10 * 32_768
     rows = named(reports)
     assert rows["scanning"][39] > 32
-    assert not rows["listen_rise"].any()
+    assert not rows["listen_over_least"].any()
 
 
 @given(st.lists(st.tuples(*[st.integers(0, 2**33)] * 4, *[st.integers(-1, 10**6)] * 3), min_size=1))

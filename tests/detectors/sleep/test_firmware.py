@@ -96,8 +96,9 @@ def test_any_readings_give_the_same_bits(tmp_path, seed):
         "QUIET_DUTY",
         "SCANNING_DUTY",
         "SLOT_SLACK",
-        "LOST_DUTY",
-        "LOST_FADE_PER_STEP",
+        "BEACON_DUTY",
+        "MOST_UNSENT",
+        "UNSENT_FADE_PER_STEP",
         "UNSTEADY_UNIT",
         "LONG_PERIOD",
         "LONGEST_PERIOD",
@@ -105,7 +106,7 @@ def test_any_readings_give_the_same_bits(tmp_path, seed):
     ],
 )
 def test_the_sample_notices_a_constant_that_differs(constant, tmp_path):
-    wrong = {**FRONT.constants, constant: FRONT.constants[constant] * 5 // 4}
+    wrong = {**FRONT.constants, constant: (FRONT.constants[constant] * 5 + 3) // 4}
     source = replace(
         written(student(), False, tmp_path), feature_extractor=replace(FRONT, constants=wrong)
     )

@@ -17,6 +17,10 @@ _SOONEST_REVIEW_S, _LATEST_REVIEW_S = 30.0, 900.0  # in between, when its age ha
 _ANNOUNCED_SINGLY = 20  # victims; more than that wait for a review, or the cost is n^2
 _CARRIED_SHARE = 0.6  # of what a victim gets, that passes through a relay or leaves the source
 _HEARD_SHARE = 0.8  # of its extra listening, the least that whoever sends to it must spend
+_CLEAR_SHARE, _DOUBTFUL_SHARE = 0.65, 0.5  # of the surest victim's votes
+# Without packet counts: a mote that overhears a flood listens less than its victim, and one that
+# passes on both the requests and the replies of a barrage sends twice as much.
+_OVERHEARD_SHARE, _RELAY_FACTOR = 0.75, 1.6
 _SURGE_FACTOR, _BEYOND_A_SURGE = 1.5, 2.0
 _LOADED = 5.0  # times what a quiet mote transmits
 
@@ -34,7 +38,14 @@ class Drain(msgspec.Struct, frozen=True):
 
     @property
     def extra_mw(self) -> float:
-        return max(self.meters[POWER] - self.usual[POWER], 0.0)
+        return self.extra(POWER)
+
+    @property
+    def counts_udp(self) -> bool:
+        return bool(self.rates) and self.rates[UDP_RX] >= 0
+
+    def extra(self, meter: int) -> float:
+        return max(self.meters[meter] - self.usual[meter], 0.0)
 
     def after(self, earlier: "Drain") -> "Drain":
         """This and the same mote's earlier spell under suspicion, as one."""
@@ -89,10 +100,39 @@ class AttackGroup(msgspec.Struct):
             self.earlier.pop(name, None)
 
     def victims(self) -> list[str]:
-        """Those of its motes that look like this attack's victims, the worst drained first."""
+        """Those of its motes that plainly show this attack, the worst drained first."""
+        shares = self._vote_shares()
+        clear = {name: self.drains[name] for name in shares if shares[name] >= _CLEAR_SHARE}
+        surest = self.drains[max(shares, key=lambda name: shares[name])]
+        names = list(clear)
+        if self.threat == UDP_FLOOD and not surest.counts_udp:
+            least = _OVERHEARD_SHARE * surest.extra(LISTEN)
+            names = [name for name in clear if clear[name].extra(LISTEN) >= least]
+        elif self.threat == BARRAGE and not surest.counts_udp:
+            most = _RELAY_FACTOR * min(drain.extra(TRANSMIT) for drain in clear.values())
+            names = [name for name in clear if clear[name].extra(TRANSMIT) <= most]
+        return sorted(names, key=lambda name: -clear[name].extra_mw)
+
+    def roles(self) -> dict[str, str]:
+        """The carriers, with any of its own motes that is in doubt and far outsends the victims."""
+        most = _RELAY_FACTOR * max(self.drains[name].extra(TRANSMIT) for name in self.victims())
+        shares = self._vote_shares()
+        senders = [
+            name
+            for name, drain in self.drains.items()
+            if shares[name] < _DOUBTFUL_SHARE
+            and not drain.counts_udp
+            and drain.extra(TRANSMIT) > max(most, drain.extra(LISTEN))
+        ]
+        if self.threat == WORMHOLE or not senders:
+            return self.carriers
+        return _uncounted_roles([*self.carriers, *senders], self.threat)
+
+    def _vote_shares(self) -> dict[str, float]:
+        """Each mote's votes for this attack, as a share of the most that any has."""
         votes_s = {name: drain.votes_s[self.threat] for name, drain in self.drains.items()}
-        clear = [name for name in votes_s if votes_s[name] >= max(votes_s.values()) / 2]
-        return sorted(clear, key=lambda name: -self.drains[name].extra_mw)
+        most_s = max(votes_s.values())
+        return {name: own_s / most_s if most_s else 1.0 for name, own_s in votes_s.items()}
 
 
 class Attacks:
@@ -198,17 +238,18 @@ def _carriers(motes: Motes, victims: list[str], threat: int, usual: Any) -> dict
     if received > 0:
         sources = others & (rates[:, UDP_TX] >= _CARRIED_SHARE * received)
         relays = others & (rates[:, IP_FORWARDED] >= _CARRIED_SHARE * received)
-    else:
-        sent = records["recent"][:, TRANSMIT]
-        typical = np.quantile(usual[records["seen_s"] > 0, TRANSMIT], 0.25)
-        more = np.where(others & (sent > _LOADED * typical), sent - typical, 0)
-        drained = records["drained"][slots]
-        heard = (drained[:, LISTEN] / drained[:, -1] - usual[slots, LISTEN]).max()
-        relays = more > max(
-            _CARRIED_SHARE * sent[slots].min(), _HEARD_SHARE * heard, more.max() / 4
-        )
-        # A flood's source and its relays send alike, so it can be told only if it has none.
-        sources = relays & (threat == UDP_FLOOD and relays.sum() == 1)
-    return dict.fromkeys(motes.where(relays), "relay") | dict.fromkeys(
-        motes.where(sources), "attacker"
-    )
+        roles = dict.fromkeys(motes.where(relays), "relay")
+        return roles | dict.fromkeys(motes.where(sources), "attacker")
+    sent = records["recent"][:, TRANSMIT]
+    typical = np.quantile(usual[records["seen_s"] > 0, TRANSMIT], 0.25)
+    more = np.where(others & (sent > _LOADED * typical), sent - typical, 0)
+    drained = records["drained"][slots]
+    heard = (drained[:, LISTEN] / drained[:, -1] - usual[slots, LISTEN]).max()
+    least = max(_CARRIED_SHARE * sent[slots].min(), _HEARD_SHARE * heard, more.max() / 4)
+    return _uncounted_roles(motes.where(more > least), threat)
+
+
+def _uncounted_roles(senders: list[str], threat: int) -> dict[str, str]:
+    """A flood's source and its relays send alike, so it can be told only if it has none."""
+    is_source = threat == UDP_FLOOD and len(senders) == 1
+    return dict.fromkeys(senders, "attacker" if is_source else "relay")

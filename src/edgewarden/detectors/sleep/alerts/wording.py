@@ -29,9 +29,11 @@ def attack_verdict(group: AttackGroup, motes: Motes, now: float, platform: Platf
     threat, victims = CLASSES[group.threat], group.victims()
     subject, drain = victims[0], group.drains[victims[0]]
     usual_mw = max(drain.usual[POWER], 1e-6)
-    extra_mj = sum(each.extra_mw * each.seconds for each in group.drains.values())
+    roles = group.roles()
+    drains = {name: each for name, each in group.drains.items() if name not in roles}
+    extra_mj = sum(each.extra_mw * each.seconds for each in drains.values())
     carriers = {
-        role: sorted(name for name in group.carriers if group.carriers[name] == role)
+        role: sorted(name for name in roles if roles[name] == role)
         for role in ("attacker", "relay")
     }
     silent = [name for name in group.members if motes[name]["silent"]]
@@ -43,7 +45,8 @@ def attack_verdict(group: AttackGroup, motes: Motes, now: float, platform: Platf
         f"{drain.usual[LISTEN]:.2%}.",
         _battery_cost(usual_mw, drain.extra_mw, platform),
         _packets(threat, drain) or _SIGNS[threat],
-        _listed("Also attacked: {}.", [name for name in group.drains if name != subject]),
+        _listed("Also attacked: {}.", [name for name in drains if name in victims[1:]]),
+        _listed("Also drained: {}.", [name for name in drains if name not in victims]),
         _listed("The packets came from {}.", carriers["attacker"]),
         _listed("They passed through {}.", carriers["relay"]),
         _listed("No more reports have come from {}.", silent),
@@ -57,7 +60,7 @@ def attack_verdict(group: AttackGroup, motes: Motes, now: float, platform: Platf
         threat=threat,
         scope="device",
         subject=subject,
-        devices=tuple(group.drains),
+        devices=tuple(drains),
         start=group.start,
         severity="medium" if severity == "low" and (silent or drain.score >= _SURE) else severity,
         score=min(max(drain.score, 0.0), 1.0),
@@ -67,7 +70,7 @@ def attack_verdict(group: AttackGroup, motes: Motes, now: float, platform: Platf
             "victims": sorted(victims),
             "attackers": carriers["attacker"],
             "relays": carriers["relay"],
-            "extra_mw": {name: round(each.extra_mw, 3) for name, each in group.drains.items()},
+            "extra_mw": {name: round(each.extra_mw, 3) for name, each in drains.items()},
             "extra_mj": round(extra_mj, 1),
             "battery_days": round(platform.battery_days(usual_mw + drain.extra_mw), 1),
             "usual_battery_days": round(platform.battery_days(usual_mw), 1),

@@ -24,7 +24,7 @@ from edgewarden.export.c.feature_extractor import FeatureExtractor, Readings
 from edgewarden.models.model import Floats
 
 FASTEST_CLOCK = 2**32 // (STEPS_PER_S + 1)  # ticks a second; the period needs that room
-FLASH_BYTES = 3070  # a test holds this against real binaries
+FLASH_BYTES = 3270  # a test holds this against real binaries
 # A row of readings: the totals of `STATES`, the tick rate, how many counts are given, and those.
 _RATE, _GIVEN, _COUNTS = range(len(records.STATES), len(records.STATES) + 3)
 

@@ -1,7 +1,7 @@
 """Attacks, and harmless upsets that resemble them, laid over the reports of a real TSCH network.
 
-A frame's costs were read off Contiki-NG in COOJA. The network's own reaction to an attack, such
-as collisions and changes of parent, is not modelled.
+A frame's costs, and how a mote loses its parent, were read off Contiki-NG in COOJA. The collisions
+and changes of route that a flood or barrage causes are not modelled.
 """
 
 from collections.abc import Sequence
@@ -30,6 +30,8 @@ _HALF_GUARD_S = 1.1e-3  # an idle slot listens for the whole guard time, and a u
 _SCANNING_DUTY = 0.2
 _SHARED_SLOTS_DUTY = 0.028  # from here the schedule is taken for one in which motes overhear
 _MOST_FRAMES_HZ = 8.0
+_DIS_S, _DIS_GAP_S = 0.77e-3, 30.0  # RPL's call for a parent, which is all that an orphan sends
+_CHILD_SHARE = 0.2  # of a victim's losses of its parent, that orphan another mote too
 _RATES_HZ = {"udp_flood": (0.5, 8.0), "barrage": (0.2, 2.0)}  # at each victim
 # A quiet ContikiMAC mote transmits over 0.1% of the time, and listens under 1%.
 _MOST_QUIET_TRANSMIT, _LEAST_LISTEN = 0.0008, 0.01
@@ -56,9 +58,11 @@ class Overlay:
         self._ticks = reports["cpu"] + reports["lpm"]
         listen = reports["listen"] / self._ticks
         self._synced = listen < _SCANNING_DUTY
-        self._overhears = 0.5 if np.median(listen) > _SHARED_SLOTS_DUTY else rng.uniform(0, 0.06)
+        is_shared = np.median(listen) > _SHARED_SLOTS_DUTY
+        self._overhears = 0.5 if is_shared else rng.uniform(0, 0.06)
         self._frame_s, self._ack_s = rng.uniform(2e-3, 3.4e-3), rng.uniform(0.45e-3, 0.7e-3)
-        self._ack_wait_s = rng.uniform(0.3e-3, 0.8e-3)
+        # An attempt waits for its ACK, but in a shared slot takes the place of listening.
+        self._listen_per_attempt_s = rng.uniform(0.3e-3, 0.8e-3) - 2 * _HALF_GUARD_S * is_shared
         self._etx = 1 + rng.uniform(0.05, 0.7) * rng.uniform(0.3, 1.7, self._motes)
         self.sink = int(np.bincount(self._mote, reports["packets"][:, RPL_PARENT] == 0).argmax())
         self.others = rng.permutation(np.delete(np.arange(self._motes), self.sink)).tolist()
@@ -72,7 +76,7 @@ class Overlay:
     def attack(self, threat: str, victims: Sequence[int], span: Interval, strength: float) -> None:
         """`strength` runs from 0, barely there, to 1."""
         if threat == "wormhole":
-            self._withhold_acks(victims, span, min(0.66 + 0.45 * strength**1.5, 1.0))
+            self._withhold_acks(victims, span, min(0.68 + 0.5 * strength**1.5, 1.0))
             return
         rng, (slowest, fastest) = self._rng, _RATES_HZ[threat]
         rate_hz = min(slowest * (fastest / slowest) ** strength, _MOST_FRAMES_HZ / len(victims))
@@ -99,92 +103,119 @@ class Overlay:
         counts = np.zeros((len(reports), COUNTS))
         again = retries * rng.random(self._motes)[self._mote] * self._during(span)
         attempts = counts[:, LINK_TX] = rng.poisson(rng.gamma(frames, again))
-        self._add(attempts * self._frame_s, attempts * self._ack_wait_s, counts)
+        self._add(attempts * self._frame_s, attempts * self._listen_per_attempt_s, counts)
 
-    def loop(self, span: Interval) -> None:
-        """A few motes pass the same packets round, until RPL notices."""
-        rng, traffic = self._rng, np.zeros((self._motes, COUNTS))
-        rate_hz = rng.uniform(0.3, 2.2) ** 2
-        for mote in rng.permutation(self.others)[: rng.integers(2, 6)]:
-            traffic[mote, [LINK_ACKED, LINK_RX, IP_FORWARDED]] = rate_hz * rng.uniform(0.3, 1)
-        self._carry(traffic, self._during(span), rate_hz)
+    def interfere(self, span: Interval) -> None:
+        """Another network keeps some motes listening in idle slots, and may cut them off."""
+        rng = self._rng
+        near = rng.random(self._motes) < rng.uniform(0.2, 0.9)
+        share = (near * rng.uniform(0.03, 0.35) * rng.uniform(0.5, 1, self._motes))[self._mote]
+        listen_s = self.reports["listen"] / self._ticks * self._period_s * self._synced
+        extra_s = listen_s * share * self._during(span) * rng.gamma(20, 1 / 20, len(share))
+        self._add(0 * extra_s, extra_s, np.zeros((len(share), COUNTS)))
+        self.lose_frames(span, rng.uniform(0.5, 3))
+        if rng.random() < 0.5:
+            self.collapse(span[0] + rng.uniform(0, 60))
 
     def collapse(self, start_s: float) -> None:
-        """RPL's repairs congest a part of the network, which then loses its routes."""
-        rng, traffic = self._rng, np.zeros((self._motes, COUNTS))
-        rate_hz, end_s = rng.uniform(0.5, 3), start_s + rng.uniform(50, 200)
-        motes = rng.permutation(self.others)[: round(rng.uniform(0.3, 1) * len(self.others))]
-        for mote in motes:
-            traffic[mote, [LINK_ACKED, LINK_RX, ICMP_RX]] = rate_hz * rng.uniform(0.1, 1)
-        self._carry(traffic, self._during((start_s, end_s)), rate_hz)
-        for mote in motes[: rng.integers(len(motes) + 1)]:
-            self.lose_parent(mote, end_s + rng.uniform(-40, 20))
-
-    def lose_parent(self, mote: int, at_s: float) -> None:
-        """A bad spell costs the mote its parent. It waits for another, and then rejoins."""
+        """RPL's repairs spread through a part of the network, which then loses its routes."""
         rng = self._rng
-        orphaned_s = at_s + rng.uniform(20, 70)
-        lost_s = orphaned_s + rng.uniform(60, 200)
-        self._drop_out(mote, (at_s, orphaned_s, lost_s, lost_s + rng.exponential(25)), 0.15)
+        rate_hz, end_s = rng.uniform(0.7, 4), start_s + rng.uniform(50, 130)
+        motes = rng.permutation(self.others)[: round(rng.uniform(0.3, 1) * len(self.others))]
+        traffic = np.zeros((self._motes, COUNTS))
+        traffic[motes, LINK_ACKED] = rate_hz * rng.uniform(0.1, 1, len(motes))
+        traffic[self.sink, LINK_ACKED] = rate_hz * rng.uniform(0, 0.4)
+        traffic[:, LINK_RX] = traffic[:, ICMP_RX] = traffic[:, LINK_ACKED]
+        traffic[:, IP_FORWARDED] = traffic[:, LINK_ACKED] * rng.random()
+        growth = ((self.reports["time"] - start_s) / (end_s - start_s)).clip(0.1, 0.6) / 0.6
+        bursts = rng.gamma(self._period_s / 3, 3 / self._period_s)
+        self._carry(traffic, self._during((start_s, end_s)) * growth**2 * bursts, rate_hz)
+        for mote in motes[: round(rng.uniform(0.3, 1.3) * len(motes)) * (rng.random() < 0.7)]:
+            self.orphan(mote, end_s + rng.uniform(-30, 20))
+
+    def orphan(self, mote: int, at_s: float) -> float:
+        """The mote loses its parent, and in a while the schedule. Returns when it is back."""
+        rng = self._rng
+        lost_s = at_s + (rng.uniform(85, 140) if rng.random() < 0.75 else rng.uniform(30, 600))
+        back_s = lost_s + rng.exponential(25) * (rng.random() < 0.85)
+        self._drop_out(mote, (at_s, lost_s, back_s), hears=True)
+        self._set_orphaned(mote, (at_s, back_s))
+        return back_s
 
     def isolate(self, mote: int, span: Interval, reboots: bool) -> None:
         """The mote is out of range: it retries in vain, then scans. After a boot it only scans."""
-        lost_s = span[0] + self._rng.uniform(25, 90) * (not reboots)
-        self._drop_out(mote, (span[0], lost_s, lost_s, span[1] + self._rng.exponential(30)), 0)
-
-    def _drop_out(self, mote: int, times: tuple[float, ...], success: float) -> None:
-        """The mote retries, falls quiet, scans and is back, each from one of these times."""
-        rng, reports, own = self._rng, self.reports, self._mote == mote
-        start, quiet, lost, back = times
-        gone, scanning = self._during((start, back)) * own, self._during((lost, back)) * own
-        trying_s = self._during((start, quiet)) * own * self._period_s
-        attempts = _MOST_ATTEMPTS * rng.poisson(trying_s * rng.uniform(2, 10) / 60)
-        reports["transmit"] = reports["transmit"] * (1 - gone)
-        counts = -np.round(reports["packets"] * gone[:, None])
-        counts[:, LINK_TX] += attempts
-        counts[:, LINK_ACKED] += rng.binomial(attempts, success)
-        # While it keeps the schedule, it still hears RPL's probes and acknowledges them.
-        control = rng.poisson((gone - scanning).clip(min=0) * self._period_s * success / 2)
-        counts[:, [LINK_RX, ICMP_RX]] += control[:, None]
-        transmit_s = attempts * self._frame_s + control * self._ack_s
-        self._add(transmit_s, attempts * self._ack_wait_s + control * _HALF_GUARD_S, counts)
-        self._scan(scanning, own & (reports["time"] > quiet - 15) & (reports["time"] < back + 20))
+        rng = self._rng
+        lost_s = span[0] + rng.uniform(60, 125) * (not reboots)
+        orphaned_s = max(lost_s - rng.uniform(0, 35), span[0])
+        back_s = span[1] + rng.exponential(25)
+        self._retry(mote, (span[0], orphaned_s), 0, hears=False)
+        self._drop_out(mote, (orphaned_s, lost_s, back_s), hears=False)
+        self._set_orphaned(mote, (rng.uniform(span[0] + 30, lost_s + 30), back_s))
 
     def _withhold_acks(self, victims: Sequence[int], span: Interval, withheld: float) -> None:
-        """A victim retries until it gives its parent up, and may then lose the schedule too."""
-        rng, reports, period_s = self._rng, self.reports, self._period_s
-        success = (1 - withheld) * rng.uniform(0.75, 1)
-        orphaned, scanning = np.zeros(len(reports), bool), np.zeros(len(reports))
+        """A victim retries until it gives its parent up, loses the schedule, and joins again."""
+        rng = self._rng
+        success = (1 - withheld) * rng.uniform(0.8, 1)
         for victim in victims:
-            own, now = self._mote == victim, span[0]
-            while (now := now + 30 + rng.exponential(60 + 1_500 * success**1.5)) < span[1]:
-                lost = now + rng.exponential(110)
-                back = lost + rng.exponential(35) * (rng.random() < 0.3 + 0.6 * withheld**4)
-                back = min(back, span[1])
-                orphaned |= own & (reports["time"] > now) & (reports["time"] < back)
-                scanning += own * self._during((lost, back))
-                now = max(now, back)
-        share = self._during(span) * np.isin(self._mote, victims) * self._synced
-        active_s = share * (1 - scanning) * period_s
+            now_s, busier = span[0], 1.0
+            while now_s < span[1]:
+                patience_s = 20 + rng.exponential(35 + 5_000 * success**2) / busier
+                end_s = min(now_s + patience_s, span[1])
+                self._retry(victim, (now_s, end_s), success, busier=busier)
+                if end_s < span[1] and rng.random() < _CHILD_SHARE:
+                    self.orphan(rng.choice(self.others), end_s + rng.uniform(0, 40))
+                now_s = self.orphan(victim, end_s) if end_s < span[1] else end_s
+                busier = rng.uniform(1, 3)  # a mote that has just joined has much to say
+        # Its changes of rank and calls for a parent make its neighbours advertise theirs.
+        traffic = np.zeros((self._motes, COUNTS))
+        near = rng.random(self._motes) < rng.uniform(2, 8) / self._motes
+        traffic[near, LINK_ACKED] = rng.uniform(0, 0.15) * rng.uniform(0.3, 1, near.sum())
+        traffic[victims] = 0
+        traffic[:, LINK_RX] = traffic[:, ICMP_RX] = traffic[:, LINK_ACKED]
+        self._carry(traffic, self._during((span[0] + 30, span[1])), 0.01)
+
+    def _retry(
+        self, mote: int, span: Interval, success: float, hears: bool = True, busier: float = 1
+    ) -> None:
+        """Its packets, and RPL's probes of other parents, each take many attempts."""
+        rng, reports, period_s = self._rng, self.reports, self._period_s
+        share = self._during(span) * (self._mote == mote) * self._synced
         sent_s = reports["transmit"] / self._ticks * period_s
-        own_hz = np.minimum(0.6 * sent_s / self._frame_s / period_s, 0.13) + rng.uniform(3, 6) / 60
-        packets = waiting = rng.poisson(
-            active_s * np.where(orphaned, rng.uniform(0.2, 2) / 60, own_hz)
-        )
+        own_hz = min(0.5 * (sent_s / period_s)[self._mote == mote].mean() / self._frame_s, 0.2)
+        rate_hz = (own_hz + rng.uniform(0.01, 0.06)) * busier
+        packets = waiting = rng.poisson(rng.gamma(4, share * period_s * rate_hz / 4))
         attempts = np.zeros(len(reports))
         for _ in range(_MOST_ATTEMPTS):
             attempts, waiting = attempts + waiting, rng.binomial(waiting, 1 - success)
-        control = rng.poisson(active_s * rng.uniform(2, 8) / 60)
+        control = rng.poisson(share * period_s * rng.uniform(0.5, 6) / 60 * busier * hears)
         replaced = np.round(reports["packets"] * share[:, None])
-        counts = np.zeros_like(replaced)
+        counts = -replaced * (not hears)
         counts[:, LINK_TX] = attempts - replaced[:, LINK_TX]
         counts[:, LINK_ACKED] = packets - waiting - replaced[:, LINK_ACKED]
-        counts[:, IP_FORWARDED] = -np.round(0.8 * replaced[:, IP_FORWARDED])
-        counts[:, LINK_RX], counts[:, ICMP_RX] = control + counts[:, IP_FORWARDED], control
-        counts[:, UDP_RX : UDP_TX + 1] = -replaced[:, UDP_RX : UDP_TX + 1] * orphaned[:, None]
-        transmit_s = 0.85 * attempts * self._frame_s + control * self._ack_s - 0.8 * share * sent_s
-        self._add(transmit_s, attempts * self._ack_wait_s + control * _HALF_GUARD_S, counts)
-        self._scan(scanning, orphaned)
+        counts[:, UDP_TX] = 0
+        counts[:, [LINK_RX, ICMP_RX]] += control[:, None]
+        transmit_s = attempts * self._frame_s + control * self._ack_s - 0.6 * share * sent_s
+        listen_s = attempts * self._listen_per_attempt_s + control * _HALF_GUARD_S
+        self._add(0.85 * transmit_s, listen_s, counts)
+
+    def _drop_out(self, mote: int, times: tuple[float, float, float], hears: bool) -> None:
+        """From the first time it only calls for a parent. From the second it scans."""
+        rng, reports, own = self._rng, self.reports, self._mote == mote
+        gone, scanning = (self._during((start, times[2])) * own for start in times[:2])
+        waiting_s = (gone - scanning).clip(min=0) * self._period_s * self._synced
+        reports["transmit"] = reports["transmit"] * (1 - gone)
+        counts = -np.round(reports["packets"] * gone[:, None])
+        advertised = rng.poisson(waiting_s * rng.uniform(3, 20) / 60 * hears)
+        counts[:, [LINK_RX, ICMP_RX]] += advertised[:, None]
+        calls = np.diff(np.floor(waiting_s.cumsum() / _DIS_GAP_S + rng.random()), prepend=0)
+        idle = np.quantile((reports["listen"] / self._ticks)[own], 0.2) * self._ticks
+        reports["listen"] = reports["listen"] + (idle - reports["listen"]) * gone * self._synced
+        self._add(calls * _DIS_S, advertised * _HALF_GUARD_S, counts)
+        reports["listen"] = reports["listen"] + (self._ticks - reports["listen"]) * scanning
+
+    def _set_orphaned(self, mote: int, span: Interval) -> None:
+        times, parents = self.reports["time"], self.reports["packets"][:, RPL_PARENT]
+        parents[(self._mote == mote) & (span[0] < times) & (times < span[1]) & (parents > 0)] = 0
 
     def _carry(self, traffic: NDArray[np.float64], shares: Shares, rate_hz: float) -> None:
         """`traffic` is each mote's packets a second, whose timers fire at about `rate_hz`."""
@@ -199,7 +230,8 @@ class Overlay:
         overheard = np.minimum(on_air_hz * in_range, _MOST_FRAMES_HZ)[self._mote] * seconds
         self._add(
             attempts * self._frame_s + received * self._ack_s,
-            attempts * self._ack_wait_s + (received + overheard) * (self._frame_s - _HALF_GUARD_S),
+            attempts * self._listen_per_attempt_s
+            + (received + overheard) * (self._frame_s - _HALF_GUARD_S),
             counts,
         )
 
@@ -211,12 +243,6 @@ class Overlay:
         reports["cpu"], reports["lpm"] = reports["cpu"] + busy, reports["lpm"] - busy
         packets = reports["packets"][:, :RPL_PARENT]
         packets[:] = np.where(packets < 0, packets, (packets + counts[:, :RPL_PARENT]).clip(min=0))
-
-    def _scan(self, shares: Shares, orphaned: NDArray[np.bool_]) -> None:
-        reports = self.reports
-        reports["listen"] = reports["listen"] + (self._ticks - reports["listen"]) * shares
-        parents = reports["packets"][:, RPL_PARENT]
-        parents[orphaned & (parents > 0)] = 0
 
     def _during(self, span: Interval) -> Shares:
         ends = self.reports["time"]

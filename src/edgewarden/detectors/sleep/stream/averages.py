@@ -42,8 +42,12 @@ SCANNING_DUTY = 10_000  # 8%: this much more listening is a search for the netwo
 # the slots that fall into one report or the next: 8 ms, and 0.01% of the time.
 FRAME_PER_ACK, SLOT_SLACK, DUTY_SLACK = 4, 16_000, 64
 UNSTEADY_UNIT = 32  # 0.006%, about what a mote's beacons cost
-# A mote that listens for a fifth of a report has lost its network, which it recalls for 17 minutes.
+# A mote that listens for a fifth of a report has lost its network. Its peers' features recall that
+# for 17 minutes. No feature of its own does, so the C leaves it out.
 LOST_DUTY, LOST_FADE_PER_STEP = 26_000, 8
+# A mote with no parent keeps the schedule, but stops even its beacons. What it sends short of
+# them, 0.006%, is summed for about a minute and a half. The sum's peak fades in 12 minutes.
+BEACON_DUTY, MOST_UNSENT, UNSENT_FADE_PER_STEP = 30, 6_000, 2
 
 # A channel takes in only some reports. Each such subset counts the time that it has watched.
 SUBSETS = ("all", "quiet", "synced", "link", "ip")
@@ -89,12 +93,13 @@ WORDS = (
     *_AVERAGES,
     *(f"watched_{subset}" for subset in SUBSETS),
     *("peak", "lost", "period", "listen_floor", "least_listen", "since_creep", "counters"),
-    *("cpu_stuck", "nothing"),
+    *("cpu_stuck", "unsent", "unsent_peak", "nothing"),
 )
 WATCHED, WORD_COUNT = len(AVERAGES), len(WORDS)
-PEAK, LOST, PERIOD, LISTEN_FLOOR, LEAST_LISTEN, SINCE_CREEP, COUNTERS, CPU_STUCK, NOTHING = range(
-    WATCHED + SUBSET_COUNT, WORD_COUNT
+PEAK, LOST, PERIOD, LISTEN_FLOOR, LEAST_LISTEN, SINCE_CREEP, COUNTERS, CPU_STUCK = range(
+    WORDS.index("peak"), WORDS.index("unsent")
 )
+UNSENT, UNSENT_PEAK = map(WORDS.index, ("unsent", "unsent_peak"))
 TRANSMIT_SLOW, LISTEN_BASELINE, FINE_TRANSMIT_MID = map(
     WORDS.index, ("transmit_slow", "listen_baseline", "fine_transmit_mid")
 )
@@ -121,6 +126,9 @@ def take_report(words: Words, report: Any, values: Words) -> None:
     synced = values[SCANNING] == 0
     is_lost = values[LISTEN] >= LOST_DUTY and words[WATCHED + SYNCED]
     words[LOST] = ALWAYS if is_lost else max(words[LOST] - LOST_FADE_PER_STEP * period, 0)
+    shortfall = (BEACON_DUTY - values[FINE_TRANSMIT]) * period * synced
+    words[UNSENT] = min(max(words[UNSENT] + shortfall, 0), MOST_UNSENT)
+    words[UNSENT_PEAK] = max(words[UNSENT], words[UNSENT_PEAK] - UNSENT_FADE_PER_STEP * period)
     steps = (period, period * quiet, period * synced, counted * has_link, counted * has_ip)
     for subset in range(SUBSET_COUNT):
         # Old counts must not speak for a report that has none.

@@ -31,7 +31,7 @@ _TRUST_WHILE_NEW = 0.5  # the chatter of joining a network can pass for an attac
 _LONGEST_GAP_S = 300.0  # of lost reports, for which a mote's own verdict may speak
 DRAINED, _RAISED, _HEAVILY_DRAINED = 1.15, 1.3, 2.0  # times its usual power
 _LONG_ATTACK_S = 3_600.0
-_RECENT_S, _USUAL_S, _WEEK_S = 50.0, 900.0, 7 * 86_400.0
+_RECENT_S, _USUAL_S, _USUAL_IF_HEAVY_S, _WEEK_S = 50.0, 900.0, 6 * 3_600.0, 7 * 86_400.0
 LEARNING_S = 150.0  # until then a mote's usual power is mostly that of joining the network
 
 ALWAYS_ON_DUTY = 0.8  # of the radio or the CPU: it does not sleep
@@ -242,7 +242,9 @@ def _rest(mote: Any, was_usual: bool) -> None:
         # A young baseline leans on its later reports, to forget the joining of the network.
         share = 1 / (seconds + min(mote.usual_s / 3, _USUAL_S))
         if mote.usual_s >= LEARNING_S and mote.recent[POWER] >= _RAISED * mote.usual[POWER]:
-            share = 1 / (seconds + _USUAL_S)  # this may be an attack that has yet to show
+            # This may be an attack that has yet to show, or the work of sending or relaying one.
+            is_heavy = mote.recent[POWER] >= _HEAVILY_DRAINED * mote.usual[POWER]
+            share = 1 / (seconds + (_USUAL_IF_HEAVY_S if is_heavy else _USUAL_S))
         mote.usual_s += seconds
         for meter in range(METERS):
             mote.usual[meter] += (mote.metered[meter] - mote.usual[meter] * seconds) * share

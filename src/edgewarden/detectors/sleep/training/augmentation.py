@@ -22,12 +22,19 @@ from edgewarden.detectors.sleep.stream.reports import (
 from edgewarden.models.model import Labels
 from edgewarden.training.examples import UNLABELLED
 
-UPSETS = (*CLASSES[1:], "isolation", "routing", "surge")  # the last three are harmless
+UPSETS = (
+    *CLASSES[1:],
+    "isolation",
+    "routing",
+    "surge",
+    "interference",
+)  # the last four are harmless
 _CPU_WORK_SCALES = (*[1] * 7, 1.2, 0.7, 0.5, 0.25, 0.12)  # a Firefly is the last
 _CHANNEL_CHECK_SCALES, _FIRMWARE_SPREADS = (*[1] * 8, 2, 4), (0, 0, 0.1, 0.4)
 _COUNTERS_KEPT = (*[0] * 4, *[IP_FORWARDED] * 2, *[RPL_PARENT + 1] * 4)  # none, the links', all
 _NO_SLEEP_SHARE = 0.1  # of platforms, that book all their time as CPU
 _BUSIER_SHARE, _LOSSY_SHARE = 0.35, 0.2  # of calm networks, given more traffic or worse links
+_ORPHAN_SHARE = 0.15  # of isolated motes, that only lose their parent
 _SCANNING_DUTY = 0.2
 
 
@@ -79,6 +86,14 @@ def partly_heard(trace: Trace, busiest: int) -> Trace:
     unheard = [0, *sent.argsort()[::-1][:busiest]]
     heard = np.isin(motes, motes[trace.labels > NORMAL]) | ~np.isin(motes, unheard)
     return trace.take(heard) if heard.any() else trace
+
+
+def thinned(trace: Trace, rng: np.random.Generator) -> Trace:
+    """Without some of the motes that are never attacked, as a smaller network might be."""
+    motes = trace.reports["mote"]
+    kept = rng.random(motes.max() + 1) < rng.uniform(0.5, 1)
+    kept[[motes[0], *np.unique(motes[trace.labels > NORMAL])]] = True
+    return trace.take(kept[motes])
 
 
 def on_other_contikimac_motes(reports: Reports, rng: np.random.Generator) -> Reports:
@@ -137,17 +152,17 @@ def _harmless(overlay: Overlay, upset: str, span: Interval, rng: np.random.Gener
     if upset == "surge":
         is_polled = rng.random() < 0.6
         overlay.surge(span, rng.uniform(0.2, 1.7 if is_polled else 3), is_polled)
+    elif upset == "interference":
+        overlay.interfere(span)
     times = overlay.reports["time"]
     for turn, at in enumerate(rng.uniform(times[0], times[-1], 3)):
         mote = overlay.others[turn % len(overlay.others)]
-        if upset == "isolation" and rng.random() < 0.5:
-            overlay.lose_parent(mote, at)
+        if upset == "isolation" and rng.random() < _ORPHAN_SHARE:
+            overlay.orphan(mote, at)
         elif upset == "isolation":
             reboots = rng.random() < 0.3
             away_s = rng.uniform(0, 30) if reboots else rng.uniform(120, 600)
             overlay.isolate(mote, (at, at + away_s), reboots)
-        elif upset == "routing" and rng.random() < 0.5:
-            overlay.loop((at, at + rng.uniform(30, 250)))
         elif upset == "routing":
             overlay.collapse(at)
 

@@ -42,20 +42,23 @@ NETWORKS = 2_000
 _MIX = (None, None, *THREATS)
 _ROWS_PER_NETWORK = 200
 # A run is shown in many versions. Each gives as many rows, so that a long run has no more say.
-_VERSIONS, _UPSET_VERSIONS, _ROWS_PER_VERSION, _FEWEST_RUN_ROWS = 16, 72, 300, 90_000
-_VALIDATION_SHARE = 0.15
+_VERSIONS, _UPSET_VERSIONS, _ROWS_PER_VERSION, _FEWEST_RUN_ROWS = 16, 56, 400, 90_000
+# No simulator gives TSCH its variety, so a run that is short enough has more and smaller versions.
+_SHORT_RUN_REPORTS, _SHORT_RUN_REPEATS = 20_000, 4
+_FEATURE_NOISE = 2.0  # an eighth of an octave, so that the few recorded upsets are not memorised
+_VALIDATION_SHARE = 0.1
 # How often a row of each class is drawn. The less that a mote can show, the less sure the model
 # gets, and the more an attack must weigh to be found.
-_CONTIKIMAC_WEIGHTS = np.array([1.0, 3.6, 1.0, 3.5])
-_TSCH_WEIGHTS = np.array([[1.0, 21, 5, 18], [1, 8, 4, 10], [1, 9, 8, 11]])  # by its counters
+_CONTIKIMAC_WEIGHTS = np.array([1.0, 4.1, 1.1, 4.1])
+_TSCH_WEIGHTS = np.array([[1.0, 28, 19, 27], [1, 10, 7, 12], [1, 10, 18, 15]])  # by its counters
 _AMBIGUOUS_WEIGHT = 0.5  # of an attack that a harmless network could match
 _PEERS_LOST, _HAS_PEERS = FEATURES.index("peers_lost"), FEATURES.index("has_peers")
 _UNSTABLE = 18  # in `peers_lost`: one mote in fourteen has just lost the network
-_CALM_BEFORE_S = 300.0
+_CALM_BEFORE_S, _RECOVERY_S = 300.0, 200.0
 _SIMULATED_PERIODS_S = (*[5] * 11, 2, 10, 15, 15, 30, 60, 60, 60, 300)
 _CONTIKIMAC_PERIODS_S, _TSCH_PERIODS_S = (*[0] * 8, 15, 60, 60, 300), (0, 0, 10, 15, 30, 60, 60)
 _LONG_RUN_S, _LONG_RUN_SHARE = 4 * 3600.0, 0.03  # a baseline sinks as it meets quieter spells
-_AWAKE_SHARE, _PARTLY_HEARD_SHARE = 0.08, 0.25
+_AWAKE_SHARE, _PARTLY_HEARD_SHARE, _THINNED_SHARE = 0.08, 0.25, 0.5
 _LATE_SHARE, _ALONE_SHARE = 0.4, 0.15  # watched from within the attack; with no peers, as on a mote
 _TROUBLE = [FEATURES.index(name) for name in ("heard_rise", "fine_transmit_fall")]
 _PLAIN_TROUBLE, _TROUBLE_WEIGHT = 14, 1.6
@@ -138,7 +141,8 @@ def _run_rows(run: Run, share: float, fewest: float, rng: np.random.Generator) -
         return []
     trace = Trace(reports_of(run.records), run.labels)
     tsch, times = is_tsch(trace.reports), trace.reports["time"]
-    count = max(_ROWS_PER_VERSION, fewest / _VERSIONS)
+    repeats = _SHORT_RUN_REPEATS if tsch and len(times) < _SHORT_RUN_REPORTS else 1
+    count, share = max(_ROWS_PER_VERSION, fewest / _VERSIONS) / repeats, share * repeats
 
     def sampled(version: Trace, count: float) -> Rows:
         period_s = rng.choice(_TSCH_PERIODS_S if tsch else _CONTIKIMAC_PERIODS_S)
@@ -164,6 +168,8 @@ def _sampled(trace: Trace, tsch: bool, count: float, rng: np.random.Generator) -
     """About `count` rows, as another build of the firmware on another radio might give them."""
     if rng.random() < _PARTLY_HEARD_SHARE:
         trace = augmentation.partly_heard(trace, 0 if tsch else int(rng.integers(1, 4)))
+    if tsch and rng.random() < _THINNED_SHARE:
+        trace = augmentation.thinned(trace, rng)
     reports, labels = trace
     rebuilt = augmentation.on_other_tsch_motes if tsch else augmentation.on_other_contikimac_motes
     x = fresh_features(reports := rebuilt(reports, rng))
@@ -176,7 +182,10 @@ def _sampled(trace: Trace, tsch: bool, count: float, rng: np.random.Generator) -
     weights *= np.where(troubled & (labels == NORMAL), _TROUBLE_WEIGHT, 1)
     # With replacement, or a log of few reports could not give its attacks their weight.
     drawn = np.repeat(np.arange(len(x)), rng.poisson(weights * count / max(weights.sum(), 1)))
-    return x[drawn], labels[drawn]
+    x = x[drawn]
+    if tsch:  # a 0 may stand for what is not known, so it gets no noise
+        x += np.rint(rng.normal(0, _FEATURE_NOISE, x.shape)) * (x != 0)
+    return x, labels[drawn]
 
 
 def _tsch_weights(reports: Reports, x: Floats, labels: Labels) -> NDArray[np.float64]:
@@ -190,4 +199,8 @@ def _tsch_weights(reports: Reports, x: Floats, labels: Labels) -> NDArray[np.flo
         ambiguous |= (labels > NORMAL) & ((is_unstable & ~is_wormhole) | (x[:, _HAS_PEERS] == 0))
         if times[onset] < times[0] + _CALM_BEFORE_S:  # and a busy relay looks like a victim
             ambiguous |= (labels == BARRAGE) | (is_wormhole & ~has_link)
-    return np.where(ambiguous, _AMBIGUOUS_WEIGHT, _TSCH_WEIGHTS[int(has_link) + has_ip, labels])
+    weights = np.where(ambiguous, _AMBIGUOUS_WEIGHT, _TSCH_WEIGHTS[int(has_link) + has_ip, labels])
+    # Until a wormhole's victim has a parent again, nothing shows that the attack has ended.
+    was_victim = np.isin(reports["mote"], reports["mote"][is_wormhole])
+    since_s = times - times[is_wormhole].max(initial=-np.inf)
+    return np.where(was_victim & (since_s > 0) & (since_s < _RECOVERY_S), 0, weights)
