@@ -48,6 +48,8 @@ def write_public_collection(folder, clips):
     for n, owner in enumerate(("devclo", "BenVN123", "mosjel")):
         scenery(n).save(folder / "photos_more" / f"{n}.png")
         rows.append(f"{n}.png,nothing,{n},{owner}/photos,,CC0")
+    drawn_photo("drone", 0).resize((128, 128)).save(folder / "photos_more" / "boxed.png")
+    rows.append("boxed.png,drone,boxed,devclo/photos,20 20 88 88,CC0")
     header = "file,label,group,source,boxes_xywh,licence"
     (folder / "photos_more.csv").write_text("\n".join([header, *rows]))
     shutil.copytree(clips, folder / "video")

@@ -1,7 +1,7 @@
 """Drones in photos and in video. One model file holds a network for each.
 
-The photo network is the model's predictor. Auxiliary to it are the network for video crops, and
-the verifier of tracks, which is the default photo network with a smaller input.
+The photo network is the model's predictor. It also verifies tracks, which the auxiliary network
+for video crops classifies first.
 Each half is imported at its point of use, since they need extras that others do not.
 """
 
@@ -103,7 +103,7 @@ def train(sources: Sequence[Source], options: TrainOptions, intake: Intake, fit:
         model = train_on_photos(photos, options, intake)
         model = replace(
             model,
-            auxiliary=default.auxiliary,
+            auxiliary={**default.auxiliary, VERIFIER: default.predictor},
             settings={**model.settings, VERIFIER: default.classes},
         )
     if not footage:

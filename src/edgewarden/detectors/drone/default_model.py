@@ -2,8 +2,9 @@
 
 python -m edgewarden.detectors.drone.default_model "$EDGEWARDEN_DATA/drone" default.ewm
 
-It trains on every source but those of the test side. To try a change of recipe, end the command
-with `validation`, which holds out that side too.
+It measures a network that was trained without the test sources, and then trains on every source.
+End the command with `test` for the model that was measured. To try a change of recipe, end it with
+`validation`, which holds out that side too.
 """
 
 import hashlib
@@ -19,6 +20,7 @@ from edgewarden.detectors.drone.class_names import KNOWN, NOTHING
 from edgewarden.detectors.drone.photos.images import PREPROCESSING, resize
 from edgewarden.detectors.drone.training import collection
 from edgewarden.detectors.drone.training.photos import mobilenet
+from edgewarden.detectors.drone.training.photos.localization import with_drones_boxed
 from edgewarden.detectors.drone.training.samples import Sample, backgrounds, drawn_samples
 from edgewarden.detectors.drone.training.video import network as crop_network
 from edgewarden.detectors.drone.training.video.samples import clip_samples
@@ -26,6 +28,7 @@ from edgewarden.detectors.drone.video.crops import CROP_ROLE
 from edgewarden.detectors.drone.video.verifier import VERIFIER
 from edgewarden.models.file import save_model
 from edgewarden.models.model import Model, Origin
+from edgewarden.models.onnx_model import OnnxModel
 from edgewarden.sources import Intake
 from edgewarden.training.distillation import Targets
 from edgewarden.training.metrics import measure
@@ -35,15 +38,18 @@ CLASSES = tuple(sorted(KNOWN))
 SEED = 42
 MIN_OBJECT_PX = 10  # a smaller one has no shape for the photo network to learn
 PROBE_ROWS = 32  # for the learning curve
+ON_EVERY_SOURCE = (
+    "trained on every source; the test figures are for photos, by the same recipe with their "
+    "sources held out"
+)
 CARD = (
-    "Photos: timm's mobilenetv4_conv_small (ImageNet weights, Apache-2.0), fine-tuned on public "
-    "photos, crops of public clips and drawings. It also verifies tracks in video. Video: a CNN "
-    "on grey 32x32 crops of tracked objects, trained on the same. The test metrics are for photos "
-    "from sources that it was not trained on. Some labels were made by a model. It misses drones "
-    "under about 10 pixels, and can take a distant airplane or helicopter for one. No photo is "
-    "stored here. Most sources state no licence, and some are copies of ImageNet, PASCAL VOC, "
-    "COCO, Caltech-101 and FGVC-Aircraft, which are in part for non-commercial research only. "
-    "The sources, all on github.com, follow."
+    "Photos: timm's mobilenetv3_large_100 (ImageNet weights, Apache-2.0), fine-tuned on public "
+    "photos, crops of public clips and drawings. It also verifies tracks in video. Video: a CNN on"
+    " grey 32x32 crops of tracked objects, trained on the same. Some labels and boxes were made by"
+    " a model. It misses drones under about 10 pixels, and can take a distant airplane or "
+    "helicopter for one. No photo is stored here. Most sources state no licence, and some are "
+    "copies of ImageNet, PASCAL VOC, COCO, Caltech-101 and FGVC-Aircraft, which are in part for "
+    "non-commercial research only. The sources, all on github.com, follow."
 )
 
 
@@ -52,14 +58,15 @@ def as_batch(photos: Sequence[Sample]) -> Batch:
     return Batch(np.stack(inputs), np.array([CLASSES.index(photo.label) for photo in photos]))
 
 
-def fit_photo_network(samples: Sequence[Sample]) -> mobilenet.Student:
+def fit_photo_network(samples: Sequence[Sample]) -> OnnxModel:
     real = [
         sample
-        for sample in samples
+        for sample in with_drones_boxed(samples, SEED)
         if sample.kind != "crop" or sample.label == NOTHING or sample.spots[0].size >= MIN_OBJECT_PX
     ]
     drawings = drawn_samples(collection.DRAWINGS_PER_CLASS, real, SEED)
-    shown = [*real, *drawings, *backgrounds(real, SEED)]
+    shown = [*real, *drawings, *backgrounds(real)]
+    torch.manual_seed(SEED)
     student = mobilenet.Student(len(CLASSES))
     mobilenet.fit_student(
         student,
@@ -70,18 +77,21 @@ def fit_photo_network(samples: Sequence[Sample]) -> mobilenet.Student:
         learning_rate=mobilenet.LEARNING_RATE,
         seed=SEED,
     )
-    return student
+    return student.as_graph()
 
 
-def rebuild(folder: Path, held_out: str = "test") -> Model:
+def rebuild(folder: Path, held_out: str | None = None) -> Model:
     photos = list(collection.read_photos(folder))
     crops = [(one.group, one) for one in clip_samples(collection.read_clips(folder), Intake())]
-    seen = [one for source, one in photos + crops if collection.is_trained_on(source, held_out)]
-    torch.manual_seed(SEED)
-    student = fit_photo_network(seen)
-    for_photos, for_tracks = map(student.as_graph, (mobilenet.SIDE, mobilenet.VERIFIER_SIDE))
+    side = held_out or "test"
+    seen = [one for source, one in photos + crops if collection.is_trained_on(source, side)]
+    for_photos = fit_photo_network(seen)
+    test = as_batch(collection.held_out_photos(photos, side))
+    metrics = measure(test.labels, for_photos.scores(test.inputs), CLASSES)
+    if not held_out:
+        seen = [one for _, one in photos + crops]
+        for_photos = fit_photo_network(seen)
     for_crops = crop_network.fit_crop_network(seen, crop_network.EPOCHS, SEED)
-    test = as_batch(collection.held_out_photos(photos, held_out))
     indexes = b"".join(path.read_bytes() for path in sorted(folder.glob("*.csv")))
     return Model(
         detector="drone",
@@ -89,15 +99,15 @@ def rebuild(folder: Path, held_out: str = "test") -> Model:
         features=(),
         classes=CLASSES,
         predictor=for_photos,
-        auxiliary={CROP_ROLE: for_crops, VERIFIER: for_tracks},
+        auxiliary={CROP_ROLE: for_crops},
         settings={"preprocessing": PREPROCESSING, "side": mobilenet.SIDE, VERIFIER: CLASSES},
         origin=Origin(
             data_digest=hashlib.sha256(indexes).hexdigest()[:16],
-            split="by source",
+            split="by source" if held_out else ON_EVERY_SOURCE,
             seed=SEED,
-            test=measure(test.labels, for_photos.scores(test.inputs), CLASSES),
+            test=metrics,
             card=f"{CARD} {collection.source_credits(folder)}",
-            training={"epochs": collection.PHOTO_EPOCHS, "held_out": held_out},
+            training={"epochs": collection.PHOTO_EPOCHS},
         ),
     )
 

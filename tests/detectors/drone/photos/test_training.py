@@ -18,11 +18,14 @@ from edgewarden.detectors.drone.training.collection import part_of
 from edgewarden.detectors.drone.training.photos import networks, students
 from edgewarden.detectors.drone.training.photos.cutouts import cut_out
 from edgewarden.detectors.drone.training.photos.dataset import PhotoSet
+from edgewarden.detectors.drone.training.photos.localization import with_drones_boxed
+from edgewarden.detectors.drone.training.photos.mining import HardNegatives
 from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE, Student
 from edgewarden.detectors.drone.training.photos.students import TrainingRun
 from edgewarden.detectors.drone.training.photos.teacher import TIMM_NAMES, Teacher, embed
 from edgewarden.detectors.drone.training.photos.views import Views
-from edgewarden.detectors.drone.training.samples import Sample, sampling_chances
+from edgewarden.detectors.drone.training.samples import Sample, backgrounds, sampling_chances
+from edgewarden.detectors.drone.video.finder import Spot
 from edgewarden.training.examples import UNLABELLED
 
 pytestmark = pytest.mark.deep
@@ -86,6 +89,38 @@ def test_a_large_group_does_not_dominate_its_class():
     chances = sampling_chances(samples, {"photo": 1}, {"drone": 3})
     assert chances[-1] == pytest.approx(1 / 4)
     assert chances[100] > 3 * chances[0]
+
+
+def test_hard_negatives_gain_only_what_easy_ones_lose():
+    mining = HardNegatives(np.full(4, 0.25), np.array([True, True, True, False]))
+    mining.note(np.arange(4), np.array([0, 4, 400, 4]))
+    easy, hard, mislabelled, positive = mining.chances()
+    assert 0 < easy < 0.25 < hard == mislabelled
+    assert (positive, easy + hard + mislabelled) == pytest.approx((0.25, 0.75))
+
+
+def drawn_box(photo):
+    rows, columns = np.nonzero(photo[..., 1] == 0)
+    return Spot.of_box((columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1))
+
+
+def test_a_background_holds_nothing_of_its_drone():
+    photos = [np.asarray(drawn_photo("drone", seed)) for seed in range(20)]
+    found = list(backgrounds([Sample(photo, "drone", "", (drawn_box(photo),)) for photo in photos]))
+    assert {background.label for background in found} == {"nothing"}
+    assert all(background.pixels[..., 1].min() > 0 for background in found)
+
+
+def test_boxes_are_learned_from_the_photos_that_have_them():
+    photos = [np.asarray(drawn_photo("drone", seed)) for seed in range(24)]
+    boxed = [Sample(photo, "drone", "", (drawn_box(photo),)) for photo in photos[:20]]
+    empty = np.asarray(cut_out(drawn_photo("airplane", 0)).sky)
+    unboxed = [Sample(photo, "drone", "") for photo in (*photos[20:], empty)]
+    found = with_drones_boxed([*boxed, Sample(empty, "nothing", ""), *unboxed], seed=0)[21:]
+    assert len(found) == 4
+    for sample in found:
+        (spot,), truth = sample.spots, drawn_box(sample.pixels)
+        assert spot.distance(truth) < truth.size / 4
 
 
 def test_the_default_models_sources_are_each_on_one_side_and_on_its_card(data):
@@ -155,8 +190,7 @@ def test_a_student_learns_and_its_file_gives_the_same_answers(tmp_path):
     assert model.origin.test.accuracy > 0.8
     assert model.origin.training["temperature"] in range(1, 11)
     assert len(model.predictor.onnx_bytes) < 5_600_000
-    verifier = edgewarden.load("drone").auxiliary["verifier"]
-    assert model.auxiliary["verifier"].onnx_bytes == verifier.onnx_bytes
+    assert model.auxiliary["verifier"].onnx_bytes == edgewarden.load("drone").predictor.onnx_bytes
     edgewarden.save(model, tmp_path / "site.ewm")
     assert edgewarden.predict(tmp_path / "site.ewm", photos).equals(
         edgewarden.predict(model, photos)

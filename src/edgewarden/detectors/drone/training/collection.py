@@ -24,7 +24,7 @@ from edgewarden.sources import Intake, find_sources
 
 Side = Literal["train", "validation", "test"]
 
-PHOTO_EPOCHS = 20  # over this collection
+PHOTO_EPOCHS = 30  # over this collection
 DRAWINGS_PER_CLASS = 1200  # added to it
 CLIP_FOLDERS = ("video", "video_ordinary", "video_other")
 DATASET = "DroneDetectionThesis/Drone-detection-dataset (Svanström, Englund and Alonso-Fernandez)"

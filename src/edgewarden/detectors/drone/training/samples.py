@@ -17,9 +17,8 @@ from edgewarden.detectors.drone.video.finder import Pixels, Spot
 SampleKind = Literal["photo", "crop", "frame", "mover", "drawing", "background"]
 
 GROUP_POWER = 0.75  # a group counts by this power of its size, so that no scene dominates
-# A background's share of each side of its photo.
-UNBOXED_SHARE = 0.3  # so small a corner seldom holds the subject
-BOXED_SHARES = (0.35, 0.7)
+REMOVED_LENGTHS, REMOVED_PX = 1.1, 3  # a box can leave out the tips of rotors
+MIN_BACKGROUND_SHARE = 0.35
 MIN_BACKGROUND_PX = 48
 
 
@@ -61,18 +60,20 @@ def drawn_samples(each: int, real: Sequence[Sample], seed: int) -> Iterator[Samp
             yield Sample(pixels, label, "drawn", (spot,), "drawing")
 
 
-def backgrounds(samples: Sequence[Sample], seed: int) -> Iterator[Sample]:
-    """Corners of the photos of drones, so that the lawns in them are not taken for drones."""
-    rng = np.random.default_rng(seed)
+def backgrounds(samples: Sequence[Sample]) -> Iterator[Sample]:
+    """Photos of drones less the rows, or the columns, that hold the drones.
+
+    Without these, the lawns and people in such photos are taken for drones.
+    """
     for sample in samples:
-        if (sample.kind, sample.label) != ("photo", "drone"):
+        if (sample.kind, sample.label) != ("photo", "drone") or not sample.spots:
             continue
-        size = np.array(sample.pixels.shape[1::-1])
-        width, height = part = size * (
-            rng.uniform(*BOXED_SHARES) if sample.spots else UNBOXED_SHARE
-        )
-        left, top = rng.integers(2, size=2) * (size - part)
-        corner = Spot.of_box((left, top, width, height))
-        if part.min() >= MIN_BACKGROUND_PX and not any(map(corner.touches, sample.spots)):
-            pixels = sample.pixels[int(top) : int(top + height), int(left) : int(left + width)]
-            yield Sample(np.ascontiguousarray(pixels), NOTHING, sample.group, kind="background")
+        extents = np.array([[(s.y, s.height), (s.x, s.width)] for s in sample.spots])
+        for axis, (centres, lengths) in enumerate(extents.transpose(1, 2, 0)):
+            lines = np.arange(sample.pixels.shape[axis])[:, None]
+            clear = (np.abs(lines - centres) > REMOVED_LENGTHS * lengths / 2 + REMOVED_PX).all(
+                axis=1
+            )
+            if clear.mean() >= MIN_BACKGROUND_SHARE and clear.sum() >= MIN_BACKGROUND_PX:
+                pixels = np.compress(clear, sample.pixels, axis)
+                yield Sample(pixels, NOTHING, sample.group, kind="background")

@@ -27,7 +27,7 @@ TURNING_SHARE = 0.05  # of the frame's pixels
 VIEWS_PER_SEARCH = 2  # beside the one that is followed
 MAX_BLOBS = 3
 # Evidence is log-odds above the bar, summed over searches. One search decides nothing.
-BAR_LOG_ODDS = 2.0
+BAR_LOG_ODDS = 2.5
 MAX_STEP = 1.5
 DRONE_EVIDENCE = 4.4
 MAX_EVIDENCE = 6.0

@@ -60,7 +60,7 @@ STILL_LOG_ODDS = 2.5
 # The verifier alone decides only of what has travelled. Shown the same waiting vehicle again and
 # again, it would repeat one mistake.
 ALONE_LENGTHS = 1.0
-ALONE_LOG_ODDS = 3.0
+ALONE_LOG_ODDS = 1.5
 MIN_VERIFICATIONS_ALONE = 4
 VERIFIER_MEMORY = 6  # answers
 MAX_ANSWER = 5.0  # log-odds

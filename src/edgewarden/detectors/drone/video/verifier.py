@@ -11,7 +11,8 @@ from edgewarden.detectors.drone.video.finder import Pixels, Spot
 from edgewarden.models.model import Model
 from edgewarden.models.onnx_model import OnnxModel
 
-# The auxiliary network's name in a model file, and that of the setting that lists its classes.
+# The setting that lists its classes. It is the model's photo network, or else the auxiliary
+# network of this name.
 VERIFIER = "verifier"
 
 # A view shows this many times the object, so that the road around a mark is in it, or the pole
@@ -20,7 +21,7 @@ CONTEXT = 2.2
 MIN_SIDE_PX = 48
 # Of anything smaller it can tell only whether it flies. What it is, the crop network knows better.
 SPECK_PX = 28
-SPECK_DOUBT = 5.0  # the odds that it must give, as a mark or a moth is also just a speck
+SPECK_DOUBT = 20.0  # the odds that it must give, as a mark or a moth is also just a speck
 MIN_PROBABILITY = 1e-4
 
 
@@ -54,7 +55,7 @@ def view_of(rgb: Pixels, spot: Spot, side: int) -> Pixels:
 
 def verifier_of(model: Model) -> Verifier | None:
     """None for a model of release 0.1.0, whose photo network would take any clutter for a drone."""
-    network = model.auxiliary.get(VERIFIER)
-    if not isinstance(network, OnnxModel):
+    network = model.auxiliary.get(VERIFIER, model.predictor)
+    if VERIFIER not in model.settings or not isinstance(network, OnnxModel):
         return None
     return Verifier(network, model.settings[VERIFIER])

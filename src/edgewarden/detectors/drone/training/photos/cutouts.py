@@ -16,6 +16,7 @@ MARGIN_SHARE = 0.1  # captions and horizons sit here, and do not count against t
 MAX_BORDER_CONTACT = 0.06  # of the photo's perimeter: a nose or a wing tip, but not the ground
 SKY_SCALE = 0.25  # a sky is smooth, and filling it in at full size is slow
 OPAQUE_STEP = 30.0  # grey levels from the sky at which a pixel is wholly object
+FRAGMENT_GRID = 6  # random values to a side, which bend a fragment's outline
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,16 @@ def cut_out(photo: Image.Image) -> Cutout | None:
         if is_subject and contact <= MAX_BORDER_CONTACT:
             return _lift(pixels, region, (x, y, x + w, y + h))
     return None
+
+
+def fragment(photo: Image.Image, random: np.random.Generator) -> Image.Image:
+    """The photo as RGBA, opaque within a ragged outline about its centre."""
+    across, down = (np.linspace(-1, 1, length) for length in photo.size)
+    radii = random.uniform(0.35, 1, (FRAGMENT_GRID, FRAGMENT_GRID))
+    outline = cv2.resize(radii, photo.size, interpolation=cv2.INTER_CUBIC)
+    sprite = photo.copy()
+    sprite.putalpha(Image.fromarray(np.hypot(across, down[:, None]) < outline))
+    return sprite
 
 
 def _lift(pixels: Pixels, region: Pixels, box: tuple[int, int, int, int]) -> Cutout:

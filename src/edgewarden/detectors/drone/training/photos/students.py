@@ -140,7 +140,7 @@ def _fit_student(recipe: PhotoRecipe, run: TrainingRun) -> tuple[OnnxModel, list
         learning_rate=recipe.learning_rate,
         seed=run.seed,
     )
-    return network.as_graph(recipe.side), curve
+    return network.as_graph(), curve
 
 
 RECIPES = {

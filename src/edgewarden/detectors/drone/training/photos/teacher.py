@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -57,14 +58,20 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "edgewarden/teachers")
 
 
-def embed(name: str, photos: Sequence[Image.Image], mirrored: bool = False) -> Embeddings:
-    """Each view's pooled features. They are cached by content, so a second run costs nothing."""
-    started = time.perf_counter()
+def load_teacher(name: str) -> tuple[Any, int]:
+    """The timm network, and the side of its input."""
     backbone = pretrained(TIMM_NAMES.get(name.lower(), name.removeprefix("timm/")))
     side = backbone.pretrained_cfg["input_size"][1]
     if side > MAX_SIDE and hasattr(backbone, "set_input_size"):
         side = MAX_SIDE
         backbone.set_input_size(img_size=(side, side))
+    return backbone, side
+
+
+def embed(name: str, photos: Sequence[Image.Image], mirrored: bool = False) -> Embeddings:
+    """Each view's pooled features. They are cached by content, so a second run costs nothing."""
+    started = time.perf_counter()
+    backbone, side = load_teacher(name)
     network = from_pixels(backbone)
     weights = hashlib.sha256()
     for tensor in network.state_dict().values():

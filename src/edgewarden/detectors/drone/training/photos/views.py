@@ -15,7 +15,7 @@ from PIL import Image
 from edgewarden.detectors.drone.class_names import NOTHING
 from edgewarden.detectors.drone.photos.images import Pixels
 from edgewarden.detectors.drone.training.photos.augmentation import BILINEAR, Augmentation
-from edgewarden.detectors.drone.training.photos.cutouts import Cutout, cut_out
+from edgewarden.detectors.drone.training.photos.cutouts import Cutout, cut_out, fragment
 from edgewarden.detectors.drone.training.samples import Sample
 from edgewarden.detectors.drone.video.finder import Spot
 
@@ -24,17 +24,19 @@ PASTED_SHARE = 0.55
 AROUND_SPOT_SHARE = 0.5
 PART_OF_NOTHING_SHARE = 0.4
 EMPTY_SKY_SHARE = 0.08
+FRAGMENT_SHARE = 0.25
 CONTEXTS = (1.4, 5.0)  # a view's side, in lengths of its object
 MIN_SIDES_PX = (36, 64)  # of a view around a spot
 # How pasted objects are shown. A span is a share of the view's side.
 ON_SKY_SHARE = 0.45  # the others are before ground, water or rooms
 MIN_SPAN_ON_SKY, MIN_SPAN_ON_SCENE, MAX_SPAN = 0.08, 0.14, 0.85
+MIN_SPAN_OF_NOTHING_ON_SKY = 0.45  # a small one would teach that specks in the sky are nothing
 MIN_PASTED_PX = 10  # blurring would erase a smaller one
 FLOCK_SHARE, MAX_FLOCK_SPAN = 0.15, 0.35
 BANKING, BANKED_SHARE = ("airplane", "bird"), 0.3
 PALE_SHARE = 1 / 3  # of those that are repainted before a scene; a pale sky would hide them
 PASTED_BLUR_PX = (0.3, 1.0)
-SCENE_KINDS = ("photo", "frame", "mover")
+SCENE_KINDS = ("photo", "frame", "mover", "background")
 BACKGROUND_TRIES = 6
 MIN_CONTRAST = 14  # grey levels, over half the spread of the background
 MIN_OBJECT_PX = 16  # what blurring must leave of an object
@@ -67,8 +69,11 @@ class Views(Augmentation):
             return self._around(photo, sample.spots[0], side)
         if sample.kind in ("background", "mover"):
             return self._part(photo, 0.75, side), 1
+        is_everyday = (sample.kind, sample.label) == ("photo", NOTHING) and not sample.spots
+        if is_everyday and self._chance(FRAGMENT_SHARE):  # or anything out of place is a drone
+            return self._paste(fragment(self._part(photo, 0.5, side), self.random), NOTHING, side)
         if self._chance(PASTED_SHARE) and (cutout := self._cutout(row, photo)):
-            return self._paste(cutout, sample.label, side)
+            return self._paste(cutout.sprite, sample.label, side)
         if sample.spots and self._chance(AROUND_SPOT_SHARE):
             return self._around(photo, sample.spots[self.random.integers(len(sample.spots))], side)
         if sample.label == NOTHING:
@@ -107,10 +112,10 @@ class Views(Augmentation):
     def _sky(self, side: int) -> Image.Image:
         return self._part(self._skies[self.random.integers(len(self._skies))], 0.5, side)
 
-    def _paste(self, cutout: Cutout, label: str, side: int) -> tuple[Image.Image, float]:
-        # A ball or a pen in the sky would teach that what is small and flies is nothing.
-        on_sky = not self._scenes or (label != NOTHING and self._chance(ON_SKY_SHARE))
-        span = self._between(MIN_SPAN_ON_SKY if on_sky else MIN_SPAN_ON_SCENE, MAX_SPAN)
+    def _paste(self, cutout: Image.Image, label: str, side: int) -> tuple[Image.Image, float]:
+        on_sky = not self._scenes or (bool(self._skies) and self._chance(ON_SKY_SHARE))
+        least_on_sky = MIN_SPAN_OF_NOTHING_ON_SKY if label == NOTHING else MIN_SPAN_ON_SKY
+        span = self._between(least_on_sky if on_sky else MIN_SPAN_ON_SCENE, MAX_SPAN)
         sprite, opacity = self._sprite(cutout, label, max(span * side, MIN_PASTED_PX), on_sky)
         room = side - np.array(sprite.size)
         x, y = np.rint(room * self.random.beta(2, 2, 2)).astype(int).tolist()
@@ -130,12 +135,12 @@ class Views(Augmentation):
         return Image.fromarray(cv2.add(np.asarray(view), soft, dtype=cv2.CV_8U)), span
 
     def _sprite(
-        self, cutout: Cutout, label: str, length: float, on_sky: bool
+        self, cutout: Image.Image, label: str, length: float, on_sky: bool
     ) -> tuple[Image.Image, Image.Image]:
         """The object, turned and lit anew, and its opacity."""
-        scale = length / max(cutout.sprite.size)
-        width, height = np.array(cutout.sprite.size) * scale * (1, self._between(0.85, 1.5))
-        sprite = cutout.sprite.resize((math.ceil(width), math.ceil(height)), BILINEAR)
+        scale = length / max(cutout.size)
+        width, height = np.array(cutout.size) * scale * (1, self._between(0.85, 1.5))
+        sprite = cutout.resize((math.ceil(width), math.ceil(height)), BILINEAR)
         banks = label in BANKING and self._chance(BANKED_SHARE)
         sprite = sprite.rotate(self.random.normal(0, 60 if banks else 12), BILINEAR, expand=True)
         opacity = sprite.getchannel("A")
