@@ -1,9 +1,9 @@
 """The photo network on sources that were never trained on.
 
-    python benchmarks/drone_photos_accuracy.py [MODEL [test|validation]]
+    python benchmarks/drone_photos_accuracy.py MODEL [test|validation]
 
-The default model was trained on the validation sources. To measure on those, give a model that
-`edgewarden.detectors.drone.default_model` built without them.
+The default model was trained on every source, so give one that
+`edgewarden.detectors.drone.default_model` built without that side.
 """
 
 import sys
@@ -17,7 +17,7 @@ from edgewarden.detectors.drone.photos.images import resize
 from edgewarden.detectors.drone.training.collection import held_out_photos, read_photos
 
 
-def main(path: str = "drone", part: str = "test") -> None:
+def main(path: str, part: str = "test") -> None:
     model = edgewarden.load(path)
     photos = held_out_photos(list(read_photos(data_folder() / "drone")), part)
     side = model.predictor.input_shape[0]
@@ -37,4 +37,4 @@ def main(path: str = "drone", part: str = "test") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:] or sys.exit(__doc__))

@@ -1,9 +1,9 @@
 """Incidents in public clips, with the sources that were never trained on counted apart.
 
-    python benchmarks/drone_video_accuracy.py [MODEL [test|validation]]
+    python benchmarks/drone_video_accuracy.py MODEL [test|validation]
 
-The default model was trained on the validation sources. To measure on those, give a model that
-`edgewarden.detectors.drone.default_model` built without them.
+The default model was trained on every source, so give one that
+`edgewarden.detectors.drone.default_model` built without that side.
 """
 
 import sys
@@ -89,7 +89,7 @@ def watched(model: edgewarden.Model, folder: str, part: str) -> dict[str, pl.Dat
     return {f"{part} sources": unseen, "all sources": index}
 
 
-def main(path: str = "drone", part: str = "test") -> None:
+def main(path: str, part: str = "test") -> None:
     cv2.setNumThreads(1)
     model = edgewarden.load(path)
     for which, clips in watched(model, "video_ordinary", part).items():
@@ -104,4 +104,4 @@ def main(path: str = "drone", part: str = "test") -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*sys.argv[1:] or sys.exit(__doc__))

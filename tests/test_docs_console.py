@@ -28,6 +28,7 @@ pytest.importorskip("torch")
 import edgewarden
 from edgewarden.detectors.drone.training import collection
 from edgewarden.detectors.drone.training.photos import teacher
+from edgewarden.detectors.drone.training.photos.localization import TEACHER
 from edgewarden.detectors.drone.training.photos.mobilenet import BACKBONE
 from edgewarden.detectors.drone.training.photos.networks import pretrained
 from edgewarden.detectors.drone.training.video import network
@@ -69,7 +70,9 @@ def shortened(monkeypatch):
     monkeypatch.setattr(network, "EPOCHS", 1)
     monkeypatch.setattr(collection, "DRAWINGS_PER_CLASS", 2)
     monkeypatch.setattr(collection, "PHOTO_EPOCHS", 1)
-    monkeypatch.setattr(teacher, "pretrained", lambda _: pretrained(BACKBONE))
+    monkeypatch.setattr(
+        teacher, "pretrained", lambda name: pretrained(name if name == TEACHER else BACKBONE)
+    )
     monkeypatch.setattr(dataset, "NETWORKS", 8)
     monkeypatch.setattr(experiments, "fit_student", partial(dataset.fit_student, networks=8))
     for arch, settings in {

@@ -37,6 +37,9 @@ from edgewarden.training.torch_models import Batch
 CLASSES = tuple(sorted(KNOWN))
 SEED = 42
 MIN_OBJECT_PX = 10  # a smaller one has no shape for the photo network to learn
+# Drones are rarer in life than in training. On validation sources, this much off their logit halves
+# the false ones and loses one near drone in forty.
+DRONE_DOUBT = 1.0
 PROBE_ROWS = 32  # for the learning curve
 ON_EVERY_SOURCE = (
     "trained on every source; the test figures are for photos, by the same recipe with their "
@@ -77,6 +80,7 @@ def fit_photo_network(samples: Sequence[Sample]) -> OnnxModel:
         learning_rate=mobilenet.LEARNING_RATE,
         seed=SEED,
     )
+    student.lower_logit(CLASSES.index("drone"), DRONE_DOUBT)
     return student.as_graph()
 
 

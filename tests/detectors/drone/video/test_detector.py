@@ -12,7 +12,9 @@ from hypothesis import strategies as st
 from edgewarden.detectors import describe
 from edgewarden.detectors.drone.simulation.flight import fly_bird, fly_drone
 from edgewarden.detectors.drone.video.alerts import HOLD_S
+from edgewarden.detectors.drone.video.close_search import without_small_spots
 from edgewarden.detectors.drone.video.detector import DroneDetector
+from edgewarden.detectors.drone.video.finder import Spot
 from edgewarden.detectors.drone.video.frames import read_frames
 from edgewarden.detectors.drone.video.regions import Regions
 from edgewarden.errors import InputError
@@ -130,6 +132,16 @@ def test_falling_snow_raises_nothing(detector, film):
             cv2.circle(picture, tuple(map(round, place)), round(2 + 4 * near), (250,) * 3, -1, 16)
 
     assert detector.feed(film(snow, 3)) == []
+
+
+def test_the_close_search_is_not_shown_what_the_tracker_follows(view):
+    picture, clean = view(), view()
+    spots = [Spot(60, 50, 20, 10, 9), Spot(4, 120, 8, 8, 9), Spot(200, 80, 70, 30, 9)]
+    for spot in spots:
+        left, top, width, height = spot.box(1)
+        picture[top : top + height, left : left + width] = 0
+    differs = cv2.absdiff(without_small_spots(picture, spots), clean).max(axis=2) > 10
+    assert list(cv2.boundingRect(differs.view(np.uint8))) == spots[-1].box(1)
 
 
 def test_a_model_without_a_verifier_still_finds_a_drone(model, flight):

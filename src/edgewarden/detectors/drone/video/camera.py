@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from edgewarden.detectors.drone.video.alerts import DroneAlert, Sighting
-from edgewarden.detectors.drone.video.close_search import CloseSearch
+from edgewarden.detectors.drone.video.close_search import CloseSearch, without_small_spots
 from edgewarden.detectors.drone.video.crops import DRONE, cut
 from edgewarden.detectors.drone.video.finder import Finder, Pixels, Spot
 from edgewarden.detectors.drone.video.regions import Regions
@@ -90,17 +90,18 @@ class Camera:
         if (verifier := search.verifier) is None:
             return _distinct([_sighting(track) for track in flying if track.looks_like_drone])
         rgb = cache(in_colour)
-
-        def verify(spot: Spot) -> float:
-            return verifier.log_odds(rgb(), spot)
-
-        self._verify(flying, verify, now)
+        self._verify(flying, lambda spot: verifier.log_odds(rgb(), spot), now)
         drones = [_sighting(track) for track in flying if track.is_drone]
         if drones:  # a large view of a known drone adds nothing
             self.close = CloseSearch()
-        else:
-            drones = self._close_drones(grey, now, lambda s: watches(s) and not is_quiet(s), verify)
-        return _distinct(drones)
+            return _distinct(drones)
+        views = self.close.propose(grey, now, lambda spot: watches(spot) and not is_quiet(spot))
+        if views is not None:
+            answers = [self._close_log_odds(verifier, grey, rgb(), view, spots) for view in views]
+            self.close.weigh(list(zip(answers, views, strict=True)), now)
+        if (close := self.close).spot is None or not close.is_drone:
+            return []
+        return [Sighting(close.spot, close.first_s, _probability(close.log_odds))]
 
     def _verify(self, tracks: list[Track], verify: Callable[[Spot], float], now: float) -> None:
         due = [track for track in tracks if track.needs_verifying(now)]
@@ -114,26 +115,17 @@ class Camera:
             for track in due[:most]:
                 track.note_verifier(verify(track.spot), now)
 
-    def _close_drones(
-        self,
-        grey: Pixels,
-        now: float,
-        watches: Callable[[Spot], bool],
-        verify: Callable[[Spot], float],
-    ) -> list[Sighting]:
-        def unless_scenery(spot: Spot) -> float:
-            log_odds = verify(spot)
-            # Trees move in the wind. Of a view that is changing, no large part can be compared.
-            if log_odds > 0 and not self.scenery.is_changing and self.scenery.shows(grey, spot):
-                return 0.0
+    def _close_log_odds(
+        self, verifier: Verifier, grey: Pixels, rgb: Pixels, view: Spot, found: Sequence[Spot]
+    ) -> float:
+        """That the view shows a close drone, rather than scenery or what the finder has `found`."""
+        log_odds = verifier.log_odds(rgb, view)
+        if log_odds <= 0:
             return log_odds
-
-        close = self.close
-        if (spots := close.propose(grey, now, watches)) is not None:
-            close.weigh([(unless_scenery(spot), spot) for spot in spots], now)
-        if close.spot is None or not close.is_drone:
-            return []
-        return [Sighting(close.spot, close.first_s, _probability(close.log_odds))]
+        # Trees move in the wind. Of a view that is changing, no large part can be compared.
+        if not self.scenery.is_changing and self.scenery.shows(grey, view):
+            return 0.0
+        return min(log_odds, verifier.log_odds(without_small_spots(rgb, found), view))
 
 
 def _probability(log_odds: float) -> float:

@@ -4,7 +4,7 @@ Whatever moves in a small copy of the frame is a candidate, and the verifier alo
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 
@@ -26,6 +26,7 @@ TILES = ((1.0, 1), (0.55, 2))
 TURNING_SHARE = 0.05  # of the frame's pixels
 VIEWS_PER_SEARCH = 2  # beside the one that is followed
 MAX_BLOBS = 3
+RIM_PX = 6  # of blur, which a spot's box leaves out
 # Evidence is log-odds above the bar, summed over searches. One search decides nothing.
 BAR_LOG_ODDS = 2.5
 MAX_STEP = 1.5
@@ -90,6 +91,17 @@ class CloseSearch:
         self.spot, self.log_odds = spot if log_odds > 0 else None, log_odds
 
 
+def without_small_spots(rgb: Pixels, spots: Sequence[Spot]) -> Pixels:
+    """Those are the tracker's to judge. In a wide view, a moth looks like a distant drone."""
+    painted = rgb.copy()
+    for spot in spots:
+        if spot.size < MIN_SIZE_PX:
+            around = _box(rgb, replace(spot, width=2 * spot.size, height=2 * spot.size))
+            grown = replace(spot, width=spot.width + RIM_PX, height=spot.height + RIM_PX)
+            _box(painted, grown)[:] = np.median(around, axis=(0, 1))
+    return painted
+
+
 def _candidates(coarse: Pixels, motion: Pixels) -> list[Spot]:
     if not motion.any():
         return []
@@ -120,9 +132,13 @@ def _tiles(height: int, width: int) -> list[Spot]:
 
 
 def _moves(motion: Pixels, spot: Spot) -> bool:
-    left, top = max(int(spot.x - spot.width / 2), 0), max(int(spot.y - spot.height / 2), 0)
-    box = motion[top : top + math.ceil(spot.height), left : left + math.ceil(spot.width)]
+    box = _box(motion, spot)
     return bool(box.sum() > MIN_MOTION_SHARE * box.size)
+
+
+def _box(picture: Pixels, spot: Spot) -> Pixels:
+    left, top = max(int(spot.x - spot.width / 2), 0), max(int(spot.y - spot.height / 2), 0)
+    return picture[top : top + math.ceil(spot.height), left : left + math.ceil(spot.width)]
 
 
 def _scaled(spot: Spot, by: float) -> Spot:

@@ -56,7 +56,7 @@ MIN_VERIFICATIONS = 2
 # What appears and stays where it is, is more often a drop on the lens or a lamp switched on.
 STILL_LENGTHS = 0.3
 STILL_PX = 6  # a speck's box flickers by this much
-STILL_LOG_ODDS = 2.5
+STILL_LOG_ODDS = 3.5
 # The verifier alone decides only of what has travelled. Shown the same waiting vehicle again and
 # again, it would repeat one mistake.
 ALONE_LENGTHS = 1.0

@@ -21,7 +21,8 @@ CONTEXT = 2.2
 MIN_SIDE_PX = 48
 # Of anything smaller it can tell only whether it flies. What it is, the crop network knows better.
 SPECK_PX = 28
-SPECK_DOUBT = 20.0  # the odds that it must give, as a mark or a moth is also just a speck
+SPECK_DOUBT = 40.0  # the odds that it must give, as a mark or a moth is also just a speck
+MOTION_ODDS = 2.7  # a drone is this much likelier in what has arrived or moved than in a photo
 MIN_PROBABILITY = 1e-4
 
 
@@ -36,7 +37,7 @@ class Verifier:
         scores = self._network.scores(view[None])[0].tolist()
         drone = scores[self._drone]
         other = SPECK_DOUBT * scores[self._nothing] if spot.size < SPECK_PX else 1 - drone
-        return math.log(max(drone, MIN_PROBABILITY) / max(other, MIN_PROBABILITY))
+        return math.log(MOTION_ODDS * max(drone, MIN_PROBABILITY) / max(other, MIN_PROBABILITY))
 
 
 def view_of(rgb: Pixels, spot: Spot, side: int) -> Pixels:

@@ -83,6 +83,10 @@ class Student(nn.Module):
         whole: torch.Tensor = self.global_head(self.pool(maps)).flatten(1)
         return whole + torch.logsumexp(self.local_head(maps), dim=(2, 3))
 
+    def lower_logit(self, label: int, by: float) -> None:
+        with torch.no_grad():
+            self.get_parameter("global_head.1.bias")[label] -= by
+
     def as_graph(self) -> OnnxModel:
         return with_int8_weights(as_graph(self, SIDE), MIN_INT8_WEIGHTS)
 
