@@ -22,13 +22,8 @@ from edgewarden.detectors.sleep.stream.reports import (
 from edgewarden.models.model import Labels
 from edgewarden.training.examples import UNLABELLED
 
-UPSETS = (
-    *CLASSES[1:],
-    "isolation",
-    "routing",
-    "surge",
-    "interference",
-)  # the last four are harmless
+_HARMLESS_UPSETS = ("isolation", "routing", "surge", "interference")
+UPSETS = (*CLASSES[1:], *_HARMLESS_UPSETS)
 _CPU_WORK_SCALES = (*[1] * 7, 1.2, 0.7, 0.5, 0.25, 0.12)  # a Firefly is the last
 _CHANNEL_CHECK_SCALES, _FIRMWARE_SPREADS = (*[1] * 8, 2, 4), (0, 0, 0.1, 0.4)
 _COUNTERS_KEPT = (*[0] * 4, *[IP_FORWARDED] * 2, *[RPL_PARENT + 1] * 4)  # none, the links', all
