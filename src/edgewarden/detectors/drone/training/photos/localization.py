@@ -94,5 +94,5 @@ def _within(photo: Sample, spots: Sequence[Spot], share: float, margin: float) -
 def _boxes(probabilities: Floats, photo: Sample) -> tuple[Spot, ...]:
     chance = cv2.resize(probabilities, photo.pixels.shape[1::-1])
     _, regions, boxes, _ = cv2.connectedComponentsWithStats((chance > EDGE_PROBABILITY).view("u1"))
-    drones = np.unique(regions[chance > PEAK_PROBABILITY])
+    drones = np.unique(regions[chance > PEAK_PROBABILITY]).astype(int)
     return tuple(Spot.of_box(box[:4]) for box in boxes[drones].tolist())
