@@ -45,7 +45,6 @@ _ROWS_PER_NETWORK = 200
 _VERSIONS, _UPSET_VERSIONS, _ROWS_PER_VERSION, _FEWEST_RUN_ROWS = 16, 56, 400, 90_000
 # No simulator gives TSCH its variety, so a run that is short enough has more and smaller versions.
 _SHORT_RUN_REPORTS, _SHORT_RUN_REPEATS = 20_000, 4
-_CONTIKIMAC_REPEATS = 3  # it gets no upsets, and would have a third of a TSCH run's rows
 _FEATURE_NOISE = 2.0  # an eighth of an octave, so that the few recorded upsets are not memorised
 _VALIDATION_SHARE = 0.1
 # How often a row of each class is drawn. The less that a mote can show, the less sure the model
@@ -151,8 +150,7 @@ def _run_rows(run: Run, share: float, fewest: float, rng: np.random.Generator) -
             _perhaps_late(augmentation.less_often(version, period_s), rng), tsch, count, rng
         )
 
-    versions = _VERSIONS if tsch else _VERSIONS * _CONTIKIMAC_REPEATS
-    rows = [sampled(trace, count) for _ in range(round(share * versions))]
+    rows = [sampled(trace, count) for _ in range(round(share * _VERSIONS))]
     calm_s = times[run.labels > NORMAL].min(initial=times[-1]) - times[0]
     if tsch and calm_s > _SHORTEST_CALM_S and trace.reports["mote"].any():
         calm = trace.take(times < times[0] + calm_s)
